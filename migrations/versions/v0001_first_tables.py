@@ -1,0 +1,113 @@
+"""Creates the first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+Id = sa.String().with_variant(sa.String(collation="C"), "postgresql")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "blobs",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("sha256", sa.String(), nullable=True),
+        sa.Column("published", sa.Boolean(), nullable=False),
+        sa.Column("touched_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_blobs"),
+    )
+    op.create_index("ix_blobs_published", "blobs", ["published"])
+    op.create_table(
+        "jobs",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("progress", sa.Float(), nullable=False),
+        sa.Column("stage", sa.String(), nullable=True),
+        sa.Column("error", sa.JSON(), nullable=True),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("started_at", sa.DateTime(), nullable=True),
+        sa.Column("finished_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name="pk_jobs"),
+    )
+    op.create_index("ix_jobs_status", "jobs", ["status"])
+    op.create_table(
+        "workers",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("heartbeat", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_workers"),
+    )
+    op.create_table(
+        "batches",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("model_id", Id, nullable=False),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("facts", sa.JSON(), nullable=False),
+        sa.Column("blob_id", Id, nullable=True),
+        sa.ForeignKeyConstraint(["blob_id"], ["blobs.id"], name="fk_batches_blob_id"),
+        sa.ForeignKeyConstraint(["id"], ["jobs.id"], name="fk_batches_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_batches"),
+    )
+    op.create_index("ix_batches_blob_id", "batches", ["blob_id"])
+    op.create_index("ix_batches_model_id", "batches", ["model_id"])
+    op.create_table(
+        "chunks",
+        sa.Column("blob_id", Id, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["blob_id"], ["blobs.id"], name="fk_chunks_blob_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("blob_id", "number", name="pk_chunks"),
+    )
+    op.create_table(
+        "datasets",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("name", sa.String(), nullable=True),
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("info", sa.JSON(), nullable=False),
+        sa.Column("blob_id", Id, nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["blob_id"], ["blobs.id"], name="fk_datasets_blob_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_datasets"),
+        sa.UniqueConstraint("name", name="uq_datasets_name"),
+    )
+    op.create_index("ix_datasets_blob_id", "datasets", ["blob_id"])
+    op.create_table(
+        "models",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("name", sa.String(), nullable=True),
+        sa.Column("algorithm", sa.String(), nullable=False),
+        sa.Column("dataset_id", Id, nullable=False),
+        sa.Column("validation_dataset_id", Id, nullable=True),
+        sa.Column("recipe", sa.JSON(), nullable=False),
+        sa.Column("facts", sa.JSON(), nullable=False),
+        sa.Column("blob_id", Id, nullable=True),
+        sa.ForeignKeyConstraint(["blob_id"], ["blobs.id"], name="fk_models_blob_id"),
+        sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_models_dataset_id"),
+        sa.ForeignKeyConstraint(["id"], ["jobs.id"], name="fk_models_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["validation_dataset_id"], ["datasets.id"], name="fk_models_validation_dataset_id"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_models"),
+        sa.UniqueConstraint("name", name="uq_models_name"),
+    )
+    op.create_index("ix_models_blob_id", "models", ["blob_id"])
+    op.create_index("ix_models_dataset_id", "models", ["dataset_id"])
+    op.create_index("ix_models_validation_dataset_id", "models", ["validation_dataset_id"])
+    op.create_table(
+        "documents",
+        sa.Column("model_id", Id, nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["models.id"], name="fk_documents_model_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("model_id", "name", name="pk_documents"),
+    )

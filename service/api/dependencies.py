@@ -1,0 +1,59 @@
+"""The parameters that many routes share."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Query, Request
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from service.store.lookup import Paging
+from service.workflows.context import Context
+
+ID_PREFIXES = ("ds_", "mdl_")
+
+
+def context_of(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+async def _context(request: Request) -> Context:
+    return context_of(request)
+
+
+def _not_an_id(name: str) -> str:
+    if name.startswith(ID_PREFIXES):
+        raise ValueError(f"must not start like an id ({', '.join(ID_PREFIXES)})")
+    return name
+
+
+def reference(kind: str, example: str | None = "demo") -> Any:
+    examples: Any = {example: {"value": example}} if example else None
+    return Path(description=f"The {kind}'s id or name.", openapi_examples=examples)
+
+
+Service = Annotated[Context, Depends(_context)]
+DatasetReference = Annotated[str, reference("dataset")]
+ModelReference = Annotated[str, reference("model")]
+Name = Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100), AfterValidator(_not_an_id)]
+NAME_RULE = "A unique name, which works wherever the id does. Default: none."
+
+WAIT_RULE = "Seconds to hold the answer until the work ends, up to 300."
+Wait = Annotated[
+    float,
+    Query(ge=0, le=300, description=WAIT_RULE, openapi_examples={"a minute": {"value": 60}}),
+]
+
+
+class PageQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    limit: int = Field(50, ge=1, le=1000, description="The most items to return.")
+    cursor: str | None = Field(
+        None,
+        pattern=r"^[a-z]+_[0-9a-f]{24}$",
+        description="The `next_cursor` of the page before. Default: start with the newest.",
+    )
+
+    @property
+    def paging(self) -> Paging:
+        return Paging(self.limit, self.cursor)

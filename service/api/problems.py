@@ -1,0 +1,107 @@
+"""Turns every failure into an RFC 9457 problem document."""
+
+import logging
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from service import errors
+from service.errors import Fault, Refusal
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+STATUSES: dict[type[Refusal], tuple[int, str]] = {
+    errors.Unauthenticated: (401, "A key is needed, and no valid one was sent."),
+    errors.Forbidden: (403, "This caller may not do that."),
+    errors.NotFound: (404, "Nothing has that id or name."),
+    errors.Conflict: (409, "Not ready, in use, or the name is taken."),
+    errors.TooLarge: (413, "Past a stated limit."),
+    errors.Invalid: (422, "The input is wrong or ambiguous."),
+    errors.Unavailable: (503, "The database cannot be reached. Try again."),
+}
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
+
+
+class Problem(BaseModel):
+    """What went wrong, as RFC 9457 describes."""
+
+    type: str = Field("about:blank", description="Always `about:blank`: `code` tells the kind.")
+    title: str = Field(description="The name of the HTTP status.")
+    status: int = Field(description="The HTTP status.")
+    code: str = Field(description="A stable name for this kind of problem.")
+    detail: str = Field(description="The cause, and how to mend it.")
+    errors: list[Fault] = Field([], description="The places that are wrong, where that applies.")
+
+
+def documented(*kinds: type[Refusal]) -> dict[int | str, dict[str, Any]]:
+    """The `responses` of a route that can refuse in these ways."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {STATUSES[k][0]: {"description": STATUSES[k][1], "content": content} for k in kinds}
+
+
+def problem(status: int, code: str, detail: str, faults: list[Fault] | None = None) -> Response:
+    title = HTTPStatus(status).phrase
+    body = Problem(title=title, status=status, code=code, detail=detail, errors=faults or [])
+    return Response(orjson.dumps(body.model_dump()), status, HEADERS.get(status), MEDIA_TYPE)
+
+
+def refusal_response(refusal: Refusal) -> Response:
+    return problem(STATUSES[type(refusal)][0], refusal.code, refusal.detail, refusal.faults)
+
+
+def _describe(found: list[Any]) -> errors.Invalid:
+    """Never repeats the input, which may be private, huge or not valid JSON."""
+    complaints: dict[str, list[str]] = {}
+    for error in found[:20]:
+        # pydantic names the branches of a union in the path; users know only the fields.
+        path = [str(part)[:100] for part in error["loc"] if not _is_branch(part)]
+        message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if error["type"] == "extra_forbidden":
+            message = "is not a known option; /docs lists them"
+        elif error["type"] == "missing":
+            message = "is required"
+        complaints.setdefault(".".join(path[1:] if len(path) > 1 else path), []).append(message)
+    faults: list[Fault] = [
+        {"message": f"`{where}`: {', or '.join(dict.fromkeys(messages)).rstrip('.')}"}
+        for where, messages in complaints.items()
+    ]
+    for fault in faults:
+        fault["message"] += "" if fault["message"].endswith("?") else "."
+    return errors.Invalid("invalid_request", " ".join(f["message"] for f in faults[:5]), faults)
+
+
+def _is_branch(part: object) -> bool:
+    return isinstance(part, str) and ("[" in part or part.startswith("constrained-"))
+
+
+async def _handle(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        error = _describe(list(error.errors()))
+    if isinstance(error, Refusal):
+        if isinstance(error, errors.Unavailable):
+            log.warning("%s: %s", error.code, type(error.__cause__).__name__)
+        return refusal_response(error)
+    if isinstance(error, HTTPException):
+        code = HTTPStatus(error.status_code).name.lower()
+        response = problem(error.status_code, code, f"{error.detail.rstrip('.')}. See /docs.")
+        response.headers.update(error.headers or {})
+        return response
+    if isinstance(error, ClientDisconnect):
+        return problem(400, "incomplete_request", "The client left before it had sent the body.")
+    return problem(500, "internal_error", "Something unexpected failed: see the server's log.")
+
+
+def invalid_options(error: ValidationError) -> errors.Invalid:
+    return _describe(error.errors())
+
+
+def install(app: FastAPI) -> None:
+    for kind in (Refusal, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _handle)

@@ -1,0 +1,88 @@
+"""Routes for scoring files in the background."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from service.api import examples, tags, waiting
+from service.api.bodies import file_body, received_file
+from service.api.dependencies import Service, Wait
+from service.api.problems import documented
+from service.api.schemas.scoring import Batch, BatchListQuery, BatchPage, BatchQuery
+from service.errors import Conflict, Invalid, NotFound, TooLarge
+from service.store.batches import BATCHES
+from service.store.models import MODELS
+from service.workflows import batches, long_work
+
+router = APIRouter(prefix="/v1/batches", tags=[tags.BATCHES], responses=documented(NotFound))
+BatchId = Annotated[str, Path(description="The batch's id.")]
+_MODEL = {"type": "string", "description": "The model's id or name.", "example": "demo"}
+_FORM = {
+    "multipart/form-data": file_body(examples.SCORING_FILE, model=_MODEL)["multipart/form-data"]
+}
+
+
+@router.post(
+    "",
+    status_code=202,
+    responses=waiting.answers(Batch) | documented(Conflict, TooLarge),
+    openapi_extra={"requestBody": {"required": True, "content": _FORM}},
+)
+async def create_batch(
+    request: Request, response: Response, context: Service, query: Annotated[BatchQuery, Query()]
+) -> Batch:
+    """Scores every row of a file. A bad row gets an error and no score, and the rest are scored."""
+    options = batches.BatchOptions(**query.model_dump(exclude={"model", "wait"}))
+    async with received_file(request, "model") as upload:
+        if not (model := query.model or upload.fields.get("model")):
+            raise Invalid("invalid_request", "Name the model in the form field `model`.")
+        record = await run_in_threadpool(batches.submit, context, model, upload.file, options)
+    return Batch.of(await waiting.created(request, response, BATCHES, record, query.wait))
+
+
+@router.get("")
+def list_batches(context: Service, query: Annotated[BatchListQuery, Query()]) -> BatchPage:
+    """Newest first."""
+    model_id = query.model and long_work.get(context, MODELS, query.model).id
+    records, cursor = long_work.page(
+        context, BATCHES, query.paging, query.status, model_id=model_id
+    )
+    return BatchPage(data=list(map(Batch.of, records)), next_cursor=cursor)
+
+
+@router.get("/{batch}")
+async def get_batch(request: Request, batch: BatchId, wait: Wait = 0) -> Batch:
+    """Its progress and, once it is ready, how many rows were scored."""
+    return Batch.of(await waiting.found(request, BATCHES, batch, wait))
+
+
+@router.get(
+    "/{batch}/result",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
+    | documented(Conflict),
+)
+def get_batch_result(context: Service, batch: BatchId) -> StreamingResponse:
+    """A CSV with one line for each input row, in order: `row`, the identifier columns, a
+    `probability_` column for each class, `label`, `warnings` and `error`.
+    """
+    record, size, chunks = batches.result(context, batch)
+    headers = {
+        "Content-Length": str(size),
+        "Content-Disposition": f'attachment; filename="{record.id}.csv"',
+    }
+    return StreamingResponse(chunks, headers=headers, media_type="text/csv")
+
+
+@router.post("/{batch}/cancel", responses=documented(Conflict))
+def cancel_batch(context: Service, batch: BatchId) -> Batch:
+    """Stops a batch that is queued or running."""
+    return Batch.of(long_work.cancel(context, BATCHES, batch))
+
+
+@router.delete("/{batch}", status_code=204)
+def delete_batch(context: Service, batch: BatchId) -> None:
+    """Removes its file and its result."""
+    long_work.delete(context, BATCHES, batch)

@@ -1,0 +1,68 @@
+"""Routes for training, finding and deleting models."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from service.api import examples, tags, waiting
+from service.api.bodies import JsonRoute
+from service.api.dependencies import ModelReference, Service, Wait, reference
+from service.api.problems import documented
+from service.api.schemas.models import Model, ModelPage, ModelQuery, ModelRequest
+from service.errors import Conflict, NotFound, TooLarge
+from service.store.models import MODELS
+from service.workflows import datasets, long_work, models
+
+router = APIRouter(prefix="/v1/models", tags=[tags.MODELS], route_class=JsonRoute)
+ChosenModel = Annotated[str, reference("model", None)]
+
+
+@router.post(
+    "", status_code=202, responses=waiting.answers(Model) | documented(NotFound, Conflict, TooLarge)
+)
+async def train_model(
+    request: Request,
+    response: Response,
+    context: Service,
+    body: Annotated[ModelRequest, Body(openapi_examples=examples.TRAINING)],
+    wait: Wait = 0,
+) -> Model:
+    """Pick an example and execute. Training runs in a worker; `wait` holds the answer until it
+    ends. The **Schema** tab describes every field and parameter.
+    """
+    record = await run_in_threadpool(models.submit, context, body.dataset, body.name, body.recipe)
+    return Model.of(await waiting.created(request, response, MODELS, record, wait))
+
+
+@router.get("", responses=documented(NotFound))
+def list_models(context: Service, query: Annotated[ModelQuery, Query()]) -> ModelPage:
+    """Newest first."""
+    records, cursor = long_work.page(
+        context,
+        MODELS,
+        query.paging,
+        query.status,
+        dataset_id=query.dataset and datasets.get(context, query.dataset).id,
+        algorithm=query.algorithm,
+        name=query.name,
+    )
+    return ModelPage(data=list(map(Model.of, records)), next_cursor=cursor)
+
+
+@router.get("/{model}", responses=documented(NotFound))
+async def get_model(request: Request, model: ModelReference, wait: Wait = 0) -> Model:
+    """Its progress and, once it is ready, its features, headline metrics and warnings."""
+    return Model.of(await waiting.found(request, MODELS, model, wait))
+
+
+@router.post("/{model}/cancel", responses=documented(NotFound, Conflict))
+def cancel_model(context: Service, model: ChosenModel) -> Model:
+    """Stops training that is queued or running."""
+    return Model.of(long_work.cancel(context, MODELS, model))
+
+
+@router.delete("/{model}", status_code=204, responses=documented(NotFound, Conflict))
+def delete_model(context: Service, model: ChosenModel) -> None:
+    """Stops its training too. Refused while something uses it."""
+    models.delete(context, model)

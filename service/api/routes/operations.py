@@ -1,0 +1,36 @@
+"""Routes for load balancers and monitors."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Request
+from fastapi.responses import RedirectResponse
+from pydantic import BaseModel, Field
+
+from service.api import tags
+from service.api.dependencies import Service
+
+router = APIRouter(tags=[tags.OPERATIONS])
+
+
+class Health(BaseModel):
+    """The answer to a check that passed."""
+
+    status: Literal["ok"] = Field("ok", description="Always `ok`: a failed check is a 503.")
+
+
+@router.get("/", include_in_schema=False)
+async def lead_to_docs(request: Request) -> RedirectResponse:
+    return RedirectResponse(f"{request.scope.get('root_path', '')}/docs")
+
+
+@router.get("/healthz")
+async def check_alive() -> Health:
+    """The process is alive."""
+    return Health()
+
+
+@router.get("/readyz")
+def check_ready(context: Service) -> Health:
+    """The database answers. The kernels are warm, since nothing is served before they are."""
+    context.db.check()
+    return Health()

@@ -1,0 +1,1 @@
+"""The shapes of answers, as OpenAPI shows them."""

@@ -1,0 +1,62 @@
+"""Requests and answers about scoring, at once and in batches."""
+
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from service.api.dependencies import WAIT_RULE
+from service.api.schemas.common import LongWork, LongWorkQuery, Paged, Warnings
+from service.store.database import Record
+from service.workflows.batches import BatchOptions
+
+
+class RowsToScore(BaseModel):
+    """Rows to score. The model's `schema` route describes one."""
+
+    rows: list[dict[str, str | float | bool | None]] = Field(
+        min_length=1,
+        description="One object a row, with a field for every feature, in any order. null means "
+        "missing. Other fields are ignored.",
+    )
+
+
+class Prediction(BaseModel):
+    """One line of probabilities for each row, in order."""
+
+    model: str = Field(description="The id of the model that was used.")
+    classes: list[str] = Field(description="The labels, in the order of the probabilities.")
+    probabilities: list[list[float]] = Field(description="For each row, one for each class.")
+    labels: list[str] = Field(description="Each row's likeliest class.")
+    warnings: Warnings
+
+
+class BatchQuery(BatchOptions):
+    model: str | None = Field(
+        None, description="The model's id or name. Default: the form's field `model`."
+    )
+    wait: float = Field(0, ge=0, le=300, description=WAIT_RULE)
+
+
+class BatchListQuery(LongWorkQuery):
+    model: str | None = Field(None, description="Only those of this model. Default: all.")
+
+
+class Batch(LongWork):
+    """A file being scored in the background."""
+
+    model: str = Field(description="The id of the model that scores it.")
+    rows: int | None = Field(None, description="The rows of the file, and so of the result.")
+    scored: int | None = Field(None, description="The rows that have a score.")
+    failed: int | None = Field(None, description="The rows that have an error instead.")
+    warned: int | None = Field(None, description="The scored rows that have a warning.")
+    warnings: Warnings
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        return cls.model_validate({**record._mapping, **record.facts, "model": record.model_id})
+
+
+class BatchPage(Paged):
+    """Batches, newest first."""
+
+    data: list[Batch] = Field(description="This page's batches.")

@@ -1,0 +1,1 @@
+"""Learning and scoring: no web, no database, no settings."""

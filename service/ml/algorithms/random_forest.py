@@ -1,0 +1,66 @@
+"""Random forest: bagged trees that each try only a few random features at every node."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from service.ml.algorithms.bagging import BootstrapParams, bag_trees
+from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
+from service.ml.algorithms.params import NEstimators
+
+
+class RandomForestParams(BootstrapParams):
+    """Parameters of `random_forest`."""
+
+    n_estimators: NEstimators = 500
+    max_features: (
+        Literal["sqrt", "log2"] | Annotated[int, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)]
+    ) = Field(
+        "sqrt",
+        description="How many features each node tries: `sqrt` or `log2` of their number, a "
+        "whole number of them, or a share such as 0.5.",
+    )
+
+
+def features_per_node(setting: str | float, n_features: int) -> int:
+    if isinstance(setting, str):
+        wanted = math.sqrt(n_features) if setting == "sqrt" else math.log2(n_features)
+    else:
+        wanted = setting if isinstance(setting, int) else setting * n_features
+    return min(max(int(wanted), 1), n_features)
+
+
+class RandomForestClassifier(Classifier):
+    """Breiman's random forest. `RandomForestParams` describes the parameters."""
+
+    Params = RandomForestParams
+
+    def __init__(
+        self,
+        n_estimators: int = 500,
+        *,
+        max_features: str | float = "sqrt",
+        max_depth: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int = 1,
+        cp: float = 0.0,
+        max_samples: float = 1.0,
+        aggregation: str = "mean",
+        class_weight: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _fit(self, task: Task, params: RandomForestParams) -> Fit:
+        return bag_trees(task, params, features_per_node(params.max_features, task.matrix.shape[1]))
+
+
+RANDOM_FOREST = Algorithm(
+    "random_forest",
+    "Random forest: the default, and a sound first choice",
+    RandomForestClassifier,
+    {"n_estimators": 300, "max_features": "sqrt"},
+)

@@ -1,0 +1,154 @@
+"""Splits a text file into records: finds its encoding and separator, and honours its quotes."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
+from typing import IO
+
+import chardet
+import numpy as np
+import polars as pl
+
+from service.errors import Invalid, TooLarge
+from service.ml.data.options import FileOptions, Limits, ReadAs
+from service.ml.data.records import Records, from_cells, from_rows
+
+BLOCK = 2 * 2**20  # Characters split at once, which bounds the memory.
+LONGEST_LINE = 4 * 2**20
+SEPARATORS = "\t;,| "  # On a tie the earlier wins: text holds commas and spaces more often.
+LINES_TO_SNIFF = 100
+EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+
+
+class DelimitedText:
+    def __init__(self, file: IO[bytes], options: FileOptions, limits: Limits) -> None:
+        self._file = file
+        self._encoding = options.encoding or _detect_encoding(file, limits)
+        with self._text() as text:
+            head = _next_block(text)
+        self._hint = EXCEL_HINT.match(head)
+        self._separator = options.separator or (self._hint[1] if self._hint else _sniff(head))
+        self.read_as = ReadAs(format="text", encoding=self._encoding, separator=self._separator)
+
+    @contextmanager
+    def _text(self) -> Iterator[IO[str]]:
+        self._file.seek(0)
+        codec = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
+        text = io.TextIOWrapper(self._file, codec)
+        try:
+            yield text
+        except UnicodeError:
+            raise Invalid(
+                "wrong_encoding",
+                f"The file is not {self._encoding} text throughout. Save it as UTF-8, or name its "
+                "encoding with the option `encoding`.",
+            ) from None
+        finally:
+            with suppress(ValueError):  # The file's owner may have closed it first.
+                text.detach()
+
+    def blocks(self) -> Iterator[Records]:
+        with self._text() as text:
+            line = 1
+            if self._hint:
+                text.readline()
+                line += 1
+            while block := _next_block(text):
+                if '"' in block:
+                    records, n_lines = _split_quoted(block, text, self._separator, line)
+                else:
+                    records, n_lines = _split_plain(block, self._separator, line)
+                yield records
+                line += n_lines
+
+
+def _detect_encoding(file: IO[bytes], limits: Limits) -> str:
+    # Plain ASCII tells chardet nothing, so it is given the first block with anything else in it.
+    file.seek(0)
+    blocks = iter(lambda: file.read(BLOCK) + file.readline(LONGEST_LINE), b"")
+    sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    name = chardet.detect(
+        sample,
+        max_bytes=len(sample) + 1,
+        include_encodings=limits.encodings,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if name is None:
+        raise Invalid(
+            "unreadable_file",
+            "The file is not text in a usual encoding, nor xlsx, Parquet or gzip. Save it as CSV "
+            "in UTF-8, or name its encoding with the option `encoding`.",
+        )
+    return codecs.lookup(name).name.removesuffix("-sig")
+
+
+def _next_block(text: IO[str]) -> str:
+    block, rest_of_line = text.read(BLOCK), text.readline(LONGEST_LINE)
+    if len(rest_of_line) == LONGEST_LINE:
+        raise TooLarge("line_too_long", f"A line has over {LONGEST_LINE:,} characters.")
+    return block + rest_of_line
+
+
+def _sniff(head: str) -> str:
+    """The separator that gives the most records of one width."""
+    lines = list(islice((line for line in io.StringIO(head) if line.strip()), LINES_TO_SNIFF))
+    best, most = ",", 0
+    for separator in SEPARATORS:
+        widths: list[int] = []
+        with suppress(csv.Error):
+            tidied = (_tidy(line, separator) for line in lines)
+            widths.extend(map(len, csv.reader(tidied, delimiter=separator, skipinitialspace=True)))
+        equal = max(Counter(width for width in widths if width > 1).values(), default=0)
+        # Spaces also stand in titles and in padding, so they must do clearly better.
+        needed = max(most + most // 10, len(lines) // 2) if separator == " " else most
+        if equal > needed and (equal > 1 or len(widths) <= 2):
+            best, most = separator, equal
+    return best
+
+
+def _tidy(text: str, separator: str) -> str:
+    """Removes the padding that would be taken for cells, or for text after a closing quote."""
+    if separator == " ":
+        return re.sub(r"(?<! ) +$", "", text.replace("\t", " "), flags=re.MULTILINE)
+    if '" ' in text:
+        return re.sub(rf'" +(?={re.escape(separator)}|$)', '"', text, flags=re.MULTILINE)
+    return text
+
+
+def _split_plain(block: str, separator: str, first_line: int) -> tuple[Records, int]:
+    lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
+    if separator == " ":
+        lines = lines.str.replace_all("[ \t]+", " ").str.strip_chars(" ")
+    cells = lines.str.split(separator)
+    widths = cells.list.len().to_numpy().astype(np.int64)
+    numbers = first_line + np.arange(len(lines))
+    return from_cells(cells.explode(), widths, numbers, np.zeros(len(lines), bool)), len(lines)
+
+
+def _split_quoted(
+    block: str, rest: IO[str], separator: str, first_line: int
+) -> tuple[Records, int]:
+    """The last record may run on into the rest of the file, through a line break in quotes."""
+    lines = io.StringIO(_tidy(block, separator)).readlines()
+    more = (_tidy(line, separator) for line in iter(lambda: rest.readline(LONGEST_LINE), ""))
+    reader = csv.reader(chain(lines, more), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, numbers, quoted = [], [], []
+    while (done := reader.line_num) < len(lines):
+        try:
+            rows.append(next(reader))
+        except csv.Error:
+            raise Invalid.at(
+                "unclosed_quote",
+                f"A quote opened on line {first_line + done} is not closed at the end of its cell. "
+                'Close it, and write a quote inside a cell twice ("").',
+                line=first_line + done,
+            ) from None
+        numbers.append(first_line + done)
+        quoted.append(lines[done][0] == '"')
+    return from_rows(rows, numbers, quoted), reader.line_num

@@ -1,0 +1,96 @@
+"""Turns a dataset's columns into features, and a dataset's rows into a matrix."""
+
+import numpy as np
+import polars as pl
+
+from service.errors import Invalid
+from service.ml.arrays import Array
+from service.ml.data.columns import StoredColumn
+from service.ml.data.encoding import Encoder
+from service.ml.data.options import DATE_ORDERS, DECIMALS, FileOptions
+from service.ml.data.schema import Feature, Schema
+from service.ml.data.table import Table, TableInfo, missing_cells
+from service.ml.data.texts import NO_NUMBER, UNSEEN, merge_spellings, number_key
+
+
+def file_options(info: TableInfo) -> FileOptions:
+    """The options of an upload that bear on the reading of its cells."""
+    return FileOptions(**info.options.model_dump(include={"decimal", "missing", "date_format"}))
+
+
+def schema_of(table: Table, columns: list[StoredColumn], as_levels: list[str]) -> Schema:
+    """A schema for these columns, with every level that the table has."""
+    factors = [c for c in columns if c.type in ("categorical", "text") or c.name in as_levels]
+    levels = {
+        column.name: _levels(cells, column, table.info)
+        for column, cells in zip(factors, table.cells(factors), strict=True)
+    }
+    features = [
+        Feature(name=column.name, type="categorical", levels=levels[column.name])
+        if column.name in levels
+        else Feature(
+            name=column.name,
+            type="date" if column.type == "date" else "numeric",
+            notation=column.notation,
+        )
+        for column in columns
+    ]
+    return Schema(
+        features=features,
+        options=file_options(table.info),
+        header=table.info.read_as.header,
+        width=len(table.info.columns),
+        identifiers=[column.name for column in table.info.columns if column.identifier],
+    )
+
+
+def _levels(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[str]:
+    texts, counts = cells.rename("text").value_counts().get_columns()
+    present = ~missing_cells(texts, column, info)
+    if column.type != "numeric":
+        merged = merge_spellings(texts.filter(present).to_list(), counts.filter(present).to_list())
+        return sorted(set(merged.values()), key=_numbers_first)
+    thousands = "." if column.notation.decimal == "," else ","
+    numbers = (text for text in texts.filter(present) if text.lower() != NO_NUMBER)
+    levels = {text if thousands in text else number_key(text) or text for text in numbers}
+    return sorted(levels, key=_numbers_first)
+
+
+def _numbers_first(level: str) -> tuple[float, str]:
+    number = number_key(level)
+    return float(number or "inf"), level
+
+
+def own_matrix(table: Table, schema: Schema) -> Array:
+    """The matrix of the table from which the schema was made: its conventions are settled."""
+    columns = [table.info.by_name[name] for name in schema.names]
+    settled = {
+        at: np.eye(2, dtype=np.int64)[
+            DECIMALS.index(column.notation.decimal)
+            if column.type == "numeric"
+            else DATE_ORDERS.index(column.notation.date_order or DATE_ORDERS[0])
+        ]
+        for at, column in enumerate(columns)
+    }
+    matrix = Encoder(schema).from_cells(table.cells(columns), table.info.rows, settled).checked()
+    for at in schema.factors:  # `None` among numbers that are taken as levels is still missing.
+        matrix[matrix[:, at] == UNSEEN, at] = np.nan
+    return matrix
+
+
+def foreign_matrix(table: Table, schema: Schema) -> Array:
+    """The matrix of any other table, read from its text whatever types it was given."""
+    encoder = Encoder(schema, file_options(table.info))
+    check_headerless(schema, table.info.read_as.header, len(table.info.columns))
+    columns = [table.info.columns[at] for at in encoder.locate(list(table.info.by_name))]
+    return encoder.from_cells(table.cells(columns), table.info.rows).checked()
+
+
+def check_headerless(schema: Schema, has_header: bool, width: int) -> None:
+    """Without names, columns can be matched only by position, so they must be training's."""
+    if not has_header and not schema.header and width not in (schema.width, schema.width - 1):
+        raise Invalid(
+            "wrong_width",
+            f"The file has no header and {width} columns, but the training file had "
+            f"{schema.width}. Send the same columns, or add a header that names them V1, V2, ...",
+        )

@@ -1,0 +1,98 @@
+"""Reads numbers as people write them, with a decimal point and with a decimal comma."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from service.ml.arrays import Array
+from service.ml.data.conventions import Readings
+
+UNITS = r"[$€£¥₩₹%원]|USD|EUR|GBP|CHF|JPY|KRW"
+SAME_UNIT = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "KRW": "₩", "원": "₩"}
+MAY_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+GROUPS_THAT_SHOW_THOUSANDS = 10
+
+
+class Numbers(NamedTuple):
+    readings: Readings
+    units: Array | None  # Each cell's currency or percent sign, or ""; None if no cell has one.
+
+    def proofs(self) -> Array:
+        proofs = self.readings.proofs()
+        return proofs if proofs.any() else _proof_of_thousands(self.readings)
+
+
+def read_numbers(texts: pl.Series) -> Numbers:
+    """A sign such as % or $ is set aside, and the number is kept as it is written."""
+    point = _floats(texts)
+    has_point = texts.str.contains(".", literal=True).to_numpy()
+    comma = np.where(has_point, np.nan, point)
+    # A cast settles most cells. Only the rest pay for the full rules.
+    unsettled = np.isnan(point) & (texts.str.len_bytes().to_numpy() > 0)
+    if has_point.any():
+        unsettled |= texts.str.contains(MAY_BE_THOUSANDS).to_numpy()
+    if not unsettled.any():
+        return Numbers(Readings(point, comma), None)
+    at = np.flatnonzero(unsettled)
+    read = texts.gather(at).to_frame("text").select(_FULL_RULES)
+    point[at], comma[at] = _floats(read["point"]), _floats(read["comma"])
+    units = None
+    if read["unit"].null_count() < len(at):
+        units = np.full(len(texts), "", "U3")
+        units[at] = read["unit"].fill_null("").to_numpy()
+    return Numbers(Readings(point, comma), units)
+
+
+def unmistakable(text: pl.Expr) -> pl.Expr:
+    """Spells a number from a typed file so that its point cannot be taken for a thousands mark."""
+    return pl.when(text.str.contains(MAY_BE_THOUSANDS)).then(text + "0").otherwise(text)
+
+
+def _floats(texts: pl.Series) -> Array:
+    values = texts.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def _full_rules() -> dict[str, pl.Expr]:
+    text = pl.col("text").str.normalize("NFKC")
+    bare = (
+        text.str.replace(rf" ?(?:{UNITS}) ?", "")
+        .str.replace("\u2212", "-", literal=True)
+        .str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")  # Accountants' (12) and 12-.
+    )
+
+    def with_marks(decimal: str, thousands: str) -> pl.Expr:
+        marks = f"[{thousands} '\u2019]"
+        grouped = rf"[1-9][0-9]{{0,2}}({marks}[0-9]{{3}})+|[1-9][0-9]?([{thousands}][0-9]{{2}})+"
+        grouped += rf"[{thousands}][0-9]{{3}}"  # The second form is India's: 12,34,567.
+        fraction = f"([{decimal}][0-9]*)?"
+        pattern = rf"^[+-]?(({grouped}){fraction}|[0-9]*{fraction}([eE][+-]?[0-9]+)?)$"
+        plain = bare.str.replace_all(marks, "").str.replace(decimal, ".", literal=True)
+        return pl.when(bare.str.contains(pattern)).then(plain)
+
+    unit = text.str.extract(f"({UNITS})").replace(SAME_UNIT)
+    return {"point": with_marks(".", ","), "comma": with_marks(",", "."), "unit": unit}
+
+
+_FULL_RULES = [rule.alias(name) for name, rule in _full_rules().items()]
+
+
+def _proof_of_thousands(readings: Readings) -> Array:
+    """Many values like 1,169 and 5,950 beside plain ones like 250 can only be thousands.
+
+    As decimals they would be written either always to three places or never with a last zero.
+    """
+    ambiguous = readings.ambiguous
+    if np.count_nonzero(ambiguous) >= GROUPS_THAT_SHOW_THOUSANDS:
+        first, second = readings.first[ambiguous], readings.second[ambiguous]
+        grouped, plain = np.maximum(abs(first), abs(second)), abs(readings.first[~ambiguous])
+        first_groups = abs(first) > abs(second)
+        if (
+            len(np.unique(grouped)) >= GROUPS_THAT_SHOW_THOUSANDS
+            and (grouped % 10 == 0).any()
+            and 100 <= np.nanmax(plain, initial=0) < 1000
+        ):
+            return np.array([first_groups.sum(), (~first_groups).sum()])
+    return np.zeros(2, np.int64)

@@ -1,0 +1,128 @@
+"""What a caller may say about a file, what was decided about it, and how large it may be."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+Decimal = Literal[".", ","]
+DateOrder = Literal["day_first", "month_first"]
+DECIMALS: tuple[Decimal, Decimal] = (".", ",")
+DATE_ORDERS: tuple[DateOrder, DateOrder] = ("day_first", "month_first")
+SEPARATOR_NAMES = {
+    "comma": ",",
+    "semicolon": ";",
+    "tab": "\t",
+    "\\t": "\t",
+    "pipe": "|",
+    "space": " ",
+    "whitespace": " ",
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    expanded_bytes: int
+    columns: int
+    classes: int
+    encodings: tuple[str, ...]
+
+
+class FileOptions(BaseModel):
+    """How to read a file. An ordinary file needs none of these."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    header: bool | None = Field(
+        None, description="Whether the table starts with column names. Default: detected."
+    )
+    separator: str | None = Field(
+        None,
+        description="One character, or `comma`, `semicolon`, `tab`, `pipe` or `whitespace`. "
+        "Default: detected.",
+    )
+    decimal: Decimal | None = Field(
+        None, description="The decimal mark. Default: the one that the file's numbers show."
+    )
+    encoding: str | None = Field(
+        None, description="A text encoding, such as `utf-8` or `cp1251`. Default: detected."
+    )
+    missing: list[str] = Field(
+        [],
+        description="More texts that mean missing, beside empty, `NA`, `?` and the like. Repeat "
+        "the option for each. Default: none.",
+    )
+    date_format: str | None = Field(
+        None,
+        description="`day_first`, `month_first`, or a pattern such as `%d/%m/%Y`. Default: the "
+        "order that the file's dates show.",
+    )
+    sheet: str | None = Field(
+        None, description="A workbook's sheet, by name or number. Default: the one with a table."
+    )
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        separator = given and SEPARATOR_NAMES.get(given.lower(), given)
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n\0'):
+            raise ValueError("give one character, or comma, semicolon, tab, pipe or whitespace")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _text_encoding(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError("not a known text encoding; try utf-8, cp1252 or cp949") from None
+        return codecs.lookup(name).name
+
+    @field_validator("date_format")
+    @classmethod
+    def _order_or_pattern(cls, given: str | None) -> str | None:
+        if given is not None and given not in DATE_ORDERS and "%y" not in given.lower():
+            raise ValueError("give day_first, month_first, or a pattern such as %d/%m/%Y")
+        return given
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        return next((order for order in DATE_ORDERS if order == self.date_format), None)
+
+    @property
+    def date_pattern(self) -> str | None:
+        return None if self.date_order else self.date_format
+
+
+class TableOptions(FileOptions):
+    """How to read a file and type its columns."""
+
+    numeric: list[str] = Field(
+        [],
+        description="Columns to read as numbers, such as amounts padded with zeros. Repeat the "
+        "option, or separate names with commas. Default: detected.",
+    )
+    categorical: list[str] = Field(
+        [], description="Columns to read as levels, whatever they look like. Default: detected."
+    )
+
+
+class ReadAs(BaseModel):
+    """What was decided about the file. Each has an option to overrule it."""
+
+    format: Literal["text", "xlsx", "parquet"] = Field(description="The kind of file.")
+    compression: Literal["gzip"] | None = Field(None, description="How it was packed, if at all.")
+    encoding: str | None = Field(None, description="The encoding of a text file.")
+    separator: str | None = Field(
+        None, description="The separator of a text file. A space stands for any run of whitespace."
+    )
+    decimal: Decimal = Field(".", description="The decimal mark.")
+    header: bool = Field(True, description="Whether the table starts with column names.")
+    date_format: str | None = Field(
+        None, description="The order of day and month or the pattern, where one was needed."
+    )
+    sheet: str | None = Field(None, description="The sheet of a workbook.")
+    missing: list[str] = Field([], description="Texts taken as missing, beside the usual ones.")

@@ -1,0 +1,140 @@
+"""A model's stored knowledge of its inputs. Rows to score are read by it, never guessed again."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from service.ml.arrays import Array
+from service.ml.data.columns import Notation
+from service.ml.data.dates import as_iso
+from service.ml.data.options import FileOptions
+from service.ml.data.texts import UNSEEN
+
+FeatureType = Literal["numeric", "categorical", "date"]
+
+
+class Feature(BaseModel):
+    """In the matrix, a number is itself, a date is in days, and a level is its position."""
+
+    name: str
+    type: FeatureType
+    notation: Notation = Notation()
+    levels: list[str] = []
+    low: float | None = None
+    high: float | None = None
+    typical: float | None = None  # The median, or the commonest level.
+    has_missing: bool = False
+
+    def shown(self, value: float | None) -> Any:
+        """A value of the matrix, as a client would write it."""
+        if value is None or np.isnan(value):
+            return None
+        if self.type == "categorical":
+            return self.levels[int(value)]
+        if self.type == "date":
+            return as_iso(value)
+        return int(value) if float(value).is_integer() and abs(value) < 2**53 else float(value)
+
+    def plausible(self) -> tuple[float, float]:
+        """The values that are not far outside those of training."""
+        if self.type == "categorical":
+            return 0, np.inf
+        if self.low is None or self.high is None:
+            return -np.inf, np.inf
+        span = self.high - self.low
+        lowest = self.low - span
+        if self.type == "numeric" and self.low >= 0:
+            # A first negative, or a tenth of the least (a share for a percentage), is far too.
+            lowest = max(lowest, self.low / 10 if self.low >= 2 else 0)
+        return lowest, self.high + span
+
+
+class FeatureView(BaseModel):
+    """One input of the model, as the training rows had it."""
+
+    name: str = Field(description="The field that every row to score must have.")
+    type: FeatureType = Field(description="How its values are read.")
+    levels: list[str] | None = Field(None, description="The levels of a categorical feature.")
+    range: tuple[float | str | None, float | str | None] | None = Field(
+        None, description="The least and greatest number or date."
+    )
+    has_missing: bool = Field(description="Whether any training row lacked a value.")
+
+    @classmethod
+    def of(cls, feature: Feature) -> "FeatureView":
+        is_factor = feature.type == "categorical"
+        return cls(
+            name=feature.name,
+            type=feature.type,
+            levels=feature.levels if is_factor else None,
+            range=None if is_factor else (feature.shown(feature.low), feature.shown(feature.high)),
+            has_missing=feature.has_missing,
+        )
+
+
+class Schema(BaseModel):
+    features: list[Feature]
+    options: FileOptions = FileOptions()  # Of the training file: its markers and date pattern.
+    header: bool = True
+    width: int = 0  # Of the training file, to check files that have no header.
+    identifiers: list[str] = []
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @property
+    def factors(self) -> list[int]:
+        return [at for at, feature in enumerate(self.features) if feature.type == "categorical"]
+
+    def of(self, features: Sequence[Feature]) -> "Schema":
+        return self.model_copy(update={"features": list(features)})
+
+    def json_schema(self) -> dict[str, Any]:
+        return {
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "title": "One row to score",
+            "description": "Every field must be present; null means missing. Others are ignored.",
+            "type": "object",
+            "properties": {feature.name: _property(feature) for feature in self.features},
+            "required": self.names,
+            "examples": [{f.name: f.shown(f.typical) for f in self.features}],
+        }
+
+
+def _property(feature: Feature) -> dict[str, Any]:
+    if feature.type == "categorical":
+        return {
+            "type": ["string", "number", "boolean", "null"],
+            "description": "A level. One not seen in training is scored with a warning.",
+            "examples": feature.levels[:100],
+        }
+    seen = f"from {feature.shown(feature.low)} to {feature.shown(feature.high)} in training."
+    if feature.type == "date":
+        return {"type": ["string", "null"], "description": f"A date, {seen}"}
+    return {"type": ["number", "string", "null"], "description": f"A number, {seen}"}
+
+
+def fit_to_rows(schema: Schema, matrix: Array, rows: Array) -> Schema:
+    """The schema as these rows alone show it. Recodes the matrix in place to match."""
+    features = []
+    for at, feature in enumerate(schema.features):
+        values = matrix[rows, at]
+        present = values[~np.isnan(values)]
+        known: dict[str, Any] = {"has_missing": len(present) < len(values)}
+        if feature.type == "categorical":
+            counts = np.bincount(present.astype(np.int64), minlength=len(feature.levels))
+            seen = np.flatnonzero(counts)
+            known["levels"] = [feature.levels[code] for code in seen]
+            known["typical"] = float(counts[seen].argmax()) if len(seen) else None
+            if len(seen) < len(counts):
+                codes = np.append(np.where(counts > 0, np.cumsum(counts > 0) - 1, UNSEEN), np.nan)
+                matrix[:, at] = codes[np.nan_to_num(matrix[:, at], nan=-1).astype(np.int64)]
+        elif len(present):
+            middle = len(present) // 2
+            known["typical"] = float(np.partition(present, middle)[middle])
+            known["low"], known["high"] = float(present.min()), float(present.max())
+        features.append(feature.model_copy(update=known))
+    return schema.of(features)

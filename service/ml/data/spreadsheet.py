@@ -1,0 +1,23 @@
+"""Writes CSV that is safe to open in a spreadsheet: no user's text can run as a formula."""
+
+import polars as pl
+
+FORMULA = r"^\s*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20]"
+HARMLESS = r"^[+-]?([0-9]+([.,][0-9]+)?)?$"  # A number, or a sign alone, as in the labels + and -.
+
+
+def _as_text(cells: pl.Expr) -> pl.Expr:
+    is_formula = cells.str.contains(FORMULA) & ~cells.str.contains(HARMLESS)
+    return pl.when(is_formula).then("'" + cells).otherwise(cells).name.keep()
+
+
+def csv_lines(columns: list[pl.Series]) -> bytes:
+    frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+    texts = [name for name, dtype in frame.schema.items() if dtype == pl.String]
+    frame = frame.with_columns(_as_text(pl.col(name)) for name in texts)
+    # Quoted, so that a spreadsheet which splits at semicolons cannot start a cell inside a text.
+    return frame.write_csv(include_header=False, quote_style="non_numeric").encode()
+
+
+def csv_header(names: list[str]) -> bytes:
+    return csv_lines([pl.Series([name]) for name in names])

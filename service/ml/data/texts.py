@@ -1,0 +1,119 @@
+"""When two texts are the same level, and which texts mean that a value is missing."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from service.ml.arrays import Array
+
+PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"
+MISSING_MARKERS = frozenset(
+    {"", "na", "n/a", "n.a.", "<na>", "null", "\\n", "nan", "-nan", "nat", "?", "."}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"}
+)
+NO_NUMBER = "none"  # Missing among numbers and dates, but a real level among levels.
+TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
+UNSEEN = -1.0
+
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\xad\u200b\u200e\u200f\u2060\ufeff]")
+_PLAIN_NUMBER = re.compile(r"([+-]?)0*(\d+?)(?:[.,](\d*?)0*)?", re.ASCII)
+
+
+def text_key(text: str) -> str:
+    """The same for texts that differ only in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold().split())
+
+
+def number_key(key: str) -> str | None:
+    """The same for `7`, `07` and `7.0`, exactly, however many digits there are."""
+    if len(key) > 400 or not (match := _PLAIN_NUMBER.fullmatch(key)):
+        return None
+    sign, whole, fraction = match.groups()
+    return ("-" if sign == "-" else "") + whole + (f".{fraction}" if fraction else "")
+
+
+def as_text(value: str | float | bool) -> str:
+    """A typed value as a level or label: `1`, never `1.0`."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def missing_markers(extra: Iterable[str]) -> frozenset[str]:
+    return MISSING_MARKERS | {text_key(marker) for marker in extra}
+
+
+def are_missing(texts: pl.Series, markers: Collection[str]) -> Array:
+    return texts.str.to_lowercase().is_in(list(markers)).to_numpy(writable=True)
+
+
+def per_distinct(cells: pl.Series, read: Callable[[str], Any]) -> Array:
+    """`read` of every cell, as floats, calling it once for each distinct text."""
+    if len(cells) <= 100:
+        return np.array([read(text) for text in cells.to_list()], np.float64)
+    distinct = cells.unique()
+    values = np.array([read(text) for text in distinct.to_list()], np.float64)
+    positions = cells.replace_strict(distinct, pl.Series(np.arange(len(distinct))))
+    return values.take(positions.to_numpy(), axis=0)
+
+
+def merge_spellings(texts: Sequence[str], counts: Sequence[int]) -> dict[str, str]:
+    """Maps each text to the commonest spelling of its level."""
+    commonest: dict[str, str] = {}
+    ranked = sorted(zip(texts, counts, strict=True), key=lambda pair: (-pair[1], pair[0]))
+    return {text: commonest.setdefault(text_key(text), text) for text, _ in ranked}
+
+
+class NameFinder:
+    """Finds a name as it is written or, where only one fits, in another case or spacing."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = {name: at for at, name in enumerate(names)}
+        self._by_key = _unambiguous((text_key(name), at) for at, name in enumerate(names))
+
+    def find(self, name: str) -> int | None:
+        at = self._exact.get(name)
+        return self._by_key.get(text_key(name)) if at is None else at
+
+
+class LevelFinder:
+    """Gives a text's position among the trained levels, NaN if it is missing, or else UNSEEN."""
+
+    def __init__(self, levels: Sequence[str], markers: Collection[str]) -> None:
+        keys = [text_key(level) for level in levels]
+        self.exact = {level: float(at) for at, level in enumerate(levels)}
+        self._markers = markers
+        self._by_key = {key: at for at, key in enumerate(keys)}
+        self._by_number = _unambiguous((number_key(key), at) for at, key in enumerate(keys))
+        is_boolean = all(key in TRUTHS for key in keys)
+        truths = ((TRUTHS[key], at) for at, key in enumerate(keys) if is_boolean)
+        self._by_truth = _unambiguous(truths)
+
+    def find(self, text: str) -> float:
+        if (code := self.exact.get(text)) is not None:
+            return code
+        key = text_key(text)
+        if key in self._by_key:
+            return self._by_key[key]
+        if key in self._markers:
+            return math.nan
+        number = number_key(key)
+        if number in self._by_number:
+            return self._by_number[number]
+        return self._by_truth.get(TRUTHS.get(number or key), UNSEEN)
+
+
+def _unambiguous(pairs: Iterable[tuple[Any, int]]) -> dict[Any, int]:
+    found: dict[Any, int | None] = {}
+    for key, at in pairs:
+        found[key] = None if key in found else at
+    return {key: at for key, at in found.items() if key is not None and at is not None}

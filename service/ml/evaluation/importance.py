@@ -1,0 +1,168 @@
+"""How much each feature matters: what is lost when its values are shuffled among the rows."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from service.ml.arrays import Array
+from service.ml.classes import likeliest
+from service.ml.evaluation.metrics import Scored
+from service.ml.evaluation.ranking import macro_auc
+from service.ml.threads import blocks, in_threads
+from service.ml.trees.binning import apply_bins
+from service.ml.trees.ensemble import TreeEnsemble
+from service.ml.trees.routing import NO_BAGS, sum_outputs
+from service.ml.trees.shuffling import Shuffle, add_output_changes, error_changes
+
+MOST_ROWS = 30_000
+MOST_CELLS = 50_000_000  # Of features x rows x classes, which bounds the memory.
+ROWS_WORTH_REPEATING = 5_000  # With fewer rows one shuffle is noisy, so several are averaged.
+MOST_REPEATS = 5
+
+
+class FeatureImportance(BaseModel):
+    """Four views of one feature. The first three are null if no rows were held out or OOB."""
+
+    name: str = Field(description="The feature.")
+    auc_drop: float | None = Field(
+        None, description="The model's AUC, less its AUC with this feature shuffled. The ranking."
+    )
+    error_increase: float | None = Field(
+        None, description="The model's error rate with this feature shuffled, less its error rate."
+    )
+    tree_error_increase: float | None = Field(
+        None, description="The same for each tree alone, averaged: randomForest's type 1, unscaled."
+    )
+    tree_error_increase_se: float | None = Field(
+        None, description="The standard error of that average over the trees."
+    )
+    impurity: float | None = Field(
+        None,
+        description="Share of the Gini gain in training, summing to 100. It flatters features "
+        "with many distinct values.",
+    )
+
+
+class Importance(BaseModel):
+    """Which features the model leans on."""
+
+    measured_on: Literal["oob", "validation"] | None = Field(
+        description="The rows that were shuffled: out-of-bag ones, or else the validation rows."
+    )
+    rows: int = Field(description="How many rows were shuffled. Large sets are sampled.")
+    features: list[FeatureImportance] = Field(description="Most important first.")
+
+
+class Probe(NamedTuple):
+    """Rows that the members did not learn from: held out, or out of the given bags."""
+
+    matrix: Array
+    labels: Array
+    weights: Array | None
+    bags: Array = NO_BAGS
+
+
+def measure_importance(
+    ensemble: TreeEnsemble,
+    names: list[str],
+    impurity: Array,
+    probe: Probe | None,
+    precedence: Array,
+    seed: int,
+    n_jobs: int,
+) -> Importance:
+    measures = {"impurity": 100 * impurity}
+    if probe is not None:
+        random = np.random.default_rng(seed)
+        probe = _in_random_order(probe, len(precedence), random)
+        binned = apply_bins(ensemble.bins, probe.matrix)
+        measures |= _of_ensemble(ensemble, probe, binned, precedence, random, n_jobs)
+        measures |= _of_trees(ensemble, probe, binned, precedence, random, n_jobs)
+    features = [
+        FeatureImportance(
+            name=name, **{key: row[at] for key, row in measures.items() if np.isfinite(row[at])}
+        )
+        for at, name in enumerate(names)
+    ]
+    features.sort(key=lambda feature: (feature.auc_drop or 0, feature.impurity or 0), reverse=True)
+    if probe is None:
+        return Importance(measured_on=None, rows=0, features=features)
+    rows: Literal["oob", "validation"] = "oob" if len(probe.bags) else "validation"
+    return Importance(measured_on=rows, rows=len(probe.labels), features=features)
+
+
+def _in_random_order(probe: Probe, n_classes: int, random: np.random.Generator) -> Probe:
+    n_rows, n_features = probe.matrix.shape
+    most = min(MOST_ROWS, max(MOST_CELLS // (n_features * n_classes), 100))
+    chosen = random.permutation(n_rows)[:most]
+    bags = probe.bags
+    if len(bags):
+        drawn = (bags[:, chosen >> 3] >> (chosen & 7).astype(np.uint8)) & 1
+        bags = np.ascontiguousarray(np.packbits(drawn, axis=1, bitorder="little"))
+    weights = None if probe.weights is None else probe.weights[chosen]
+    return Probe(probe.matrix[chosen], probe.labels[chosen], weights, bags)
+
+
+def _of_ensemble(
+    ensemble: TreeEnsemble,
+    probe: Probe,
+    binned: Array,
+    precedence: Array,
+    random: np.random.Generator,
+    n_jobs: int,
+) -> dict[str, Array]:
+    """All trees see the same shuffle, as they would if the column itself were shuffled."""
+    forest, (n_rows, n_features) = ensemble.forest, binned.shape
+    sums = sum_outputs(forest, binned, probe.bags, n_jobs)
+
+    def auc_and_error(sums: Array) -> tuple[float, float]:
+        # Rounded, so that adding a change and taking it away again cannot break a tie.
+        shares = ensemble.shares(sums).round(12)
+        scored = Scored(shares, probe.labels, probe.weights).answered()
+        wrong = likeliest(scored.probabilities, precedence) != scored.labels
+        auc = macro_auc(*scored)
+        return (np.nan, np.nan) if auc is None else (auc, scored.mean(wrong))
+
+    def with_each_shuffled() -> list[tuple[float, float]]:
+        shifts = np.tile(random.integers(1, max(n_rows, 2), n_features), (len(forest.roots), 1))
+        shuffle, changed = Shuffle(binned, probe.bags, shifts), np.tile(sums, (n_features, 1, 1))
+        in_threads(
+            lambda rows: add_output_changes(forest, shuffle, rows.start, rows.stop, changed),
+            blocks(n_rows, min(-(-n_rows // n_jobs), 4096)),
+            n_jobs,
+        )
+        return in_threads(auc_and_error, list(changed), n_jobs if n_rows > 5_000 else 1)
+
+    repeats = min(max(ROWS_WORTH_REPEATING // n_rows, 1), MOST_REPEATS)
+    change = (np.array([with_each_shuffled() for _ in range(repeats)]) - auc_and_error(sums)).mean(
+        0
+    )
+    return {"auc_drop": 0.0 - change[:, 0], "error_increase": change[:, 1]}
+
+
+def _of_trees(
+    ensemble: TreeEnsemble,
+    probe: Probe,
+    binned: Array,
+    precedence: Array,
+    random: np.random.Generator,
+    n_jobs: int,
+) -> dict[str, Array]:
+    """Each tree gets a shuffle of its own, as in randomForest."""
+    forest, (n_rows, n_features) = ensemble.forest, binned.shape
+    shifts = random.integers(1, max(n_rows, 2), (len(forest.roots), n_features))
+    shuffle, says = Shuffle(binned, probe.bags, shifts), likeliest(forest.outputs, precedence)
+    weights = np.ones(n_rows) if probe.weights is None else probe.weights
+    changes = np.array(
+        in_threads(
+            lambda tree: error_changes(forest, shuffle, tree, says, probe.labels, weights),
+            range(len(forest.roots)),
+            n_jobs,
+        )
+    )
+    changes = changes[~np.isnan(changes[:, 0])]  # A tree that drew every row has no error to tell.
+    measures = {"tree_error_increase": changes.mean(axis=0)} if len(changes) else {}
+    if len(changes) > 1:
+        measures["tree_error_increase_se"] = changes.std(axis=0, ddof=1) / len(changes) ** 0.5
+    return measures

@@ -1,0 +1,100 @@
+"""The figures that describe a model on one set of labelled rows."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from service.ml.arrays import Array
+from service.ml.classes import likeliest
+from service.ml.evaluation import ranking
+
+SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
+
+
+class Scored(NamedTuple):
+    """Labelled rows with a model's probabilities."""
+
+    probabilities: Array  # float64 (rows, classes)
+    labels: Array  # int64 (rows,)
+    weights: Array | None = None
+
+    def where(self, chosen: Array) -> "Scored":
+        weights = None if self.weights is None else self.weights[chosen]
+        return Scored(self.probabilities[chosen], self.labels[chosen], weights)
+
+    def answered(self) -> "Scored":
+        """Without the rows that have no out-of-bag prediction, because every member drew them."""
+        return self.where(~np.isnan(self.probabilities[:, 0]))
+
+    def mean(self, values: Array) -> float:
+        return float(np.average(values, weights=self.weights))
+
+
+class Confusion(BaseModel):
+    """`matrix[i][j]` counts the rows of class `labels[i]` that were predicted as `labels[j]`."""
+
+    labels: list[str] = Field(description="The classes, in the order of rows and columns.")
+    rows: Literal["observed"] = Field("observed", description="What the rows stand for.")
+    columns: Literal["predicted"] = Field("predicted", description="What the columns stand for.")
+    matrix: list[list[int | float]] = Field(description="Counts, or sums of row weights.")
+
+
+class Metrics(BaseModel):
+    """How a model did on one set of rows."""
+
+    rows: int = Field(description="How many rows counted.")
+    auc: float | None = Field(
+        description="Area under the ROC curve: 0.5 is chance and 1 is perfect. With many classes, "
+        "the mean of each against the rest. Null if the rows have one class only."
+    )
+    auc_ci: tuple[float, float] | None = Field(
+        description="DeLong's 95% interval. Null with weights, groups or many classes."
+    )
+    accuracy: float = Field(description="The share of rows whose likeliest class is the true one.")
+    log_loss: float = Field(description="Mean of -ln(probability of the true class).")
+    brier: float = Field(
+        description="Mean squared error of the positive class's probability; with many classes, "
+        "summed over the classes."
+    )
+    ks: float | None = Field(
+        description="The widest gap between the two classes' score distributions. Two classes only."
+    )
+    gini: float | None = Field(description="2 x AUC - 1. Two classes only.")
+    confusion: Confusion = Field(description="Observed against predicted classes.")
+
+
+def log_loss(scored: Scored) -> float:
+    of_true_class = scored.probabilities[np.arange(len(scored.labels)), scored.labels]
+    return scored.mean(-np.log(of_true_class.clip(SMALLEST_PROBABILITY, 1)))
+
+
+def brier(scored: Scored) -> float:
+    n_classes = scored.probabilities.shape[1]
+    misses = scored.probabilities - (scored.labels[:, None] == np.arange(n_classes))
+    return scored.mean((misses**2).sum(axis=1)) / (2 if n_classes == 2 else 1)
+
+
+def measure(scored: Scored, classes: list[str], positive: int | None, precedence: Array) -> Metrics:
+    probabilities, labels, weights = scored
+    predicted, n_classes = likeliest(probabilities, precedence), len(classes)
+    counts = np.bincount(labels * n_classes + predicted, weights, n_classes**2)
+    auc = interval = ks = gini = None
+    if positive is None:
+        auc = ranking.macro_auc(probabilities, labels, weights)
+    elif (ranked := ranking.rank(probabilities[:, positive], labels == positive, weights)).has_both:
+        auc, ks = ranking.auc(ranked), ranking.ks(ranked)
+        gini = 2 * auc - 1
+        if weights is None:
+            interval = ranking.delong_interval(ranked, labels == positive)
+    return Metrics(
+        rows=len(labels),
+        auc=auc,
+        auc_ci=interval,
+        accuracy=scored.mean(predicted == labels),
+        log_loss=log_loss(scored),
+        brier=brier(scored),
+        ks=ks,
+        gini=gini,
+        confusion=Confusion(labels=classes, matrix=counts.reshape(n_classes, -1).tolist()),
+    )

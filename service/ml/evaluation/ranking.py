@@ -1,0 +1,74 @@
+"""How well scores put events above non-events: AUC, KS, and DeLong's variance."""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from service.ml.arrays import Array
+
+Z_95 = NormalDist().inv_cdf(0.975)
+
+
+class Ranking(NamedTuple):
+    """The weight of events and of other rows at each distinct score, lowest score first."""
+
+    scores: Array
+    events: Array
+    others: Array
+    position: Array  # int64 (rows,): where each row's score stands
+
+    @property
+    def has_both(self) -> bool:
+        return bool(self.events.any() and self.others.any())
+
+
+def rank(scores: Array, is_event: Array, weights: Array | None = None) -> Ranking:
+    distinct, position = np.unique(scores, return_inverse=True)
+    both = np.bincount(2 * position + is_event, weights, 2 * len(distinct)).astype(np.float64)
+    return Ranking(distinct, both[1::2], both[::2], position)
+
+
+def _share_below(weights: Array) -> Array:
+    """At each score, the share of the weight below it, with ties counting half."""
+    share: Array = (np.cumsum(weights) - weights / 2) / weights.sum()
+    return share
+
+
+def auc(ranking: Ranking) -> float:
+    return float((ranking.events * _share_below(ranking.others)).sum() / ranking.events.sum())
+
+
+def ks(ranking: Ranking) -> float:
+    events, others = (np.cumsum(side) / side.sum() for side in (ranking.events, ranking.others))
+    return float(np.abs(events - others).max())
+
+
+def macro_auc(probabilities: Array, labels: Array, weights: Array | None) -> float | None:
+    """The mean of each present class's AUC against the rest. With two classes they are equal."""
+    classes = [1] if probabilities.shape[1] == 2 else range(probabilities.shape[1])
+    rankings = (rank(probabilities[:, label], labels == label, weights) for label in classes)
+    areas = [auc(ranking) for ranking in rankings if ranking.has_both]
+    return float(np.mean(areas)) if areas else None
+
+
+def placements(ranking: Ranking, is_event: Array) -> Array:
+    """For each row, the share of the other class that it is ranked rightly against."""
+    of_events, of_others = _share_below(ranking.others), 1 - _share_below(ranking.events)
+    return np.where(is_event, of_events[ranking.position], of_others[ranking.position])
+
+
+def delong_variance(placed: Array, is_event: Array) -> float | None:
+    """The variance of an AUC from its placements, or of a difference from their differences."""
+    sides = placed[is_event], placed[~is_event]
+    if min(map(len, sides)) < 2:
+        return None
+    return float(sum(side.var(ddof=1) / len(side) for side in sides))
+
+
+def delong_interval(ranking: Ranking, is_event: Array) -> tuple[float, float] | None:
+    variance = delong_variance(placements(ranking, is_event), is_event)
+    if variance is None:
+        return None
+    area, reach = auc(ranking), Z_95 * variance**0.5
+    return max(area - reach, 0.0), min(area + reach, 1.0)

@@ -1,0 +1,119 @@
+"""What to train: the request, apart from which datasets it names."""
+
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from service.errors import suggest
+from service.ml.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
+from service.ml.algorithms.params import Params
+from service.ml.data.texts import as_text
+
+if TYPE_CHECKING:
+    AlgorithmName = str
+    AnyParams = Params
+else:
+    AlgorithmName = Literal[tuple(ALGORITHMS)]
+    AnyParams = reduce(or_, (algorithm.estimator.Params for algorithm in ALGORITHMS.values()))
+
+Label = Annotated[
+    str,
+    BeforeValidator(
+        lambda given: as_text(given) if isinstance(given, int | float) else given,
+        json_schema_input_type=str | float | bool,
+    ),
+]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Validation(Options):
+    """Which rows measure the model. They never shape it."""
+
+    method: Literal["holdout", "dataset", "none"] = Field(
+        "holdout",
+        description="`holdout` sets aside a share of each class; `dataset` uses a second dataset; "
+        "`none` trains on every row and measures out of bag only.",
+    )
+    fraction: float | None = Field(
+        None, gt=0, lt=1, description="The share that `holdout` sets aside. Default: 0.3."
+    )
+    dataset: str | None = Field(None, description="The id or name of the second dataset.")
+
+    @model_validator(mode="after")
+    def _fits_the_method(self) -> Self:
+        if "method" not in self.model_fields_set and self.dataset:
+            self.method = "dataset"
+        own = _VALIDATION_FIELDS[self.method]
+        for name in type(self).model_fields.keys() - {"method", *own}:
+            if getattr(self, name) is not None:
+                raise ValueError(f"`{name}` does not apply to the method `{self.method}`")
+        for name, default in own.items():
+            if getattr(self, name) is None:
+                if default is _REQUIRED:
+                    raise ValueError(f"the method `{self.method}` needs `{name}`")
+                setattr(self, name, default)
+        return self
+
+
+_REQUIRED = object()
+_VALIDATION_FIELDS: dict[str, dict[str, object]] = {
+    "holdout": {"fraction": 0.3},
+    "dataset": {"dataset": _REQUIRED},
+    "none": {},
+}
+
+
+class Recipe(Options):
+    target: str = Field(description="The column to predict. Rows without it are left out.")
+    positive_class: Label | None = Field(
+        None,
+        description="The event, of two classes. Default: `1`, `true`, `yes` or `bad` if a label is "
+        "one of these, else the rarer class.",
+    )
+    algorithm: AlgorithmName = Field(DEFAULT_ALGORITHM, description="The kind of model.")
+    params: SerializeAsAny[AnyParams] = Field(
+        default_factory=dict,
+        validate_default=True,
+        description="The algorithm's parameters. Each has a default.",
+    )
+    categorical: list[str] = Field([], description="Columns of numbers to treat as levels.")
+    ignore: list[str] = Field([], description="Columns that are not to be features.")
+    include: list[str] = Field([], description="Identifier columns to use as features anyway.")
+    weight: str | None = Field(
+        None, description="A column of row weights, for training and metrics. Default: none."
+    )
+    validation: Validation = Field(
+        default_factory=Validation, description="Default: a stratified holdout of 30%."
+    )
+    calibration: Literal["none"] = Field("none", description="`none` gives the raw shares.")
+    seed: int = Field(0, ge=0, lt=2**32, description="The same seed gives the same model.")
+
+    @field_validator("params", mode="before")
+    @classmethod
+    def _of_the_algorithm(cls, given: Any, info: ValidationInfo) -> Params:
+        if (name := info.data.get("algorithm")) is None:  # It has been refused already.
+            return ALGORITHMS[DEFAULT_ALGORITHM].estimator.Params()
+        own = ALGORITHMS[name].estimator.Params
+        for key in given if isinstance(given, dict) else ():
+            if key not in own.model_fields:
+                owners = [
+                    a.name for a in ALGORITHMS.values() if key in a.estimator.Params.model_fields
+                ]
+                hint = f"It belongs to {' and '.join(owners)}." if owners else ""
+                hint = hint or suggest(key, list(own.model_fields))
+                raise ValueError(f"`{key[:100]}` is not a parameter of {name}. {hint}")
+        return own.model_validate({} if given is None else given)

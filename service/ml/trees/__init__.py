@@ -1,0 +1,1 @@
+"""The compiled kernels: binning, growing and routing."""

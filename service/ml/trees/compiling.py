@@ -1,0 +1,43 @@
+"""How kernels are compiled: `kernel` is called from Python, and `step` is inlined into one."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+unsigned: Callable[[Any], Any] = np.uint64
+"""Marks an index as never negative, which spares numba the test for wrapping around."""
+
+
+def _fingerprint() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    checked = str(getattr(numba.config, "BOUNDSCHECK", None)).encode()
+    return hashlib.sha256(sources + checked).hexdigest()[:12]
+
+
+_FINGERPRINT = _fingerprint()
+
+
+def kernel(function: Function) -> Function:
+    # numba's cache notices edits to a kernel's own file only. Its name covers the steps that it
+    # inlines from other files, so that stale machine code is never loaded.
+    function.__qualname__ += f"_{_FINGERPRINT}"
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def step(function: Function) -> Function:
+    # Steps allocate nothing, so they can do without reference counts (`_nrt`), which would
+    # otherwise cost more than the work in a small node.
+    compile_inline = numba.njit(
+        forceinline=True,
+        error_model="numpy",
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=False,
+    )
+    return cast(Function, compile_inline(function))

@@ -1,0 +1,41 @@
+"""Every setting, read from the WOODLOT_* environment variables."""
+
+from typing import Annotated
+
+from pydantic import PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+MIB = 2**20
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="WOODLOT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    database_url: SecretStr = SecretStr("sqlite:///woodlot.db")
+    api_key: SecretStr | None = None
+    threads: PositiveInt | None = None
+    model_cache_bytes: PositiveInt = 1024 * MIB
+    heartbeat_seconds: PositiveFloat = 2
+    encodings: Annotated[tuple[str, ...], NoDecode] = (
+        "utf-8",
+        "utf-8-sig",
+        "utf-16",
+        "utf-16-le",
+        "cp1252",
+        "cp949",
+    )
+
+    max_upload_bytes: PositiveInt = 1024 * MIB
+    max_expanded_bytes: PositiveInt = 4096 * MIB
+    max_columns: PositiveInt = 5_000
+    max_classes: PositiveInt = 100
+    max_json_bytes: PositiveInt = 64 * MIB
+    max_json_depth: PositiveInt = 32
+    max_score_rows: PositiveInt = 100_000
+
+    @field_validator("encodings", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: object) -> object:
+        return [name.strip() for name in given.split(",")] if isinstance(given, str) else given

@@ -1,0 +1,130 @@
+"""Large bytes, kept in chunks so that writing them never holds other writers up for long.
+
+A blob is written unpublished, a chunk to a transaction. Its owner publishes it in the small
+transaction that makes the owner visible. Whatever stays unpublished is removed.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from service.errors import Conflict, NotFound, Unavailable
+from service.store.database import Connection, Database, Record
+from service.store.lookup import new_id
+from service.store.tables import blobs, chunks, now
+
+CHUNK_BYTES = 2**20
+CHUNKS_AT_ONCE = 16
+ABANDONED_AFTER = timedelta(hours=1)
+
+
+@contextmanager
+def staged(db: Database, pieces: Iterable[bytes]) -> Iterator[str]:
+    """Writes the pieces as one blob, and removes it again unless the caller publishes it."""
+    blob_id, digest, size = new_id("blob"), hashlib.sha256(), 0
+    with db.write() as connection:
+        connection.execute(blobs.insert().values(id=blob_id))
+    try:
+        for number, data in enumerate(_in_chunks(pieces)):
+            digest.update(data)
+            size += len(data)
+            with db.write() as connection:
+                connection.execute(
+                    chunks.insert().values(blob_id=blob_id, number=number, data=data)
+                )
+                written = {"size": size, "sha256": digest.hexdigest(), "touched_at": now()}
+                connection.execute(blobs.update().where(blobs.c.id == blob_id).values(written))
+        yield blob_id
+    finally:
+        remove_unpublished(db, blob_id)
+
+
+def _in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    pending = bytearray()
+    for piece in pieces:
+        for start in range(0, len(piece), CHUNK_BYTES):
+            pending += piece[start : start + CHUNK_BYTES]
+            if len(pending) >= CHUNK_BYTES:
+                yield bytes(pending[:CHUNK_BYTES])
+                del pending[:CHUNK_BYTES]
+    yield bytes(pending)
+
+
+def set_published(connection: Connection, blob_id: str | None, published: bool) -> None:
+    connection.execute(blobs.update().where(blobs.c.id == blob_id).values(published=published))
+
+
+def remove_unpublished(db: Database, blob_id: str | None) -> None:
+    with suppress(Unavailable):  # Then the sweep removes it later.
+        with db.read() as connection:
+            query = sa.select(blobs.c.size).where(blobs.c.id == blob_id, ~blobs.c.published)
+            if (blob := connection.execute(query).first()) is None:
+                return
+        for first in range(0, blob.size // CHUNK_BYTES + 1, CHUNKS_AT_ONCE):
+            with db.write() as connection:
+                these = chunks.c.number < first + CHUNKS_AT_ONCE
+                connection.execute(chunks.delete().where(chunks.c.blob_id == blob_id, these))
+        with db.write() as connection:
+            connection.execute(blobs.delete().where(blobs.c.id == blob_id))
+
+
+def sweep(db: Database) -> None:
+    abandoned = ~blobs.c.published & (blobs.c.touched_at < now() - ABANDONED_AFTER)
+    with db.read() as connection:
+        blob_ids = connection.scalars(sa.select(blobs.c.id).where(abandoned)).all()
+    for blob_id in blob_ids:
+        remove_unpublished(db, blob_id)
+
+
+def size_of(db: Database, blob_id: str) -> int:
+    return int(_published(db, blob_id).size)
+
+
+def stream(db: Database, blob_id: str) -> Iterator[bytes]:
+    """The blob's chunks. Raises before the last if they are not what was written."""
+    blob, digest = _published(db, blob_id), hashlib.sha256()
+    last = blob.size // CHUNK_BYTES
+    for number in range(last + 1):
+        digest.update(data := _chunk(db, blob_id, number))
+        if number == last and digest.hexdigest() != blob.sha256:
+            raise _damaged()
+        yield data
+
+
+def read(db: Database, blob_id: str) -> bytes:
+    return b"".join(stream(db, blob_id))
+
+
+def read_range(db: Database, blob_id: str, start: int, end: int) -> bytes:
+    numbers = range(start // CHUNK_BYTES, (end - 1) // CHUNK_BYTES + 1)
+    data = b"".join(_chunk(db, blob_id, number) for number in numbers)
+    return data[start % CHUNK_BYTES :][: end - start]
+
+
+def _published(db: Database, blob_id: str) -> Record:
+    with db.read() as connection:
+        query = sa.select(blobs).where(blobs.c.id == blob_id, blobs.c.published)
+        if (blob := connection.execute(query).first()) is None:
+            raise NotFound("deleted", "It was deleted while it was being read.")
+    return blob
+
+
+def _chunk(db: Database, blob_id: str, number: int) -> bytes:
+    query = sa.select(chunks.c.data).where(chunks.c.blob_id == blob_id, chunks.c.number == number)
+    with db.read() as connection:
+        data: bytes | None = connection.scalar(query)
+    if data is None:
+        _published(db, blob_id)
+        raise _damaged()
+    return data
+
+
+def _damaged() -> Conflict:
+    return Conflict(
+        "damaged",
+        "The stored bytes are damaged: they do not match their checksum, so they were not used. "
+        "Restore a backup, or make it again.",
+    )

@@ -1,0 +1,45 @@
+"""Queries on datasets."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from service.errors import Conflict, listed
+from service.store import blobs, lookup
+from service.store.database import Connection, Record
+from service.store.tables import datasets, models
+
+
+def check_name_is_free(connection: Connection, name: str | None) -> None:
+    if name and connection.scalar(sa.select(datasets.c.id).where(datasets.c.name == name)):
+        raise lookup.name_taken("dataset", name)
+
+
+def add(connection: Connection, name: str | None, blob_id: str, **values: Any) -> Record:
+    dataset_id = lookup.new_id("ds")
+    with lookup.on_conflict(lookup.name_taken("dataset", name)):
+        row = {"id": dataset_id, "name": name, "blob_id": blob_id, **values}
+        connection.execute(datasets.insert().values(row))
+    blobs.set_published(connection, blob_id, True)
+    return get(connection, dataset_id)
+
+
+def get(connection: Connection, reference: str) -> Record:
+    query = sa.select(datasets).where(lookup.is_called(datasets, reference))
+    return lookup.one(connection, query, "dataset", reference)
+
+
+def page(connection: Connection, paging: lookup.Paging, name: str | None) -> lookup.Page:
+    query = lookup.having(sa.select(datasets), datasets, name=name)
+    return lookup.newest_first(connection, query, datasets, paging)
+
+
+def delete(connection: Connection, dataset: Record) -> None:
+    uses = (models.c.dataset_id == dataset.id) | (models.c.validation_dataset_id == dataset.id)
+    users = connection.scalars(sa.select(models.c.id).where(uses).order_by(models.c.id)).all()
+    in_use = Conflict("in_use", f"The dataset is used by {listed(users)}. Delete those first.")
+    if users:
+        raise in_use
+    with lookup.on_conflict(Conflict("in_use", "The dataset has just been put to use.")):
+        connection.execute(datasets.delete().where(datasets.c.id == dataset.id))
+    blobs.set_published(connection, dataset.blob_id, False)

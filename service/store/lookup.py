@@ -1,0 +1,72 @@
+"""How every resource is identified, found and listed."""
+
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from service.errors import Conflict, NotFound
+from service.store.database import Connection, Record
+
+Query = sa.Select[*tuple[Any, ...]]
+
+
+class Paging(NamedTuple):
+    limit: int
+    cursor: str | None = None
+
+
+class Page(NamedTuple):
+    records: Sequence[Record]
+    next_cursor: str | None
+
+
+def new_id(prefix: str) -> str:
+    """Sorts by time, to the microsecond."""
+    return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
+
+
+def is_called(table: sa.Table, reference: str) -> sa.ColumnElement[bool]:
+    if not reference.isprintable():  # No name is, and Postgres would refuse to look.
+        return sa.false()
+    if "name" in table.c:
+        return (table.c.id == reference) | (table.c.name == reference)
+    return table.c.id == reference
+
+
+def one(connection: Connection, query: Query, kind: str, reference: str) -> Record:
+    if (record := connection.execute(query).first()) is None:
+        raise NotFound(f"{kind}_not_found", f"There is no {kind} {reference[:100]!r}.")
+    return record
+
+
+def newest_first(connection: Connection, query: Query, table: sa.Table, paging: Paging) -> Page:
+    if paging.cursor:
+        query = query.where(table.c.id < paging.cursor)
+    found = connection.execute(query.order_by(table.c.id.desc()).limit(paging.limit + 1)).all()
+    records = found[: paging.limit]
+    return Page(records, records[-1].id if len(found) > paging.limit else None)
+
+
+def having(query: Query, table: sa.Table, **values: str | None) -> Query:
+    """Narrows a query by each of the values that is given."""
+    for name, value in values.items():
+        if value is not None:
+            query = query.where(table.c[name] == value if value.isprintable() else sa.false())
+    return query
+
+
+def name_taken(kind: str, name: str | None) -> Conflict:
+    return Conflict("name_taken", f"A {kind} is named {name!r} already. Choose another name.")
+
+
+@contextmanager
+def on_conflict(refusal: Conflict) -> Iterator[None]:
+    """Turns a broken constraint, from a race that no earlier check could see, into a refusal."""
+    try:
+        yield
+    except sa.exc.IntegrityError:
+        raise refusal from None

@@ -1,0 +1,37 @@
+"""Queries on models and their documents."""
+
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from service.errors import Conflict
+from service.store import lookup
+from service.store.database import Connection
+from service.store.jobs import Resource
+from service.store.tables import documents, models
+
+MODELS = Resource(models, "model", "mdl")
+
+
+def add(connection: Connection, name: str | None, **values: Any) -> str:
+    gone = Conflict("dataset_deleted", "The dataset has just been deleted.")
+    with lookup.on_conflict(lookup.name_taken("model", name) if name else gone):
+        return MODELS.add(connection, name=name, **values)
+
+
+def resolve(connection: Connection, references: Collection[str]) -> dict[str, str]:
+    """The model id that each of these ids and names stands for now."""
+    is_named = models.c.id.in_(references) | models.c.name.in_(references)
+    found = connection.execute(sa.select(models.c.id, models.c.name).where(is_named))
+    return {reference: model.id for model in found for reference in model if reference}
+
+
+def put_document(connection: Connection, model_id: str, name: str, body: bytes) -> None:
+    connection.execute(documents.insert().values(model_id=model_id, name=name, body=body))
+
+
+def get_document(connection: Connection, model_id: str, name: str) -> bytes | None:
+    is_it = (documents.c.model_id == model_id) & (documents.c.name == name)
+    body: bytes | None = connection.scalar(sa.select(documents.c.body).where(is_it))
+    return body

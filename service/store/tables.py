@@ -1,0 +1,134 @@
+"""The tables. A test holds the migrations equal to them."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+# Ids sort by time only in byte order, which is not Postgres's default.
+Id = sa.String().with_variant(sa.String(collation="C"), "postgresql")
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """A time in UTC. SQLite forgets the zone, so it is put back."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _required(name: str, *more: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, *more, nullable=False, **options)
+
+
+def _created_at() -> sa.Column[Any]:
+    return _required("created_at", Moment, default=now)
+
+
+def _job_id() -> sa.Column[Any]:
+    return sa.Column("id", Id, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+
+
+blobs = sa.Table(
+    "blobs",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _required("size", sa.BigInteger, default=0),
+    sa.Column("sha256", sa.String),
+    _required("published", sa.Boolean, default=False, index=True),
+    _required("touched_at", Moment, default=now),
+)
+
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    sa.Column("blob_id", Id, sa.ForeignKey("blobs.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    _required("data", sa.LargeBinary),
+)
+
+datasets = sa.Table(
+    "datasets",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("name", sa.String, unique=True),
+    _required("sha256", sa.String),
+    _required("size", sa.BigInteger),
+    _required("info", sa.JSON),
+    sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
+    _created_at(),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _required("kind", sa.String),
+    _required("status", sa.String, default="queued", index=True),
+    _required("progress", sa.Float, default=0.0),
+    sa.Column("stage", sa.String),
+    sa.Column("error", sa.JSON(none_as_null=True)),
+    _required("attempt", sa.Integer, default=0),
+    _required("tries", sa.Integer, default=0),
+    _created_at(),
+    sa.Column("started_at", Moment),
+    sa.Column("finished_at", Moment),
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _required("heartbeat", sa.Double),
+)
+
+models = sa.Table(
+    "models",
+    metadata,
+    _job_id(),
+    sa.Column("name", sa.String, unique=True),
+    _required("algorithm", sa.String),
+    _required("dataset_id", Id, sa.ForeignKey("datasets.id"), index=True),
+    sa.Column("validation_dataset_id", Id, sa.ForeignKey("datasets.id"), index=True),
+    _required("recipe", sa.JSON),
+    _required("facts", sa.JSON),
+    sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
+)
+
+# Metrics, importance and the like, by name: a new one needs no migration.
+documents = sa.Table(
+    "documents",
+    metadata,
+    sa.Column("model_id", Id, sa.ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("name", sa.String, primary_key=True),
+    _required("body", sa.LargeBinary),
+)
+
+batches = sa.Table(
+    "batches",
+    metadata,
+    _job_id(),
+    _required("model_id", Id, index=True),
+    _required("options", sa.JSON),
+    _required("facts", sa.JSON),
+    # The file to score until the job is done, and then its result.
+    sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
+)

@@ -1,0 +1,37 @@
+"""Workers' heartbeats, on the database's clock, so that machines' clocks need not agree."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from service.store.database import Connection
+from service.store.tables import workers
+
+UNIX_EPOCH_AS_JULIAN_DAY = 2440587.5
+
+
+def _seconds_now(connection: Connection) -> sa.ColumnElement[Any]:
+    if connection.dialect.name == "sqlite":
+        return (sa.func.julianday("now", type_=sa.Double) - UNIX_EPOCH_AS_JULIAN_DAY) * 86_400
+    return sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Double)
+
+
+def beat(connection: Connection, worker_id: str) -> None:
+    seconds = _seconds_now(connection)
+    change = workers.update().where(workers.c.id == worker_id).values(heartbeat=seconds)
+    if connection.execute(change).rowcount == 0:
+        connection.execute(workers.insert().values(id=worker_id, heartbeat=seconds))
+
+
+def retire(connection: Connection, worker_id: str) -> None:
+    """Lets the next worker that looks take over this one's jobs without waiting."""
+    connection.execute(workers.update().where(workers.c.id == worker_id).values(heartbeat=0))
+
+
+def silent_for(connection: Connection, seconds: float) -> list[str]:
+    is_silent = workers.c.heartbeat < _seconds_now(connection) - seconds
+    return list(connection.scalars(sa.select(workers.c.id).where(is_silent)))
+
+
+def forget(connection: Connection, worker_ids: list[str]) -> None:
+    connection.execute(workers.delete().where(workers.c.id.in_(worker_ids)))

@@ -1,0 +1,1 @@
+"""Takes jobs from the queue and runs them in child processes."""

@@ -1,0 +1,96 @@
+"""The warm process in which jobs run, so that one can be killed or crash without harm."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from multiprocessing.connection import Connection
+from typing import Any
+
+from service.errors import Unavailable
+from service.ml.train import warm_kernels
+from service.settings import Settings
+from service.store.jobs import Attempt
+from service.workflows import jobs
+from service.workflows.context import Context
+
+# Never fork: numba, polars and OpenMP hang or abort in a forked process.
+SPAWN = multiprocessing.get_context("spawn")
+NICENESS = 10  # Scoring comes before training.
+SECONDS_BETWEEN_REPORTS = 0.1
+
+# How a try ends. One that an outage or a stop interrupts is not counted against the job.
+DONE, DIED, INTERRUPTED = "done", "died", "interrupted"
+Message = str | tuple[str, float]
+
+
+class Child:
+    def __init__(self, settings: Settings) -> None:
+        self._pipe, theirs = SPAWN.Pipe()
+        self._process = SPAWN.Process(target=_serve, args=(settings, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
+
+    def start(self, attempt: Attempt) -> None:
+        try:
+            self._pipe.send(attempt)
+        except OSError:
+            self.kill()  # And `listen` will tell.
+
+    def listen(self, seconds: float) -> Message | None:
+        """How the try ended, as soon as it has; or else its latest stage and progress, if any."""
+        deadline, latest = time.monotonic() + seconds, None
+        try:
+            while not isinstance(latest, str) and self._pipe.poll(
+                max(deadline - time.monotonic(), 0)
+            ):
+                latest = self._pipe.recv()
+        except (EOFError, OSError):
+            return DIED
+        return latest
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+
+
+def exit_with_parent() -> None:
+    def watch(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(multiprocessing.parent_process(),), daemon=True).start()
+
+
+def _serve(settings: Settings, pipe: Connection) -> None:
+    exit_with_parent()
+    # A signal to the whole process group is the parent's to act on: it gives the job back first.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)
+    context, sending, last = Context(settings), threading.Lock(), ("", 0.0)
+    warm_kernels()
+
+    def report(stage: str, progress: float) -> None:
+        nonlocal last
+        with sending:
+            if stage != last[0] or time.monotonic() > last[1] + SECONDS_BETWEEN_REPORTS:
+                last = stage, time.monotonic()
+                pipe.send((stage, progress))
+
+    while True:
+        try:
+            attempt = pipe.recv()
+        except EOFError:
+            return
+        try:
+            jobs.run(context, attempt, report)
+            pipe.send(DONE)
+        except Unavailable:
+            pipe.send(INTERRUPTED)

@@ -1,0 +1,37 @@
+"""Runs workers until a signal stops them. Each slot is a worker in a process of its own."""
+
+import signal
+import threading
+
+from service.settings import Settings
+from service.worker.child import SPAWN, exit_with_parent
+from service.worker.runner import Worker
+from service.workflows.context import Context
+
+
+def run_slots(settings: Settings, slots: int) -> None:
+    # DBOS keeps one concurrency limit for all workers, so more slots must mean more workers.
+    others = [SPAWN.Process(target=_run_other, args=(settings,)) for _ in range(slots - 1)]
+    stop = _stop_on_signal()
+    for process in others:
+        process.start()
+    try:
+        with Worker(Context(settings)):
+            stop.wait()
+    finally:
+        for process in others:
+            process.terminate()
+        for process in others:
+            process.join()
+
+
+def _run_other(settings: Settings) -> None:
+    exit_with_parent()
+    run_slots(settings, 1)
+
+
+def _stop_on_signal() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop

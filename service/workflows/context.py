@@ -1,0 +1,36 @@
+"""What every workflow works with: the settings, the database and the queue."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import joblib
+
+from service.ml.data.options import Limits
+from service.settings import Settings
+from service.store.database import Database
+from service.store.queue import Queue
+from service.workflows.model_cache import ModelCache
+
+
+class Context:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.db = Database(settings.database_url.get_secret_value())
+        self.queue = Queue(self.db)
+        self.models = ModelCache(self.db, settings.model_cache_bytes)
+        self.limits = limits_of(settings)
+        self.wake_worker: Callable[[], None] = lambda: None  # A worker in this process sets it.
+
+    @cached_property
+    def threads(self) -> int:
+        return self.settings.threads or int(joblib.cpu_count())
+
+    def migrate(self) -> None:
+        self.db.migrate()
+        self.queue.migrate()
+
+
+def limits_of(settings: Settings) -> Limits:
+    return Limits(
+        settings.max_expanded_bytes, settings.max_columns, settings.max_classes, settings.encodings
+    )

@@ -1,0 +1,30 @@
+"""Adds the generated dataset and the model that the examples in Swagger UI run against."""
+
+import io
+from contextlib import suppress
+
+from service.errors import Conflict, notice
+from service.ml.data.options import TableOptions
+from service.ml.data.sample import TARGET, generate_loans
+from service.ml.recipe import Recipe
+from service.workflows import datasets, jobs, models
+from service.workflows.context import Context
+
+NAME = "demo"
+ROWS = 3_000
+GENERATED = notice("generated_data", "Woodlot generated these loans. They describe no real people.")
+
+
+def add_demo(context: Context) -> None:
+    """Leaves alone whatever has the name already."""
+    with suppress(Conflict):
+        datasets.check_name(context, NAME)
+        file = io.BytesIO(generate_loans(ROWS).write_csv().encode())
+        datasets.upload(context, file, NAME, TableOptions(), GENERATED)
+    if GENERATED not in datasets.get(context, NAME).info["warnings"]:
+        return
+    with suppress(Conflict):
+        model = models.submit(context, NAME, NAME, Recipe(target=TARGET))
+        # Here and now, so that the examples work from the first request, with or without a worker.
+        if attempt := jobs.claim(context, model.id):
+            jobs.run(context, attempt, lambda stage, share: None)

@@ -1,0 +1,78 @@
+"""Scoring rows at once, from JSON or from a file. Nothing is stored."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from service.errors import Invalid, TooLarge
+from service.ml.arrays import Array
+from service.ml.data.features import check_headerless
+from service.ml.data.grid import Grid, no_rows, open_grid
+from service.ml.data.layout import Expected
+from service.ml.data.options import FileOptions
+from service.ml.model import Model
+from service.workflows.context import Context
+from service.workflows.model_cache import Loaded
+
+
+def matrix_from_json(context: Context, model: Model, rows: Any, options: FileOptions) -> Array:
+    if type(rows) is not list or not rows or not all(type(row) is dict for row in rows):
+        raise Invalid(
+            "invalid_request",
+            "`rows` must be a list of one or more objects, each with a field for every feature.",
+        )
+    _check_count(context, len(rows))
+    return model.encoder.with_options(options).from_json(rows).checked()
+
+
+@contextmanager
+def open_for(
+    context: Context, model: Model, file: IO[bytes], options: FileOptions
+) -> Iterator[tuple[Grid, list[int]]]:
+    """A file to score, and where each of the model's features stands in it."""
+    schema = model.description.inputs
+    expected = Expected(schema.names, schema.header)
+    with open_grid(file, options, context.limits, expected) as grid:
+        check_headerless(schema, grid.read_as.header, len(grid.names))
+        yield grid, model.encoder.locate(grid.names)
+
+
+def matrix_from_file(
+    context: Context, model: Model, file: IO[bytes], options: FileOptions
+) -> Array:
+    pieces, lines, n_rows = [], [], 0
+    with open_for(context, model, file, options) as (grid, positions):
+        for chunk in grid.chunks():
+            chunk.refuse_ragged()
+            _check_count(context, n_rows := n_rows + len(chunk.lines))
+            pieces.append([chunk.columns[at] for at in positions])
+            lines.append(chunk.lines)
+    if not n_rows:
+        raise no_rows()
+    columns = (pl.concat(cells) for cells in zip(*pieces, strict=True))
+    encoded = model.encoder.with_options(options).from_cells(columns, n_rows)
+    return encoded.checked(np.concatenate(lines))
+
+
+def _check_count(context: Context, n_rows: int) -> None:
+    if n_rows > context.settings.max_score_rows:
+        raise TooLarge(
+            "too_many_rows",
+            f"One call scores at most {context.settings.max_score_rows:,} rows "
+            "(WOODLOT_MAX_SCORE_ROWS). Send a larger file to POST /v1/batches.",
+        )
+
+
+def predict(loaded: Loaded, matrix: Array) -> dict[str, Any]:
+    model = loaded.model
+    probabilities = model.predict_proba(matrix)
+    return {
+        "model": loaded.id,
+        "classes": model.classes,
+        "probabilities": probabilities,
+        "labels": model.labels(probabilities),
+        "warnings": model.encoder.notices(matrix),
+    }
