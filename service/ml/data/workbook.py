@@ -20,6 +20,7 @@ CELLS_IN_A_BLOCK = 200_000
 BYTES_PER_CELL = 32  # What calamine allots to each cell of a sheet's rectangle, empty or not.
 FILLED_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,9})(\d{1,12})["'][^<>/]*>""")
 _MAY_BE_THOUSANDS = re.compile(MAY_BE_THOUSANDS)
+_CELLS_ONLY = {"load_merged_cells": False}
 
 
 class Workbook:
@@ -86,13 +87,17 @@ def _column_number(letters: bytes) -> int:
 def _choose_sheet(book: Any, wanted: str | None) -> Any:
     names = book.sheet_names
     if wanted in names:
-        return book.get_sheet_by_name(wanted)
+        return book.get_sheet_by_name(wanted, **_CELLS_ONLY)
     if wanted and wanted in map(str, range(1, len(names) + 1)):
-        return book.get_sheet_by_index(int(wanted) - 1)
+        return book.get_sheet_by_index(int(wanted) - 1, **_CELLS_ONLY)
     if wanted is not None:
         raise Invalid("unknown_sheet", f"There is no sheet {wanted!r}. {suggest(wanted, names)}")
     shown = calamine.SheetVisibleEnum.Visible
-    sheets = (book.get_sheet_by_name(s.name) for s in book.sheets_metadata if s.visible == shown)
+    sheets = (
+        book.get_sheet_by_name(s.name, **_CELLS_ONLY)
+        for s in book.sheets_metadata
+        if s.visible == shown
+    )
     tables = (sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1)
     found = list(islice(tables, 2))
     if len(found) > 1:
@@ -101,7 +106,7 @@ def _choose_sheet(book: Any, wanted: str | None) -> Any:
             f"The sheets {found[0].name!r} and {found[1].name!r} both hold a table. Choose one "
             "with the option `sheet`.",
         )
-    return found[0] if found else book.get_sheet_by_index(0)
+    return found[0] if found else book.get_sheet_by_index(0, **_CELLS_ONLY)
 
 
 def _cell_text(cell: Any) -> str:

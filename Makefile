@@ -1,0 +1,50 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PINS := pyproject.toml constraints.txt
+
+.PHONY: run test test-system lint bench up down
+
+run: .venv/.installed  ## Serve on SQLite, with the demo
+	$(BIN)/woodlot serve --demo --port $(PORT)
+
+test: .venv/.installed-test  ## The suite; pass pytest's options as ARGS
+	$(BIN)/pytest -q $(ARGS)
+
+test-system: .venv/.installed-test .venv/.installed-ci  ## Packaging, and the pages in Chromium
+	$(BIN)/pytest -q -m system $(ARGS)
+
+lint: .venv/.installed-ci
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed-test  ## Speed beside the peers; name some parts as ARGS
+	$(BIN)/python -m benchmarks $(ARGS)
+
+up: .env  ## Postgres, the API and a worker in Docker
+	docker compose up --build --detach --wait
+	@echo "Docs: http://127.0.0.1:8000/docs. The key is in .env."
+
+down:
+	docker compose down
+
+.env:
+	umask 077 && $(PYTHON) -c "from secrets import token_hex as t; \
+	print(f'WOODLOT_API_KEY={t(24)}\nPOSTGRES_PASSWORD={t(24)}')" > $@
+
+$(BIN)/python:
+	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed.')"
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: $(PINS) | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.installed-%: $(PINS) | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	touch $@
+
+.DELETE_ON_ERROR:

@@ -1,0 +1,25 @@
+"""The curl calls in the docs, run as they are written."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.data import ROOT
+
+PAGES = {"README.md": ['"probabilities":[[']}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_calls_work(server, tmp_path, page):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    script = "".join(block for block in blocks if "curl" in block)
+    strict = 'set -e; curl() { command curl -sS --fail-with-body --noproxy "*" "$@"; }\n'
+    script = strict + script.replace("localhost:8000", f"127.0.0.1:{server.port}")
+    result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-1000:]
+    assert '"status":"failed"' not in result.stdout
+    for expected in PAGES[page]:
+        assert expected in result.stdout

@@ -1,0 +1,60 @@
+import os
+
+# Before numba is imported, here and in every process that a test starts.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+
+import hypothesis
+import pytest
+
+from tests.support.server import Server, fresh_database
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture
+def database_url(tmp_path):
+    with fresh_database(tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
+def start_server(database_url, tmp_path):
+    """Starts servers or workers of a test's own, all on one new database."""
+    started = []
+
+    def start(*arguments, **settings):
+        started.append(Server(database_url, tmp_path, *arguments, **settings))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One `woodlot serve --demo`, shared by the tests that do not disturb it."""
+    folder = tmp_path_factory.mktemp("server")
+    with fresh_database(folder) as url:
+        running = Server(url, folder, "serve", "--demo")
+        yield running
+        running.stop()
+        assert "Traceback" not in running.log
+
+
+@pytest.fixture(scope="session")
+def api(server):
+    return server.api

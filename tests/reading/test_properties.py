@@ -1,0 +1,126 @@
+import csv
+import gzip
+import io
+from contextlib import suppress
+from datetime import date
+from unittest.mock import patch
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from service.errors import Refusal
+from service.ml.data import delimited
+from service.ml.data.table import Table
+from tests.support.data import loans, read, rows_of
+from tests.support.respellings import RESPELLINGS, respell
+
+WORDS = [
+    "own",
+    "None",
+    "a, b",
+    "c;d",
+    'say "hi"',
+    "two\nlines",
+    "it's",
+    "Zürich",
+    "=x",
+    "p|q",
+    "#x",
+]
+KINDS = {
+    "whole": st.integers(-(10**9), 10**9),
+    "amount": st.floats(-1e6, 1e6).map(lambda value: round(value, 2)),
+    "word": st.sampled_from(WORDS),
+    "day": st.dates(date(1950, 1, 1), date(2049, 1, 1)),
+}
+FIRST = {
+    "whole": 7,
+    "amount": 0.5,
+    "word": "own",
+    "day": date(2020, 1, 31),
+}  # Shows the convention.
+
+
+@st.composite
+def tables(draw):
+    kinds = draw(st.lists(st.sampled_from(list(KINDS)), min_size=2, max_size=6))
+    row = st.tuples(*(st.none() | KINDS[kind] for kind in kinds))
+    rows = draw(st.lists(row.filter(lambda cells: cells.count(None) < len(cells)), max_size=25))
+    return [f"{kind} {at}" for at, kind in enumerate(kinds)], [[FIRST[k] for k in kinds], *rows]
+
+
+@st.composite
+def dialects(draw):
+    def one(*choices):
+        return draw(st.sampled_from(choices))
+
+    return {
+        "csv": {
+            "delimiter": one(",", ";", "\t", "|"),
+            "lineterminator": one("\n", "\r\n"),
+            "quoting": one(csv.QUOTE_MINIMAL, csv.QUOTE_ALL),
+        },
+        "marks": one("", ",.", ".,", " ,", "_,"),
+        "day": one("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y"),
+        "missing": one("", "NA", "?", "#N/A", "null"),
+        "title": one("", "Report\n\n"),
+        "encoding": one("utf-8", "utf-8-sig", "utf-16", "cp1252"),
+        "pack": one(bytes, gzip.compress),
+    }
+
+
+def write(names, rows, dialect):
+    def text(value):
+        if value is None:
+            return dialect["missing"]
+        if isinstance(value, date):
+            return value.strftime(dialect["day"])
+        if isinstance(value, float) and dialect["marks"]:
+            return f"{value:,}".translate(str.maketrans(",.", dialect["marks"])).replace("_", "")
+        return str(value)
+
+    file = io.StringIO()
+    csv.writer(file, **dialect["csv"]).writerows([names, *(map(text, row) for row in rows)])
+    return dialect["pack"]((dialect["title"] + file.getvalue()).encode(dialect["encoding"]))
+
+
+@settings(max_examples=400)
+@given(tables(), dialects())
+def test_a_random_table_in_a_random_dialect_comes_back(table, dialect):
+    names, rows = table
+    expected = [[v.isoformat() if isinstance(v, date) else v for v in row] for row in rows]
+    found = rows_of(read(write(names, rows, dialect)))
+    assert found == [dict(zip(names, row, strict=True)) for row in expected]
+
+
+@given(st.lists(st.sampled_from(WORDS), min_size=60, max_size=120), st.integers(60, 300))
+def test_where_the_blocks_fall_makes_no_difference(words, block):
+    content = pd.DataFrame({"n": range(len(words)), "x": words}).to_csv(index=False)
+    with patch.object(delimited, "BLOCK", block):
+        assert [row["x"] for row in rows_of(read(content, separator=","))] == words
+
+
+SEEDS = [respell(loans(12), name) for name in RESPELLINGS]
+SCRAPS = [b'"', b"\n", b"\r", b",", b"\0", b"\xff", b" ", b"1e999", b"31/02/0000", b"sep=\n", b""]
+
+
+@settings(max_examples=500)
+@given(
+    st.sampled_from(SEEDS),
+    st.lists(
+        st.tuples(st.floats(0, 1), st.integers(0, 300), st.sampled_from(SCRAPS)),
+        min_size=1,
+        max_size=4,
+    ),
+)
+@pytest.mark.filterwarnings("error")
+def test_a_damaged_file_is_read_whole_or_refused(content, edits):
+    for place, length, scrap in edits:
+        at = int(place * len(content))
+        content = content[:at] + scrap + content[at + length :]
+    table = None
+    with suppress(Refusal):
+        table = read(content)
+    assert not isinstance(table, Table) or len(rows_of(table)) == table.info.rows > 0

@@ -1,0 +1,89 @@
+import random
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from service.errors import Conflict
+from service.settings import Settings
+from service.store import blobs, jobs, tables
+from service.workflows.context import Context
+
+pytestmark = pytest.mark.database
+
+
+@pytest.fixture
+def db(database_url):
+    context = Context(Settings(database_url=database_url))
+    context.migrate()
+    yield context.db
+    context.db.close()
+
+
+def count(db, table):
+    with db.read() as connection:
+        return connection.scalar(sa.select(sa.func.count()).select_from(table))
+
+
+def publish(db, pieces):
+    with blobs.staged(db, pieces) as blob_id, db.write() as connection:
+        blobs.set_published(connection, blob_id, True)
+    return blob_id
+
+
+def test_the_migrations_equal_the_tables(db):
+    def is_ours(name, kind, parents):  # On SQLite, DBOS's tables stand beside them.
+        return kind != "table" or name in tables.metadata.tables
+
+    with db.read() as connection:
+        context = MigrationContext.configure(connection, opts={"include_name": is_ours})
+        assert compare_metadata(context, tables.metadata) == []
+
+
+@pytest.mark.parametrize("size", [0, 5, blobs.CHUNK_BYTES, 2 * blobs.CHUNK_BYTES + 7])
+def test_a_blob_comes_back_whole_and_in_part(db, size):
+    data = random.Random(0).randbytes(size)
+    blob_id = publish(db, [data[:3], data[3:]])
+    assert blobs.read(db, blob_id) == data
+    assert blobs.read_range(db, blob_id, size // 2, size) == data[size // 2 :]
+
+
+def test_a_damaged_blob_is_never_returned(db):
+    blob_id = publish(db, [b"model"])
+    with db.write() as connection:
+        connection.execute(tables.chunks.update().values(data=b"mudel"))
+    with pytest.raises(Conflict, match="damaged"):
+        blobs.read(db, blob_id)
+
+
+def test_a_blob_that_is_not_published_leaves_nothing(db):
+    with pytest.raises(ZeroDivisionError), blobs.staged(db, [bytes(3 * blobs.CHUNK_BYTES)]):
+        raise ZeroDivisionError
+    assert (count(db, tables.blobs), count(db, tables.chunks)) == (0, 0)
+
+
+def test_the_sweep_removes_only_what_was_abandoned(db):
+    kept, abandoned, in_progress = (publish(db, [b"x"]) for _ in range(3))
+    with db.write() as connection:
+        for blob_id in (abandoned, in_progress):
+            blobs.set_published(connection, blob_id, False)
+        old = tables.blobs.update().where(tables.blobs.c.id != in_progress)
+        connection.execute(old.values(touched_at=tables.now() - timedelta(days=1)))
+    blobs.sweep(db)
+    with db.read() as connection:
+        assert set(connection.scalars(sa.select(tables.chunks.c.blob_id))) == {kept, in_progress}
+
+
+def test_only_the_latest_attempt_at_an_open_job_can_write(db):
+    with db.write() as connection:
+        job_id = jobs.add(connection, "mdl", "model")
+        late, latest = jobs.claim(connection, job_id), jobs.claim(connection, job_id)
+        assert not jobs.succeed(connection, late)
+        assert jobs.give_back(connection, latest)
+        last = jobs.claim(connection, job_id)
+        assert (last.number, last.tries) == (3, 2)
+        jobs.cancel(connection, job_id)
+        assert not jobs.succeed(connection, last)
+        assert jobs.claim(connection, job_id) is None

@@ -1,0 +1,41 @@
+"""Every algorithm, kept small, and again for each option that changes how it works."""
+
+from dataclasses import dataclass, field
+
+from service.ml.algorithms import ALGORITHMS
+
+
+@dataclass(frozen=True)
+class Variety:
+    name: str
+    options: dict = field(default_factory=dict)
+
+    def __str__(self):
+        return "-".join(map(str, [self.name, *self.options.values()]))
+
+    @property
+    def algorithm(self):
+        return ALGORITHMS[self.name]
+
+    @property
+    def params(self):
+        has_members = "n_estimators" in self.algorithm.estimator.Params.model_fields
+        return ({"n_estimators": 25} if has_members else {}) | self.options
+
+    @property
+    def request(self):
+        return {"algorithm": self.name, "params": self.params}
+
+    @property
+    def draws(self):
+        return self.name in ("bagging", "random_forest") or self.options.get("resample")
+
+    def make(self, **more):
+        return self.algorithm.estimator(**{"random_state": 0, **self.params, **more})
+
+
+VARIETY = [
+    *(Variety(name) for name in ALGORITHMS),
+    Variety("bagging", {"aggregation": "weighted_vote"}),
+    Variety("adaboost", {"resample": True, "max_depth": 3}),
+]
