@@ -1,6 +1,7 @@
 """Spreads work over threads. The kernels release the GIL, so threads run them in parallel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from joblib import Parallel, delayed
@@ -16,6 +17,15 @@ def in_threads(
     if len(items) == 1 or n_jobs == 1:
         return [work(item) for item in items]
     return list(Parallel(n_jobs, require="sharedmem")(delayed(work)(item) for item in items))
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made in another thread while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(lambda: next(items, None))
+        while (item := coming.result()) is not None:
+            coming = thread.submit(lambda: next(items, None))
+            yield item
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -68,7 +68,8 @@ def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
             with blobs.staged(context.db, lines) as blob_id, context.db.write() as connection:
                 if not jobs.succeed(connection, attempt):
                     return
-                BATCHES.update(connection, batch.id, blob_id=blob_id, facts=batch.facts | counts)
+                facts = {"warnings": grid.notices, **counts}
+                BATCHES.update(connection, batch.id, blob_id=blob_id, facts=facts)
                 blobs.set_published(connection, blob_id, True)
                 blobs.set_published(connection, batch.blob_id, False)
     blobs.remove_unpublished(context.db, batch.blob_id)

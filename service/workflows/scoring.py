@@ -45,8 +45,7 @@ def matrix_from_file(
 ) -> Array:
     pieces, lines, n_rows = [], [], 0
     with open_for(context, model, file, options) as (grid, positions):
-        for chunk in grid.chunks():
-            chunk.refuse_ragged()
+        for chunk in grid.sound_chunks():
             _check_count(context, n_rows := n_rows + len(chunk.lines))
             pieces.append([chunk.columns[at] for at in positions])
             lines.append(chunk.lines)

@@ -52,13 +52,22 @@ def test_an_absent_feature_is_named_with_its_near_miss(api):
     refused(api.offer("demo", as_csv(pd.DataFrame([ROW]), header=False)), 422, "missing_feature")
 
 
-@pytest.mark.parametrize("value", ["48m", True, [48], {"a": 1}, "inf", "1e999", "4 8", "1.250"])
+@pytest.mark.parametrize("value", ["48m", True, [48], {"a": 1}, "inf", "1e999", "4 8"])
 def test_an_unreadable_number_is_refused_by_row_and_column_but_not_repeated(api, value):
     rows = [ROW, ROW | {"term_months": value}]
     for sent in (rows, as_csv(pd.DataFrame(rows))):
         problem = refused(api.offer("demo", sent), 422, "invalid_value", "term_months")
         assert [(e["row"], e["column"]) for e in problem["errors"]] == [(2, "term_months")]
         assert "48m" not in str(problem)
+
+
+def test_a_mark_that_may_be_for_thousands_is_not_guessed_in_a_whole_number_field(api):
+    refused(
+        api.offer("demo", [ROW | {"amount": "9.000"} | {"income": "42.500"}]),
+        422,
+        "invalid_value",
+        "thousands",
+    )
 
 
 def test_strange_values_are_scored_with_a_warning(api):

@@ -35,6 +35,7 @@ def column(cells, separator=";"):
         (["0", "1", "2", "3+"], ["0", "1", "2", "3+"]),
         (["Own home", "own  HOME", "Own home"], ["Own home"] * 3),
         (["Caf\u00e9", "Cafe\u0301", "Caf\u00e9"], ["Caf\u00e9"] * 3),
+        (["good", "good.", "good"], ["good"] * 3),
         (["TRUE", "true", "TRUE", "FALSE"], ["TRUE", "TRUE", "TRUE", "FALSE"]),
         (["02/05/2022", "07/23/22"], ["2022-02-05", "2022-07-23"]),
         (["5.2.2022", "23.07.2022", ""], ["2022-02-05", "2022-07-23", None]),

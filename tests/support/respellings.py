@@ -73,6 +73,7 @@ RESPELLINGS = {
     "empty rows": lambda f: "\n" + _text(f).replace("\n", "\n\n,,\n  \n", 3) + "\n\n",
     "empty columns": lambda f: "".join(f",{line},,\n" for line in _text(f).splitlines()),
     "separator ending each row": lambda f: _text(f).replace("\n", ",\n").replace(",\n", "\n", 1),
+    "totals": lambda f: _text(f) + "Total,123" + "," * (f.shape[1] - 2),
     "padding": _padded,
     "other markers": lambda f: _text(f, na_rep="#N/A"),
     "thousands": lambda f: _text(_numbers(f, _grouped)),

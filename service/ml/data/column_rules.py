@@ -114,6 +114,8 @@ class ColumnTyper:
             # A pattern such as %Y%m%d must not claim a column of amounts that it half fits.
             if dates.read_dates(sample, pattern).readable.mean() > (0.9 if pattern else 0.5):
                 return self._dates(cells, present)
+            if not read_numbers(sample).readings.readable.any():
+                return self._levels(cells)
         numbers = read_numbers(cells.texts)
         readable = numbers.readings.readable & present
         if not forced and not self._holds_numbers(cells, present, readable, numbers.readings):
@@ -155,6 +157,8 @@ class ColumnTyper:
                 message = f"Column {cells.name!r} mixes numbers and text, so it is read as levels."
                 self.notices.append(notice("mixed_column", message, cells.name))
                 return False
+        if (readings.first[readable][:TEXTS_TO_TRY] % 1 != 0).any():
+            return True
         texts = cells.texts.filter(readable)
         if not texts.str.contains(f"{ZERO_PADDED}|{TOO_LONG_FOR_A_FLOAT}").any():
             return True
@@ -208,8 +212,9 @@ class ColumnTyper:
         )
 
     def _levels(self, cells: Cells) -> StoredColumn:
-        present = ~are_missing(cells.texts, self._markers)
-        others, is_na = cells.texts.filter(present), (cells.texts == "NA").to_numpy()
+        texts, counts = cells.texts, cells.counts
+        present = ~are_missing(texts, self._markers)
+        others, is_na = texts.filter(present), (texts == "NA").to_numpy()
         na_is_level = bool(
             is_na.any()
             and "NA" not in self._options.missing
@@ -224,7 +229,7 @@ class ColumnTyper:
             self.notices.append(
                 notice("na_kept", message + "Give `missing=NA` if not.", cells.name)
             )
-        texts, counts = cells.texts.filter(present), cells.counts[present]
+        texts, counts = texts.filter(present), counts[present]
         n_present = int(counts.sum())
         is_text = len(texts) > FEW and len(texts) >= NEARLY_UNIQUE * n_present
         is_text = is_text and cells.name not in self._options.categorical
@@ -234,7 +239,7 @@ class ColumnTyper:
             respelled = {text: level for text, level in spellings.items() if text != level}
         if respelled:
             message = f"In {cells.name!r}, {listed(list(respelled), 3)} differ from other levels "
-            message += "only in case, spacing or Unicode form, and count as those."
+            message += "only in case, spacing, a full stop or Unicode form, and count as those."
             self.notices.append(notice("levels_merged", message, cells.name))
         levels = pl.DataFrame(
             {"level": texts.replace(respelled) if respelled else texts, "n": counts}

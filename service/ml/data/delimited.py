@@ -16,7 +16,7 @@ import polars as pl
 
 from service.errors import Invalid, TooLarge
 from service.ml.data.options import FileOptions, Limits, ReadAs
-from service.ml.data.records import Records, from_cells, from_rows
+from service.ml.data.records import Records, from_cells, from_lists
 
 BLOCK = 2 * 2**20  # Characters split at once, which bounds the memory.
 LONGEST_LINE = 4 * 2**20
@@ -59,10 +59,8 @@ class DelimitedText:
                 text.readline()
                 line += 1
             while block := _next_block(text):
-                if '"' in block:
-                    records, n_lines = _split_quoted(block, text, self._separator, line)
-                else:
-                    records, n_lines = _split_plain(block, self._separator, line)
+                split = _split_plain(block, self._separator, line)
+                records, n_lines = split or _split_quoted(block, text, self._separator, line)
                 yield records
                 line += n_lines
 
@@ -121,14 +119,20 @@ def _tidy(text: str, separator: str) -> str:
     return text
 
 
-def _split_plain(block: str, separator: str, first_line: int) -> tuple[Records, int]:
+def _split_plain(block: str, separator: str, first_line: int) -> tuple[Records, int] | None:
+    """Splits at every separator, which is quick. None if any quotes do more than wrap a cell."""
     lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
     if separator == " ":
         lines = lines.str.replace_all("[ \t]+", " ").str.strip_chars(" ")
-    cells = lines.str.split(separator)
-    widths = cells.list.len().to_numpy().astype(np.int64)
-    numbers = first_line + np.arange(len(lines))
-    return from_cells(cells.explode(), widths, numbers, np.zeros(len(lines), bool)), len(lines)
+    rows = lines.str.split(separator)
+    cells, quoted = rows.explode(), np.zeros(len(lines), bool)
+    if n_quotes := block.count('"'):
+        wrapped = cells.str.starts_with('"') & cells.str.ends_with('"') & (cells != '"')
+        if 2 * wrapped.sum() != n_quotes:
+            return None
+        cells, quoted = cells.str.strip_chars('"'), lines.str.starts_with('"').to_numpy()
+    widths = rows.list.len().to_numpy().astype(np.int64)
+    return from_cells(cells, widths, first_line + np.arange(len(lines)), quoted), len(lines)
 
 
 def _split_quoted(
@@ -138,10 +142,11 @@ def _split_quoted(
     lines = io.StringIO(_tidy(block, separator)).readlines()
     more = (_tidy(line, separator) for line in iter(lambda: rest.readline(LONGEST_LINE), ""))
     reader = csv.reader(chain(lines, more), delimiter=separator, skipinitialspace=True, strict=True)
-    rows, numbers, quoted = [], [], []
+    cells: list[str] = []
+    widths, numbers, quoted = [], [], []
     while (done := reader.line_num) < len(lines):
         try:
-            rows.append(next(reader))
+            cells += (row := next(reader))
         except csv.Error:
             raise Invalid.at(
                 "unclosed_quote",
@@ -149,6 +154,7 @@ def _split_quoted(
                 'Close it, and write a quote inside a cell twice ("").',
                 line=first_line + done,
             ) from None
+        widths.append(len(row))
         numbers.append(first_line + done)
         quoted.append(lines[done][0] == '"')
-    return from_rows(rows, numbers, quoted), reader.line_num
+    return from_lists(cells, widths, numbers, quoted), reader.line_num

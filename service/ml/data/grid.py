@@ -6,15 +6,23 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from service.errors import Fault, Invalid, Notice, TooLarge
+from service.errors import Fault, Invalid, Notice, TooLarge, notice
 from service.ml.arrays import Array
 from service.ml.data.delimited import DelimitedText
-from service.ml.data.layout import INDEX_NAMES, Expected, Layout, check_names, find_layout
+from service.ml.data.layout import (
+    INDEX_NAMES,
+    Expected,
+    Layout,
+    check_names,
+    ends_with_totals,
+    find_layout,
+)
 from service.ml.data.numbers import unmistakable
 from service.ml.data.options import FileOptions, Limits, ReadAs
 from service.ml.data.records import Records
@@ -31,10 +39,6 @@ class Chunk(NamedTuple):
     lines: Array  # int64 (rows,): where each row stands in the file
     ragged: dict[int, Fault]  # By position in the chunk: the rows of the wrong width.
 
-    def refuse_ragged(self) -> None:
-        if faults := list(self.ragged.values())[:20]:
-            raise Invalid("ragged_rows", faults[0]["message"], faults)
-
 
 @dataclass
 class Grid:
@@ -43,6 +47,13 @@ class Grid:
     read_as: ReadAs
     notices: list[Notice]
     chunks: Callable[[], Iterator[Chunk]]  # Each call starts again from the first row.
+
+    def sound_chunks(self) -> Iterator[Chunk]:
+        """Refuses the file at its first rows of the wrong width."""
+        for chunk in self.chunks():
+            if faults := list(chunk.ragged.values())[:20]:
+                raise Invalid("ragged_rows", faults[0]["message"], faults)
+            yield chunk
 
 
 @contextmanager
@@ -133,10 +144,15 @@ def _records_grid(
     )
 
     def chunks() -> Iterator[Chunk]:
-        for number, records in enumerate(blocks()):
+        for number, (records, following) in enumerate(pairwise(chain(blocks(), [None]))):
+            assert records is not None
             records = records.only(slice(0 if number else layout.first_row, None))
+            if following is None and len(records.starts) and ends_with_totals(records):
+                skipped = notice("totals_skipped", f"Line {records.lines[-1]} holds totals.")
+                layout.notices.extend([] if skipped in layout.notices else [skipped])
+                records = records.only(slice(-1))
             if len(records.starts):
-                columns = [records.column(position) for position in layout.names]
+                columns = records.columns(list(layout.names))
                 yield Chunk(columns, records.lines, _ragged(records, layout))
 
     names, unnamed = _fill_names(list(layout.names.values()))

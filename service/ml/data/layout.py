@@ -10,12 +10,13 @@ from service.errors import Invalid, Notice, notice
 from service.ml.data.dates import read_date
 from service.ml.data.numbers import UNITS
 from service.ml.data.records import Records
-from service.ml.data.texts import MISSING_MARKERS, NO_NUMBER, NameFinder
+from service.ml.data.texts import MISSING_MARKERS, NO_NUMBER, NameFinder, text_key
 
 HEAD_ROWS = 100
 TITLE_ROWS = 30
 COLUMNS_TO_JUDGE = 100
 INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # What pandas and R call their row names.
+TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "합계", "총계"}
 _NUMBER = re.compile(rf"(?:{UNITS}|[-+(., ])*\d[\d\W]*(?:[eE][-+]?\d+)?(?:{UNITS})?")
 
 Row = list[str]
@@ -69,6 +70,15 @@ def find_layout(records: Records, header: bool | None, expected: Expected | None
         notices.append(notice("row_names_skipped", "The unnamed first column holds row names."))
     check_names(list(by_position.values()), int(records.lines[top]))
     return Layout(top + 1, by_position, len(names), True, notices)
+
+
+def ends_with_totals(records: Records) -> bool:
+    """Whether the last record is a word such as Total, found nowhere above it, and numbers."""
+    row = records.row(-1)
+    label, *rest = filter(None, row)
+    if text_key(label).rstrip(":") not in TOTALS or not rest or not all(map(_is_value, rest)):
+        return False
+    return int((records.columns([row.index(label)])[0] == label).sum()) == 1
 
 
 def check_names(names: list[str], line: int | None) -> None:

@@ -28,10 +28,12 @@ def read_numbers(texts: pl.Series) -> Numbers:
     point = _floats(texts)
     has_point = texts.str.contains(".", literal=True).to_numpy()
     comma = np.where(has_point, np.nan, point)
+    at = np.flatnonzero(has_point & (point.clip(-1e3, 1e3).round(3) == point))
+    if len(at):
+        at = at[texts.gather(at).str.contains(MAY_BE_THOUSANDS).to_numpy()]
+        comma[at] = np.round(point[at] * 1000)
     # A cast settles most cells. Only the rest pay for the full rules.
     unsettled = np.isnan(point) & (texts.str.len_bytes().to_numpy() > 0)
-    if has_point.any():
-        unsettled |= texts.str.contains(MAY_BE_THOUSANDS).to_numpy()
     if not unsettled.any():
         return Numbers(Readings(point, comma), None)
     at = np.flatnonzero(unsettled)

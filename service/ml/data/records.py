@@ -1,7 +1,6 @@
 """A block of a file's records as text cells, before anything is known of the table in them."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -29,11 +28,12 @@ class Records(NamedTuple):
     def row(self, number: int) -> list[str]:
         return self.cells.slice(int(self.starts[number]), int(self.widths[number])).to_list()
 
-    def column(self, position: int) -> pl.Series:
+    def columns(self, positions: Sequence[int]) -> list[pl.Series]:
         """A record that is too short gives the empty cell at the very end."""
-        return self.cells.gather(
-            np.where(position < self.widths, self.starts + position, len(self.cells) - 1)
-        )
+        wanted, n_records = np.array(positions)[:, None], len(self.starts)
+        places = np.where(wanted < self.widths, self.starts + wanted, len(self.cells) - 1)
+        cells = self.cells.gather(places.astype(np.uint32).ravel())
+        return [cells.slice(number * n_records, n_records) for number in range(len(positions))]
 
 
 def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> Records:
@@ -45,13 +45,11 @@ def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> 
     return Records(cells, starts, widths, used, lines, quoted).only(used > 0)
 
 
-def from_rows(
-    rows: Sequence[Sequence[str]], lines: Sequence[int], quoted: Sequence[bool]
+def from_lists(
+    cells: list[str], widths: Sequence[int], lines: Sequence[int], quoted: Sequence[bool]
 ) -> Records:
-    widths = np.fromiter(map(len, rows), np.int64, len(rows))
-    at_once = max(CELLS_AT_ONCE // int(widths.max(initial=1) or 1), 1)
     pieces = [
-        pl.Series(list(chain.from_iterable(rows[first : first + at_once])), dtype=pl.String)
-        for first in range(0, max(len(rows), 1), at_once)
+        pl.Series(cells[first : first + CELLS_AT_ONCE], dtype=pl.String)
+        for first in range(0, len(cells) + 1, CELLS_AT_ONCE)
     ]
-    return from_cells(pl.concat(pieces), widths, np.array(lines, np.int64), np.array(quoted, bool))
+    return from_cells(pl.concat(pieces), np.array(widths), np.array(lines), np.array(quoted, bool))

@@ -21,6 +21,7 @@ from service.ml.data.grid import no_rows, open_grid
 from service.ml.data.numbers import read_numbers
 from service.ml.data.options import DATE_ORDERS, DECIMALS, Limits, ReadAs, TableOptions
 from service.ml.data.texts import are_missing, missing_markers
+from service.ml.threads import read_ahead
 
 CELLS_AT_ONCE = 2_000_000
 
@@ -64,8 +65,7 @@ def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
                 for role in ("numeric", "categorical")
             }
         )
-        for chunk in grid.chunks():
-            chunk.refuse_ragged()
+        for chunk in read_ahead(grid.sound_chunks()):
             part = io.BytesIO()
             frame = pl.DataFrame({str(at): cells for at, cells in enumerate(chunk.columns)})
             frame.write_parquet(part, compression_level=1, statistics=False)
@@ -79,11 +79,12 @@ def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
     all_lines, read_as = np.concatenate(lines), grid.read_as
     read_as.missing = options.missing
     typer = ColumnTyper(options, read_as)
-    columns = typer.type_all(
+    named_or_filled = (
         Cells(grid.names[at], at, cells, all_lines)
         for at, cells in enumerate(_read_cells(parts, range(len(grid.names)), len(all_lines)))
         if at not in grid.unnamed or (cells != "").any()
     )
+    columns = typer.type_all(read_ahead(named_or_filled))
     info = TableInfo(
         rows=len(all_lines),
         columns=columns,

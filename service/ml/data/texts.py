@@ -13,7 +13,7 @@ from service.ml.arrays import Array
 
 PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 MISSING_MARKERS = frozenset(
-    {"", "na", "n/a", "n.a.", "<na>", "null", "\\n", "nan", "-nan", "nat", "?", "."}
+    {"", "na", "n/a", "n.a.", "n.a", "<na>", "null", "\\n", "nan", "-nan", "nat", "?", "."}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"}
 )
 NO_NUMBER = "none"  # Missing among numbers and dates, but a real level among levels.
@@ -27,8 +27,9 @@ _PLAIN_NUMBER = re.compile(r"([+-]?)0*(\d+?)(?:[.,](\d*?)0*)?", re.ASCII)
 
 
 def text_key(text: str) -> str:
-    """The same for texts that differ only in case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold().split())
+    """The same for texts that differ only in case, spacing, Unicode form or a last full stop."""
+    visible = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    return " ".join(visible.casefold().split()).removesuffix(".")
 
 
 def number_key(key: str) -> str | None:
@@ -49,11 +50,16 @@ def as_text(value: str | float | bool) -> str:
 
 
 def missing_markers(extra: Iterable[str]) -> frozenset[str]:
-    return MISSING_MARKERS | {text_key(marker) for marker in extra}
+    return MISSING_MARKERS | {form for text in extra for form in (text.lower(), text_key(text))}
 
 
 def are_missing(texts: pl.Series, markers: Collection[str]) -> Array:
-    return texts.str.to_lowercase().is_in(list(markers)).to_numpy(writable=True)
+    if any(marker[-1:].isdigit() for marker in markers):
+        return texts.str.to_lowercase().is_in(list(markers)).to_numpy(writable=True)
+    # Changing case is slow, and a text that ends in a digit cannot be one of these markers.
+    missing = ~texts.str.slice(-1).is_between(pl.lit("0"), pl.lit("9")).to_numpy()
+    missing[missing] = texts.filter(missing).str.to_lowercase().is_in(list(markers)).to_numpy()
+    return missing
 
 
 def per_distinct(cells: pl.Series, read: Callable[[str], Any]) -> Array:

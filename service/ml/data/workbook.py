@@ -13,7 +13,7 @@ import python_calamine as calamine
 from service.errors import Invalid, TooLarge, suggest
 from service.ml.data.numbers import MAY_BE_THOUSANDS
 from service.ml.data.options import FileOptions, Limits, ReadAs
-from service.ml.data.records import Records, from_rows
+from service.ml.data.records import Records, from_lists
 from service.ml.data.texts import as_text
 
 CELLS_IN_A_BLOCK = 200_000
@@ -51,8 +51,9 @@ class Workbook:
             return
         rows, line = self._sheet.iter_rows(), 1
         at_once = max(CELLS_IN_A_BLOCK // self._sheet.width, 200)
-        while block := [list(map(_cell_text, row)) for row in islice(rows, at_once)]:
-            yield from_rows(block, range(line, line + len(block)), [False] * len(block))
+        while block := list(islice(rows, at_once)):
+            cells, widths = [_cell_text(c) for row in block for c in row], list(map(len, block))
+            yield from_lists(cells, widths, range(line, line + len(block)), [False] * len(block))
             line += len(block)
 
 

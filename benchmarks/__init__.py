@@ -1,0 +1,1 @@
+"""Speed beside the peers, as ratios from one run. See docs/benchmarks.md."""

@@ -1,0 +1,31 @@
+"""Times work, and prints one line of a Markdown table for each comparison."""
+
+import time
+
+TABLE_HEAD = "| Work | Woodlot | Against | Ratio | Target | |\n|---|---|---|---|---|---|"
+
+
+def timed(work, repeats=3):
+    """The shortest time of a few runs, and the last result."""
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - began)
+    return min(times), result
+
+
+def duration(seconds):
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
+
+
+def show(work, ours, against="", ratio=None, at_least=None, at_most=None):
+    target = verdict = ""
+    if at_least is not None:
+        target, verdict = f"≥ {at_least:g}", "met" if ratio >= at_least else "**missed**"
+    if at_most is not None:
+        target, verdict = f"≤ {at_most:g}", "met" if ratio <= at_most else "**missed**"
+    figure = "" if ratio is None else f"{ratio:.3g}" if ratio < 1000 else f"{ratio:.0f}"
+    print(f"| {work} | {ours} | {against} | {figure} | {target} | {verdict} |", flush=True)

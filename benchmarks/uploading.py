@@ -1,0 +1,76 @@
+"""Uploading clean CSV files: time, memory, growth, and scoring meanwhile."""
+
+import io
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pandas as pd
+import polars as pl
+import psutil
+
+from benchmarks import data, services
+from benchmarks.report import duration, show, timed
+from service.ml.data.sample import EXAMPLE_ROW, generate_loans
+
+MB = 10**6
+
+
+@contextmanager
+def peak_growth(process):
+    """A list that comes to hold how far the process's memory rose, in bytes."""
+    stop, start = threading.Event(), process.memory_info().rss
+    peak = [0]
+
+    def watch():
+        while not stop.wait(0.005):
+            peak[0] = max(peak[0], process.memory_info().rss - start)
+
+    with ThreadPoolExecutor(1) as watcher:
+        watcher.submit(watch)
+        yield peak
+        stop.set()
+
+
+def first_megabytes(content, size):
+    return content[: content.rindex(b"\n", 0, size * MB) + 1]
+
+
+def measure(name, content):
+    small, large = first_megabytes(content, 10), first_megabytes(content, 100)
+    with services.woodlot("--demo") as server:
+        time.sleep(3)  # The worker's child is still loading.
+        with peak_growth(psutil.Process(server.process.pid)) as peak:
+            server.api.upload(large)
+        seconds, _ = timed(lambda: server.api.upload(large), 2)
+        tenth, _ = timed(lambda: server.api.upload(small))
+        url, body = f"{server.url}/v1/models/demo/predict_proba", {"rows": [EXAMPLE_ROW]}
+        idle = services.load(url, body, 1, seconds=2)
+        with ThreadPoolExecutor(1) as background:
+            background.submit(server.api.upload, large)
+            busy = services.load(url, body, 1, seconds=max(int(seconds), 1))
+    pandas, _ = timed(lambda: pd.read_csv(io.BytesIO(large)))
+    work = f"100 MB, {name}"
+    show(
+        work, duration(seconds), f"pandas.read_csv {duration(pandas)}", seconds / pandas, at_most=8
+    )
+    show(f"{work}: memory", f"+{peak[0] / MB:.0f} MB", "the file", peak[0] / len(large), at_most=6)
+    show(
+        f"{work}: growth",
+        duration(seconds),
+        f"10 MB {duration(tenth)}",
+        seconds / tenth,
+        at_most=13,
+    )
+    ours = f"median {duration(busy.median)}, p99 {duration(busy.p99)}"
+    show(f"{work}: one row meanwhile", ours, f"idle {duration(idle.median)}, {duration(idle.p99)}")
+
+
+def run():
+    loans = generate_loans(1_500_000)
+    measure("loans", loans.write_csv().encode())
+    measure("loans, quoted", loans.write_csv(quote_style="non_numeric").encode())
+    streets = loans.with_columns(pl.format("{}, {}", "purpose", "housing").alias("purpose"))
+    measure("loans, a comma in a cell of each row", streets.write_csv().encode())
+    measure("40 decimals", pl.DataFrame(data.generated(360_000)[0]).write_csv().encode())
