@@ -37,9 +37,10 @@ ModelReference = Annotated[str, reference("model")]
 Name = Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100), AfterValidator(_not_an_id)]
 NAME_RULE = "A unique name, which works wherever the id does. Default: none."
 
-WAIT_RULE = "Seconds to hold the answer until the work ends, up to 300."
+WAIT_RULE = "Seconds to hold the answer until the work ends, up to 300. Default: none."
+# With a default of 0, Swagger UI would show that in place of the example.
 Wait = Annotated[
-    float,
+    float | None,
     Query(ge=0, le=300, description=WAIT_RULE, openapi_examples={"a minute": {"value": 60}}),
 ]
 

@@ -24,7 +24,7 @@ def answers(model: type) -> dict[int | str, dict[str, Any]]:
 
 
 async def waited_for(
-    request: Request, resource: Resource, record: Record, seconds: float
+    request: Request, resource: Resource, record: Record, seconds: float | None
 ) -> Record:
     if record.status not in OPEN or not seconds:
         return record
@@ -38,13 +38,15 @@ async def waited_for(
     return await run_in_threadpool(long_work.get, context, resource, record.id)
 
 
-async def found(request: Request, resource: Resource, reference: str, seconds: float) -> Record:
+async def found(
+    request: Request, resource: Resource, reference: str, seconds: float | None
+) -> Record:
     record = await run_in_threadpool(long_work.get, context_of(request), resource, reference)
     return await waited_for(request, resource, record, seconds)
 
 
 async def created(
-    request: Request, response: Response, resource: Resource, record: Record, seconds: float
+    request: Request, response: Response, resource: Resource, record: Record, seconds: float | None
 ) -> Record:
     record = await waited_for(request, resource, record, seconds)
     response.status_code = 202 if record.status in OPEN else 201

@@ -53,7 +53,7 @@ def list_batches(context: Service, query: Annotated[BatchListQuery, Query()]) ->
 
 
 @router.get("/{batch}")
-async def get_batch(request: Request, batch: BatchId, wait: Wait = 0) -> Batch:
+async def get_batch(request: Request, batch: BatchId, wait: Wait = None) -> Batch:
     """Its progress and, once it is ready, how many rows were scored."""
     return Batch.of(await waiting.found(request, BATCHES, batch, wait))
 

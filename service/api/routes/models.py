@@ -26,7 +26,7 @@ async def train_model(
     response: Response,
     context: Service,
     body: Annotated[ModelRequest, Body(openapi_examples=examples.TRAINING)],
-    wait: Wait = 0,
+    wait: Wait = None,
 ) -> Model:
     """Pick an example and execute. Training runs in a worker; `wait` holds the answer until it
     ends. The **Schema** tab describes every field and parameter.
@@ -51,7 +51,7 @@ def list_models(context: Service, query: Annotated[ModelQuery, Query()]) -> Mode
 
 
 @router.get("/{model}", responses=documented(NotFound))
-async def get_model(request: Request, model: ModelReference, wait: Wait = 0) -> Model:
+async def get_model(request: Request, model: ModelReference, wait: Wait = None) -> Model:
     """Its progress and, once it is ready, its features, headline metrics and warnings."""
     return Model.of(await waiting.found(request, MODELS, model, wait))
 
