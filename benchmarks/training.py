@@ -8,8 +8,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks import data
 from benchmarks.report import duration, show, timed
-from service.ml.algorithms import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from service.ml.train import warm_kernels
+from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
+from service.ml.warming import warm_kernels
 
 
 def measured(model, training, held_out, repeats):

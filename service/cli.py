@@ -91,7 +91,7 @@ def _migrated() -> Iterator["Context"]:
 
 
 def _warm_up() -> None:
-    from service.ml.train import warm_kernels
+    from service.ml.warming import warm_kernels
 
     typer.echo("Starting. The first start compiles the kernels, which takes a little while.")
     warm_kernels()

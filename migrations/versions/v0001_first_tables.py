@@ -80,6 +80,19 @@ def upgrade() -> None:
     )
     op.create_index("ix_datasets_blob_id", "datasets", ["blob_id"])
     op.create_table(
+        "evaluations",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("model_id", Id, nullable=False),
+        sa.Column("against_id", Id, nullable=True),
+        sa.Column("dataset_id", Id, nullable=False),
+        sa.Column("facts", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["id"], ["jobs.id"], name="fk_evaluations_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_evaluations"),
+    )
+    op.create_index("ix_evaluations_against_id", "evaluations", ["against_id"])
+    op.create_index("ix_evaluations_dataset_id", "evaluations", ["dataset_id"])
+    op.create_index("ix_evaluations_model_id", "evaluations", ["model_id"])
+    op.create_table(
         "models",
         sa.Column("id", Id, nullable=False),
         sa.Column("name", sa.String(), nullable=True),
@@ -89,8 +102,12 @@ def upgrade() -> None:
         sa.Column("recipe", sa.JSON(), nullable=False),
         sa.Column("facts", sa.JSON(), nullable=False),
         sa.Column("blob_id", Id, nullable=True),
+        sa.Column("evidence_blob_id", Id, nullable=True),
         sa.ForeignKeyConstraint(["blob_id"], ["blobs.id"], name="fk_models_blob_id"),
         sa.ForeignKeyConstraint(["dataset_id"], ["datasets.id"], name="fk_models_dataset_id"),
+        sa.ForeignKeyConstraint(
+            ["evidence_blob_id"], ["blobs.id"], name="fk_models_evidence_blob_id"
+        ),
         sa.ForeignKeyConstraint(["id"], ["jobs.id"], name="fk_models_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(
             ["validation_dataset_id"], ["datasets.id"], name="fk_models_validation_dataset_id"
@@ -100,6 +117,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_models_blob_id", "models", ["blob_id"])
     op.create_index("ix_models_dataset_id", "models", ["dataset_id"])
+    op.create_index("ix_models_evidence_blob_id", "models", ["evidence_blob_id"])
     op.create_index("ix_models_validation_dataset_id", "models", ["validation_dataset_id"])
     op.create_table(
         "documents",

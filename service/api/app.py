@@ -11,14 +11,14 @@ from starlette.concurrency import run_in_threadpool
 from service import __version__
 from service.api import openapi, problems, tags
 from service.api.access import STATIC_FILES, Access
-from service.api.routes import batches, datasets, models, operations, results, scoring
+from service.api.routes import batches, datasets, evaluations, models, operations, results, scoring
 from service.errors import Forbidden, Invalid, Unauthenticated, Unavailable
-from service.ml.train import warm_kernels
+from service.ml.warming import warm_kernels
 from service.workflows.context import Context
 
 REFRESH_SECONDS = 0.5
 # Routes are matched in turn, so the busiest come first. Swagger UI follows the tags instead.
-ROUTERS = (scoring, datasets, models, results, batches, operations)
+ROUTERS = (scoring, datasets, models, results, evaluations, batches, operations)
 
 
 def create_app(context: Context) -> FastAPI:

@@ -17,6 +17,12 @@ TRAINING: dict[str, Any] = {
         for algorithm in ALGORITHMS.values()
     },
 }
+EVALUATION: dict[str, Any] = {
+    "overlap": {
+        "summary": "On the training file, which draws a warning",
+        "value": {"model": "demo", "dataset": "demo"},
+    }
+}
 ROWS = {"rows": [EXAMPLE_ROW]}
 TRAINING_FILE = generate_loans(30).write_csv()
 SCORING_FILE = generate_loans(3, seed=1).drop(TARGET).write_csv()

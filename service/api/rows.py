@@ -13,7 +13,6 @@ from service.api.bodies import file_body, json_bytes, parse_json, received_file
 from service.api.dependencies import context_of
 from service.api.problems import invalid_options
 from service.errors import Invalid, TooLarge
-from service.ml.arrays import Array
 from service.ml.data.encoding import NO_OPTIONS
 from service.ml.data.options import FileOptions
 from service.workflows import scoring
@@ -22,7 +21,7 @@ from service.workflows.model_cache import Loaded
 
 SMALL_BODY = 8_192  # Scored on the event loop: handing it to a thread would cost more.
 
-Work = Callable[[Loaded, Array], Any]
+Work = Callable[[Loaded, scoring.Given], Any]
 
 _FILE_OPTIONS = FileOptions.model_json_schema()["properties"]
 OPENAPI = {
@@ -61,8 +60,8 @@ async def answer_rows(request: Request, reference: str, work: Work) -> Response:
         content = parse_json(body, context.settings.max_json_depth)
         if type(content) is not dict or content.keys() != {"rows"}:
             raise Invalid("invalid_request", 'Send {"rows": [{...}, ...]}, with no other key.')
-        matrix = scoring.matrix_from_json(context, loaded.model, content["rows"], options)
-        return json_response(work(loaded, matrix))
+        given = scoring.from_json(context, loaded.model, content["rows"], options)
+        return json_response(work(loaded, given))
 
     def from_file(file: IO[bytes]) -> Response:
         file.seek(0)
@@ -73,8 +72,8 @@ async def answer_rows(request: Request, reference: str, work: Work) -> Response:
                 raise TooLarge("body_too_large", "The body is over WOODLOT_MAX_JSON_BYTES.")
             file.seek(0)
             return from_json(file.read())
-        matrix = scoring.matrix_from_file(context, loaded.model, file, options)
-        return json_response(work(loaded, matrix))
+        given = scoring.from_file(context, loaded.model, file, options)
+        return json_response(work(loaded, given))
 
     if "json" in request.headers.get("content-type", ""):
         body = await json_bytes(request)

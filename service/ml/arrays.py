@@ -1,8 +1,10 @@
-"""Names for the array and callback types that every stage passes around."""
+"""The arrays and progress callbacks that every stage passes around."""
 
+import io
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -13,3 +15,14 @@ Progress = Callable[[float], None]
 
 def unobserved(share: float) -> None:
     """The `Progress` of work that nobody watches."""
+
+
+def to_npz(arrays: dict[str, Array]) -> bytes:
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **arrays)
+    return file.getvalue()
+
+
+def from_npz(stored: bytes) -> dict[str, Array]:
+    with np.load(io.BytesIO(stored), allow_pickle=False) as arrays:
+        return dict(arrays)

@@ -1,6 +1,5 @@
 """A fitted model: its probabilities, and its artifact of plain arrays and JSON."""
 
-import io
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,10 +7,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from service.errors import Conflict
-from service.ml.arrays import Array
+from service.ml.arrays import Array, from_npz, to_npz
+from service.ml.calibration import Calibration
 from service.ml.classes import likeliest
 from service.ml.data.encoding import Encoder
 from service.ml.data.schema import Feature, Schema
+from service.ml.networks.ensemble import NetworkEnsemble
+from service.ml.predictor import Predictor
 from service.ml.trees.ensemble import TreeEnsemble
 
 FORMAT_VERSION = 1
@@ -23,12 +25,13 @@ class Description(BaseModel):
     inputs: Schema
     target: Feature  # Its levels are the classes.
     positive: int | None
+    calibration: Calibration | None
 
 
 @dataclass(frozen=True)
 class Model:
     description: Description
-    predictor: TreeEnsemble
+    predictor: Predictor
     precedence: Array
 
     @property
@@ -40,7 +43,11 @@ class Model:
         return Encoder(self.description.inputs)
 
     def predict_proba(self, matrix: Array, n_jobs: int = 1) -> Array:
-        return self.predictor.predict(matrix, n_jobs=n_jobs)
+        return self.calibrated(self.predictor.predict(matrix, n_jobs=n_jobs))
+
+    def calibrated(self, shares: Array) -> Array:
+        calibration = self.description.calibration
+        return shares if calibration is None else calibration.apply(shares)
 
     def labels(self, probabilities: Array) -> list[str]:
         classes = self.classes
@@ -48,21 +55,12 @@ class Model:
 
     def to_bytes(self) -> bytes:
         description = np.frombuffer(self.description.model_dump_json().encode(), np.uint8)
-        artifact = io.BytesIO()
-        np.savez(
-            artifact,
-            allow_pickle=False,
-            format_version=FORMAT_VERSION,
-            description=description,
-            precedence=self.precedence,
-            **self.predictor.arrays,
-        )
-        return artifact.getvalue()
+        own = {"description": description, "precedence": self.precedence}
+        return to_npz({"format_version": np.array(FORMAT_VERSION), **own, **self.predictor.arrays})
 
     @classmethod
     def from_bytes(cls, artifact: bytes) -> "Model":
-        with np.load(io.BytesIO(artifact), allow_pickle=False) as stored:
-            arrays = dict(stored)
+        arrays = from_npz(artifact)
         if (version := int(arrays["format_version"])) != FORMAT_VERSION:
             raise Conflict(
                 "unknown_format",
@@ -70,4 +68,5 @@ class Model:
                 f"{FORMAT_VERSION}. Upgrade Woodlot.",
             )
         description = Description.model_validate_json(arrays["description"].tobytes())
-        return cls(description, TreeEnsemble.from_arrays(arrays), arrays["precedence"])
+        kind = TreeEnsemble if "nodes" in arrays else NetworkEnsemble
+        return cls(description, kind.from_arrays(arrays), arrays["precedence"])

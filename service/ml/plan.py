@@ -4,34 +4,23 @@ This is quick, so it runs when a model is asked for: what it can see to be wrong
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from service.errors import Invalid, Notice, listed, notice, suggest
+from service.ml import splits
 from service.ml.arrays import Array
 from service.ml.data.columns import StoredColumn
-from service.ml.data.features import foreign_matrix, own_matrix, schema_of
+from service.ml.data.features import own_matrix, schema_of
+from service.ml.data.labelled import usable_rows
 from service.ml.data.options import Limits
-from service.ml.data.schema import Feature, Schema
+from service.ml.data.schema import Feature
 from service.ml.data.table import Table, TableInfo
 from service.ml.data.texts import UNSEEN, LevelFinder, text_key
-from service.ml.recipe import Recipe
+from service.ml.recipe import Recipe, Validation
 
 USUAL_EVENTS = ("1", "true", "yes", "bad")
 FEW_WHOLE_NUMBERS = 20
-
-
-class Rows(NamedTuple):
-    """Labelled rows, ready for a model."""
-
-    matrix: Array
-    labels: Array
-    weights: Array | None
-
-    def take(self, rows: Array) -> "Rows":
-        weights = None if self.weights is None else self.weights[rows]
-        return Rows(self.matrix[rows], self.labels[rows], weights)
 
 
 @dataclass(frozen=True)
@@ -39,16 +28,29 @@ class Plan:
     recipe: Recipe  # With its labels spelled as the data spells them, and no default left open.
     classes: list[str]
     columns: list[StoredColumn]  # The features.
-    labels: Array  # Of every row of the table: -1 where it is left out.
+    used: Array  # The numbers of the rows that have a label. The next four are of those rows.
+    labels: Array
     weights: Array | None
-    training: Array  # Row numbers.
-    held_out: Array
+    ordering: splits.Ordering
+    folds: list[Array]
     notices: list[Notice]
 
     @property
     def positive(self) -> int | None:
         event = self.recipe.positive_class
         return None if event is None else self.classes.index(event)
+
+    @property
+    def target(self) -> Feature:
+        return Feature(name=self.recipe.target, type="categorical", levels=self.classes)
+
+    @property
+    def training(self) -> Array:
+        """Which rows the served model learns from."""
+        validation = self.recipe.validation
+        if validation.fraction is None or validation.refit:
+            return np.ones(len(self.labels), bool)
+        return ~self.folds[0]
 
 
 def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
@@ -57,25 +59,30 @@ def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
     _check_target(target, recipe, limits)
     target_schema = schema_of(table, [target], [target.name])
     codes = own_matrix(table, target_schema)[:, 0]
-    weights = _own_weights(table, recipe.weight)
-    usable = _usable_rows(codes, weights, recipe.target, notices)
-    present, positions = np.unique(codes[usable], return_inverse=True)
+    weights = own_weights(table, recipe.weight)
+    used = np.flatnonzero(usable_rows(codes, weights, recipe.target, notices))
+    present, labels = np.unique(codes[used], return_inverse=True)
     classes = [target_schema.features[0].levels[int(code)] for code in present]
     if len(classes) < 2:
         found = f"one class only, {classes[0]!r}" if classes else "no values"
         detail = f"The target {target.name!r} has {found}. A model needs rows of two or more."
         raise Invalid.at("one_class", detail, column=target.name)
-    labels = np.full(table.info.rows, -1)
-    labels[usable] = positions
-    training, held_out = _split(labels, classes, recipe)
-    recipe = _with_labels_settled(recipe, classes, np.bincount(labels[training]))
-    _check_sizes(recipe, len(training), len(columns))
-    return Plan(recipe, classes, columns, labels, weights, training, held_out, notices)
+    ordering = _ordering(table, recipe.validation, used)
+    folds = _folds(labels, ordering, classes, recipe)
+    recipe = _with_labels_settled(recipe, classes, np.bincount(labels))
+    _check_sizes(
+        recipe, len(labels) - max((int(held.sum()) for held in folds), default=0), len(columns)
+    )
+    _check_constraints(recipe, columns, len(classes))
+    weights = None if weights is None else weights[used]
+    return Plan(recipe, classes, columns, used, labels, weights, ordering, folds, notices)
 
 
 def _choose_features(info: TableInfo, recipe: Recipe) -> tuple[list[StoredColumn], list[Notice]]:
     roles = {info.column(recipe.target, "target").name: "target"}
-    claims = [("weight", recipe.weight), *(("ignore", name) for name in recipe.ignore)]
+    validation = recipe.validation
+    claims = [("weight", recipe.weight), ("group", validation.group), ("column", validation.column)]
+    claims += [("ignore", name) for name in recipe.ignore]
     for role, name in claims + [("include", name) for name in recipe.include]:
         if name is not None and roles.setdefault(info.column(name, role).name, role) != role:
             if role != "ignore" or roles[name] == "target":
@@ -127,7 +134,7 @@ def _check_target(target: StoredColumn, recipe: Recipe, limits: Limits) -> None:
         )
 
 
-def _own_weights(table: Table, name: str | None) -> Array | None:
+def own_weights(table: Table, name: str | None) -> Array | None:
     if name is None:
         return None
     if (column := table.info.column(name, "weight")).type != "numeric":
@@ -135,41 +142,55 @@ def _own_weights(table: Table, name: str | None) -> Array | None:
     return own_matrix(table, schema_of(table, [column], []))[:, 0]
 
 
-def _usable_rows(codes: Array, weights: Array | None, target: str, notices: list[Notice]) -> Array:
-    usable: Array = ~np.isnan(codes)
-    if n_unlabelled := int((~usable).sum()):
-        message = f"{n_unlabelled:,} of {len(codes):,} rows have no {target!r} and were left out."
-        notices.append(notice("rows_without_target", message, target))
-    if weights is not None:
-        if (wrong := usable & ~((weights >= 0) & (weights <= 1e30))).any():
-            row = int(wrong.argmax()) + 1
-            detail = f"Row {row} has a weight that is missing, negative or over 1e30."
-            raise Invalid.at("invalid_weight", detail, row=row)
-        if n_weightless := int((usable & (weights == 0)).sum()):
-            message = f"{n_weightless:,} rows have a weight of 0 and were left out."
-            notices.append(notice("rows_without_weight", message))
-        usable &= weights > 0
-    return usable
+def _ordering(table: Table, validation: Validation, used: Array) -> splits.Ordering:
+    if validation.group is not None:
+        column = table.info.column(validation.group, "group")
+        as_levels = [column.name] if column.type != "numeric" else []
+        codes = own_matrix(table, schema_of(table, [column], as_levels))[used, 0]
+        # A row with no group stands alone.
+        return splits.Ordering(groups=np.unique(codes, return_inverse=True, equal_nan=False)[1])
+    if validation.column is None:
+        return splits.Ordering()
+    if (column := table.info.column(validation.column, "column")).type not in ("date", "numeric"):
+        detail = f"Validation by time needs dates or numbers, and {column.name!r} has neither."
+        raise Invalid.at("invalid_time", detail, column.name)
+    times = own_matrix(table, schema_of(table, [column], []))[used, 0]
+    if np.isnan(times).any():
+        row = int(used[np.isnan(times).argmax()]) + 1
+        detail = f"Row {row} has no {column.name!r}, so it cannot be placed in time."
+        raise Invalid.at("invalid_time", detail, column.name, row)
+    return splits.Ordering(times=times)
 
 
-def _split(labels: Array, classes: list[str], recipe: Recipe) -> tuple[Array, Array]:
-    """The training rows and the held-out rows. A holdout has every class on both sides."""
-    held, fraction = np.zeros(len(labels), bool), recipe.validation.fraction
-    if fraction is not None:
-        random = np.random.default_rng(recipe.seed)
-        for label, name in enumerate(classes):
-            rows = np.flatnonzero(labels == label)
-            if len(rows) < 2:
-                raise Invalid.at(
-                    "class_too_small",
-                    f"The class {name!r} has one row, too few to split between training and "
-                    "validation. Mend or remove that row, or set `validation.method` to `none`.",
-                    column=recipe.target,
-                    row=int(rows[0]) + 1,
-                )
-            n_held = min(max(round(fraction * len(rows)), 1), len(rows) - 1)
-            held[random.choice(rows, n_held, replace=False)] = True
-    return np.flatnonzero((labels >= 0) & ~held), np.flatnonzero(held)
+def _folds(
+    labels: Array, ordering: splits.Ordering, classes: list[str], recipe: Recipe
+) -> list[Array]:
+    """For each model that validation fits, which rows are held out from it."""
+    validation, counts = recipe.validation, np.bincount(labels)
+    if validation.method in ("none", "dataset"):
+        return []
+    if counts.min() < (needed := validation.folds or 2):
+        raise Invalid.at(
+            "class_too_small",
+            f"The class {classes[counts.argmin()]!r} has {counts.min()} of the {needed} rows "
+            "needed to split it between training and validation. Mend or remove its rows, or set "
+            "`validation.method` to `none`.",
+            column=recipe.target,
+        )
+    placed = ordering.positions(labels, np.random.default_rng(recipe.seed))
+    if validation.fraction is None:
+        folds = splits.folds(placed, needed)
+    else:
+        folds = [placed >= 1 - validation.fraction]
+    is_complete = len(folds) == (validation.folds or 1)
+    if not is_complete or not all(splits.leaves_every_class(held, labels) for held in folds):
+        raise Invalid.at(
+            "cannot_split",
+            "Split in this way, the validation rows or some class's training rows would be empty. "
+            "There are too few groups or times, or a class stands only in the last.",
+            column=validation.group or validation.column,
+        )
+    return folds
 
 
 def find_class(label: str, classes: list[str], role: str) -> str:
@@ -204,28 +225,22 @@ def _check_sizes(recipe: Recipe, n_rows: int, n_features: int) -> None:
         if isinstance(given := getattr(recipe.params, name, None), int) and given > most:
             detail = f"`{name}` is {given:,}, but there are only {most:,} {of} to train on."
             raise Invalid("invalid_request", detail)
-    if 2 * (leaf := getattr(recipe.params, "min_samples_leaf", 0)) > n_rows:
+    if isinstance(leaf := getattr(recipe.params, "min_samples_leaf", 0), int) and 2 * leaf > n_rows:
         detail = f"`min_samples_leaf` is {leaf:,}, so {n_rows:,} training rows cannot be split."
         raise Invalid("invalid_request", detail)
 
 
-def read_labelled(
-    table: Table, schema: Schema, target: Feature, weight: str | None, notices: list[Notice]
-) -> Rows:
-    """The labelled rows of a second dataset, read by a model's schema."""
-    try:
-        matrix = foreign_matrix(table, schema)
-        codes = foreign_matrix(table, schema.of([target]))[:, 0]
-        weights = None
-        if weight is not None:
-            weights = foreign_matrix(table, schema.of([Feature(name=weight, type="numeric")]))[:, 0]
-        if (unknown := codes == UNSEEN).any():
-            row = int(unknown.argmax()) + 1
-            detail = f"Row {row} has a {target.name!r} that is none of {listed(target.levels)}."
-            raise Invalid.at("unknown_class", detail, target.name, row)
-        if not (usable := _usable_rows(codes, weights, target.name, notices)).any():
-            raise Invalid.at("no_labels", f"No row has a {target.name!r}.", target.name)
-    except Invalid as refusal:
-        detail = f"The second dataset does not fit the model. {refusal.detail}"
-        raise Invalid(refusal.code, detail, refusal.faults) from None
-    return Rows(matrix, np.nan_to_num(codes).astype(np.int64), weights).take(usable)
+def _check_constraints(recipe: Recipe, columns: list[StoredColumn], n_classes: int) -> None:
+    numbers = [c.name for c in columns if c.type in ("numeric", "date")]
+    numbers = [name for name in numbers if name not in recipe.categorical]
+    for role, names in (("monotone", recipe.monotone), ("special_values", recipe.special_values)):
+        for name in names:
+            if name not in numbers:
+                detail = f"`{role}` names {name[:100]!r}, which is not a numeric feature. "
+                raise Invalid.at("invalid_request", detail + suggest(name, numbers), name[:100])
+    if recipe.monotone and not (recipe.params.can_be_monotone and n_classes == 2):
+        raise Invalid(
+            "cannot_be_monotone",
+            "`monotone` can be guaranteed only for two classes, and only by random_forest, bagging "
+            "of trees, gradient_boosting and tree.",
+        )

@@ -43,15 +43,28 @@ class Options(BaseModel):
 class Validation(Options):
     """Which rows measure the model. They never shape it."""
 
-    method: Literal["holdout", "dataset", "none"] = Field(
+    method: Literal["holdout", "dataset", "time", "cv", "none"] = Field(
         "holdout",
         description="`holdout` sets aside a share of each class; `dataset` uses a second dataset; "
-        "`none` trains on every row and measures out of bag only.",
+        "`time` sets aside the latest rows; `cv` cross-validates; `none` measures out of bag only. "
+        "With `cv` and `none` the served model learns from every row.",
     )
     fraction: float | None = Field(
-        None, gt=0, lt=1, description="The share that `holdout` sets aside. Default: 0.3."
+        None, gt=0, lt=1, description="The share that `holdout` or `time` sets aside. Default: 0.3."
     )
     dataset: str | None = Field(None, description="The id or name of the second dataset.")
+    column: str | None = Field(None, description="For `time`: the dates or numbers to order by.")
+    folds: int | None = Field(None, ge=2, le=20, description="For `cv`. Default: 5.")
+    group: str | None = Field(
+        None,
+        description="For `holdout` and `cv`: a column, such as a customer's id, whose rows are "
+        "never split between training and validation. Default: none.",
+    )
+    refit: bool | None = Field(
+        None,
+        description="For `holdout` and `time`: once measured, train the served model again on "
+        "every row. Default: false, so that it is the very model that was measured.",
+    )
 
     @model_validator(mode="after")
     def _fits_the_method(self) -> Self:
@@ -59,7 +72,7 @@ class Validation(Options):
             self.method = "dataset"
         own = _VALIDATION_FIELDS[self.method]
         for name in type(self).model_fields.keys() - {"method", *own}:
-            if getattr(self, name) is not None:
+            if getattr(self, name) and not (name == "refit" and self.method in ("cv", "none")):
                 raise ValueError(f"`{name}` does not apply to the method `{self.method}`")
         for name, default in own.items():
             if getattr(self, name) is None:
@@ -71,8 +84,10 @@ class Validation(Options):
 
 _REQUIRED = object()
 _VALIDATION_FIELDS: dict[str, dict[str, object]] = {
-    "holdout": {"fraction": 0.3},
+    "holdout": {"fraction": 0.3, "group": None, "refit": False},
     "dataset": {"dataset": _REQUIRED},
+    "time": {"column": _REQUIRED, "fraction": 0.3, "refit": False},
+    "cv": {"folds": 5, "group": None},
     "none": {},
 }
 
@@ -99,7 +114,19 @@ class Recipe(Options):
     validation: Validation = Field(
         default_factory=Validation, description="Default: a stratified holdout of 30%."
     )
-    calibration: Literal["none"] = Field("none", description="`none` gives the raw shares.")
+    calibration: Literal["auto", "sigmoid", "isotonic", "none"] = Field(
+        "auto",
+        description="How raw shares become probabilities, by a map fitted on out-of-sample scores. "
+        "`auto` keeps a smooth rising map where it lowers log loss; `none` gives the raw shares.",
+    )
+    monotone: dict[str, Literal["increasing", "decreasing"]] = Field(
+        {}, description="Features with which the positive class's probability only rises or falls."
+    )
+    special_values: dict[str, Annotated[list[float], Field(max_length=30)]] = Field(
+        {},
+        description='Codes among a feature\'s numbers, such as `{"months": [-7, -8, -9]}`. Each is '
+        "a case of its own, never a small number, and exempt from `monotone`.",
+    )
     seed: int = Field(0, ge=0, lt=2**32, description="The same seed gives the same model.")
 
     @field_validator("params", mode="before")

@@ -4,21 +4,28 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from service.errors import Notice, notice
-from service.ml.algorithms import ALGORITHMS
-from service.ml.algorithms.base import Classifier
+from service.ml.algorithms.base import Choice
 from service.ml.arrays import Array, Progress
 from service.ml.data.features import own_matrix, schema_of
-from service.ml.data.schema import Feature, Schema, fit_to_rows
+from service.ml.data.labelled import Rows, read_labelled
+from service.ml.data.schema import Schema, fit_to_rows
 from service.ml.data.table import Table
+from service.ml.evaluation import guards
+from service.ml.evaluation.evidence import ROW_SETS, Evidence, RowSet, margins
 from service.ml.evaluation.importance import Importance, Probe, measure_importance
 from service.ml.evaluation.metrics import Metrics, Scored, measure
-from service.ml.model import Description, Model
-from service.ml.plan import Plan, Rows, read_labelled
+from service.ml.fitting import Fitted, fit_model
+from service.ml.model import Model
+from service.ml.plan import Plan
+from service.ml.predictor import NO_BAGS, bags_of
+
+SAMPLE_ROWS = 10_000
 
 Report = Callable[[str, float], None]
 """Told the present stage, and the share of the whole job that is done."""
@@ -29,7 +36,8 @@ class ModelMetrics(BaseModel):
 
     validation: Metrics | None = Field(description="Rows that played no part in training.")
     oob: Metrics | None = Field(
-        description="Training rows, each scored only by the members that did not draw it."
+        description="Training rows, each scored only by the members that did not draw it. Null "
+        "with a `group` or `time`, where such rows leak."
     )
     training: Metrics | None = Field(
         description="The rows that it learned from. These figures flatter it."
@@ -41,6 +49,8 @@ class Trained:
     model: Model
     metrics: ModelMetrics
     importance: Importance
+    evidence: Evidence
+    chosen: tuple[Choice, ...]
     rows: dict[str, int]
     timings: dict[str, float]
     notices: list[Notice]
@@ -61,92 +71,164 @@ class Stages:
         self._done, self.timings[name] = until, round(time.perf_counter() - began, 4)
 
 
-def target_of(plan: Plan) -> Feature:
-    return Feature(name=plan.recipe.target, type="categorical", levels=plan.classes)
+class Trial(NamedTuple):
+    """A model, with rows that it has not seen."""
+
+    fitted: Fitted
+    rows: Rows
+    is_repeat: Array  # Which of them also stand among its training rows.
 
 
 def check_second_dataset(table: Table, second: Table, plan: Plan) -> None:
     schema = schema_of(table, plan.columns, plan.recipe.categorical)
-    read_labelled(second, schema, target_of(plan), plan.recipe.weight, [])
+    read_labelled(second, schema, plan.target, plan.recipe.weight, [])
+
+
+def read_rows(table: Table, plan: Plan) -> tuple[Schema, Rows]:
+    """All the labelled rows, in a schema that only the served model's training rows have shaped."""
+    schema = schema_of(table, plan.columns, plan.recipe.categorical)
+    for feature in schema.features:
+        feature.special_values = sorted(set(plan.recipe.special_values.get(feature.name, ())))
+    if table.info.columns[-1].name == plan.recipe.target:
+        schema.widths.append(len(table.info.columns) - 1)
+    matrix = own_matrix(table, schema)
+    matrix = matrix[plan.used] if len(plan.used) < len(matrix) else matrix
+    return fit_to_rows(schema, matrix, plan.training), Rows(matrix, plan.labels, plan.weights)
 
 
 def train(table: Table, second: Table | None, plan: Plan, n_jobs: int, report: Report) -> Trained:
     stages, notices = Stages(report), list(plan.notices)
+    random = np.random.default_rng(plan.recipe.seed)
     with stages.run("reading", until=0.05):
-        schema, training, validation = _read_rows(table, second, plan, notices)
-    with stages.run("training", until=0.7) as progress:
-        estimator = _estimator(plan, schema, n_jobs).fit(*training, progress=progress)
-    description = Description(inputs=schema, target=target_of(plan), positive=plan.positive)
-    model = Model(description, estimator.predictor_, estimator.precedence_)
-    if estimator.stop_reason_:
-        notices.append(notice("stopped_early", f"Training stopped: {estimator.stop_reason_}."))
-    with stages.run("measuring", until=0.8):
-        metrics = _measure_all(model, training, validation, estimator.bags_, n_jobs)
+        schema, rows = read_rows(table, plan)
+        outside = second and read_labelled(second, schema, plan.target, plan.recipe.weight, notices)
+        training = rows if plan.training.all() else rows.take(plan.training)
+        hashes = guards.fingerprints(rows.matrix, rows.labels)
+    with stages.run("training", until=0.75) as progress:
+        served, trials = _fit_all(plan, schema, rows, training, hashes, n_jobs, progress)
+    hashes = hashes[plan.training]
+    if outside:
+        is_repeat = np.isin(guards.fingerprints(outside.matrix, outside.labels), hashes)
+        trials = [Trial(served, outside, is_repeat)]
+    with stages.run("measuring", until=0.85):
+        evidence = _gather_evidence(plan, served, training, trials, hashes, random, n_jobs)
+        notices += served.notices + _warnings(plan, schema, training, trials, hashes, random)
     with stages.run("importance", until=0.95):
-        probe = Probe(*validation) if validation else None
-        if metrics.oob and estimator.bags_ is not None:
-            probe = Probe(*training, estimator.bags_)
-        importance = measure_importance(
-            model.predictor,
-            schema.names,
-            estimator.feature_importances_,
-            probe,
-            model.precedence,
-            plan.recipe.seed,
-            n_jobs,
-        )
-    rows = {
-        "training": len(training.labels),
-        "validation": len(validation.labels) if validation else 0,
-        "left_out": int((plan.labels < 0).sum()),
+        importance = _importance(served, training, trials, plan.recipe.seed, n_jobs)
+    model, is_grouped = served.model, plan.ordering.groups is not None
+    metrics = {
+        name: measure(scored, model.classes, plan.positive, model.precedence, is_grouped)
+        for name, scored in evidence.scored.items()
     }
-    return Trained(model, metrics, importance, rows, stages.timings, notices)
-
-
-def _read_rows(
-    table: Table, second: Table | None, plan: Plan, notices: list[Notice]
-) -> tuple[Schema, Rows, Rows | None]:
-    schema = schema_of(table, plan.columns, plan.recipe.categorical)
-    rows = Rows(own_matrix(table, schema), plan.labels, plan.weights)
-    schema = fit_to_rows(schema, rows.matrix, plan.training)
-    validation = rows.take(plan.held_out) if len(plan.held_out) else None
-    if second is not None:
-        validation = read_labelled(second, schema, target_of(plan), plan.recipe.weight, notices)
-    return schema, rows.take(plan.training), validation
-
-
-def _estimator(plan: Plan, schema: Schema, n_jobs: int) -> Classifier:
-    params = plan.recipe.params.model_dump()
-    if isinstance(by_name := params["class_weight"], dict):
-        params["class_weight"] = {at: by_name.get(name, 1) for at, name in enumerate(plan.classes)}
-    return ALGORITHMS[plan.recipe.algorithm].estimator(
-        **params, categorical_features=schema.factors, n_jobs=n_jobs, random_state=plan.recipe.seed
+    counts = {
+        "training": len(training.labels),
+        "validation": sum(len(trial.rows.labels) for trial in trials),
+        "left_out": table.info.rows - len(plan.used),
+    }
+    return Trained(
+        model,
+        ModelMetrics(**dict.fromkeys(ROW_SETS) | metrics),
+        importance,
+        evidence,
+        served.estimator.chosen_,
+        counts,
+        stages.timings,
+        notices,
     )
 
 
-def _measure_all(
-    model: Model, training: Rows, validation: Rows | None, bags: Array | None, n_jobs: int
-) -> ModelMetrics:
-    def on(rows: Rows, probabilities: Array) -> Metrics | None:
-        scored = Scored(probabilities, rows.labels, rows.weights).answered()
-        if not len(scored.labels):
-            return None
-        return measure(scored, model.classes, model.description.positive, model.precedence)
+def _fit_all(
+    plan: Plan,
+    schema: Schema,
+    rows: Rows,
+    training: Rows,
+    hashes: Array,
+    n_jobs: int,
+    progress: Progress,
+) -> tuple[Fitted, list[Trial]]:
+    """The served model and one trial for each fold. A plain holdout tries the served model."""
+    n_fits = 1 + len(plan.folds) * bool(plan.training.all())
 
-    return ModelMetrics(
-        validation=validation and on(validation, model.predict_proba(validation.matrix, n_jobs)),
-        oob=None
-        if bags is None
-        else on(training, model.predictor.predict(training.matrix, bags, n_jobs)),
-        training=on(training, model.predict_proba(training.matrix, n_jobs)),
+    def fit(number: int, own: Rows, which: Array) -> Fitted:
+        ordering = plan.ordering.take(which)
+        return fit_model(
+            plan, schema, own, ordering, n_jobs, lambda s: progress((number + s) / n_fits)
+        )
+
+    served, trials = fit(0, training, plan.training), []
+    for number, held in enumerate(plan.folds, 1):
+        fitted = served if n_fits == 1 else fit(number, rows.take(~held), ~held)
+        trials.append(Trial(fitted, rows.take(held), np.isin(hashes[held], hashes[~held])))
+    return served, trials
+
+
+def _gather_evidence(
+    plan: Plan,
+    served: Fitted,
+    training: Rows,
+    trials: list[Trial],
+    hashes: Array,
+    random: np.random.Generator,
+    n_jobs: int,
+) -> Evidence:
+    def scores(model: Model, rows: Rows, shares: Array | None = None) -> tuple[Scored, Array]:
+        if shares is None:
+            shares = model.predictor.predict(rows.matrix, n_jobs=n_jobs)
+        raw = Scored(shares, rows.labels, rows.weights).answered()
+        probabilities = model.calibrated(raw.probabilities)
+        return raw._replace(probabilities=probabilities), margins(raw.probabilities, raw.labels)
+
+    found: dict[RowSet, tuple[Scored, Array]] = {}
+    if trials:
+        of_folds, fold_margins = zip(*(scores(t.fitted.model, t.rows) for t in trials), strict=True)
+        found["validation"] = Scored.joined(of_folds), np.concatenate(fold_margins)
+    if served.oob_shares is not None and not np.isnan(served.oob_shares).all():
+        found["oob"] = scores(served.model, training, served.oob_shares)
+    found["training"] = scores(served.model, training)
+    sample = random.permutation(len(training.labels))[:SAMPLE_ROWS]
+    return Evidence(
+        {name: scored for name, (scored, _) in found.items()},
+        {name: margin for name, (_, margin) in found.items()},
+        hashes,
+        plan.used[plan.training][sample],
+        bags_of(served.estimator.bags_, sample) if "oob" in found else NO_BAGS,
+        random.permutation(plan.used[~plan.training])[:SAMPLE_ROWS],
     )
 
 
-def warm_kernels() -> None:
-    """Compiles or loads every kernel, so that no request waits for one."""
-    matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
-    forest = ALGORITHMS["random_forest"].estimator(n_estimators=3, cp=0.01, random_state=0)
-    forest.fit(matrix, labels)
-    probe = Probe(matrix, labels, None)
-    gains, precedence = forest.feature_importances_, forest.precedence_
-    measure_importance(forest.predictor_, ["a", "b"], gains, probe, precedence, 0, 1)
+def _warnings(
+    plan: Plan,
+    schema: Schema,
+    training: Rows,
+    trials: list[Trial],
+    hashes: Array,
+    random: np.random.Generator,
+) -> list[Notice]:
+    notices = guards.leaks(schema, training.matrix, training.labels, random)
+    if trials:
+        notices += guards.overlap(np.concatenate([trial.is_repeat for trial in trials]))
+    notices += guards.few_events(training.labels, plan.classes)
+    if plan.ordering.groups is None:
+        notices += guards.duplication(hashes)
+    if plan.training.all() and plan.recipe.validation.method != "dataset":
+        message = "The served model learned from every row."
+        if trials:
+            message += " The validation figures are those of models trained alike on fewer."
+        notices.append(notice("trained_on_all_rows", message))
+    return notices
+
+
+def _importance(
+    served: Fitted, training: Rows, trials: list[Trial], seed: int, n_jobs: int
+) -> Importance:
+    """On out-of-bag rows, or else on the rows held out from the first trial's model."""
+    model, probe = served.model, None
+    if served.oob_shares is not None:
+        probe = Probe(*training, served.estimator.bags_)
+    elif trials:
+        model, probe = trials[0].fitted.model, Probe(*trials[0].rows)
+    gains, names = (
+        getattr(served.estimator, "feature_importances_", None),
+        model.description.inputs.names,
+    )
+    return measure_importance(model.predictor, names, gains, probe, model.precedence, seed, n_jobs)

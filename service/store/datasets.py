@@ -4,9 +4,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from service.errors import Conflict, listed
+from service.errors import Conflict
 from service.store import blobs, lookup
 from service.store.database import Connection, Record
+from service.store.resources import open_work_on, refuse_if_used
 from service.store.tables import datasets, models
 
 
@@ -37,9 +38,7 @@ def page(connection: Connection, paging: lookup.Paging, name: str | None) -> loo
 def delete(connection: Connection, dataset: Record) -> None:
     uses = (models.c.dataset_id == dataset.id) | (models.c.validation_dataset_id == dataset.id)
     users = connection.scalars(sa.select(models.c.id).where(uses).order_by(models.c.id)).all()
-    in_use = Conflict("in_use", f"The dataset is used by {listed(users)}. Delete those first.")
-    if users:
-        raise in_use
+    refuse_if_used("dataset", [*users, *open_work_on(connection, "dataset", dataset.id)])
     with lookup.on_conflict(Conflict("in_use", "The dataset has just been put to use.")):
         connection.execute(datasets.delete().where(datasets.c.id == dataset.id))
     blobs.set_published(connection, dataset.blob_id, False)

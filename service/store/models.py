@@ -1,23 +1,22 @@
 """Queries on models and their documents."""
 
 from collections.abc import Collection
-from typing import Any
+from contextlib import AbstractContextManager
 
 import sqlalchemy as sa
 
 from service.errors import Conflict
 from service.store import lookup
 from service.store.database import Connection
-from service.store.jobs import Resource
 from service.store.tables import documents, models
 
-MODELS = Resource(models, "model", "mdl")
+MOST_DOCUMENTS = 500  # Of one model. Past that, plots are drawn afresh each time.
 
 
-def add(connection: Connection, name: str | None, **values: Any) -> str:
+def adding(name: str | None) -> AbstractContextManager[None]:
+    """Explains the two constraints that a new model can break."""
     gone = Conflict("dataset_deleted", "The dataset has just been deleted.")
-    with lookup.on_conflict(lookup.name_taken("model", name) if name else gone):
-        return MODELS.add(connection, name=name, **values)
+    return lookup.on_conflict(lookup.name_taken("model", name) if name else gone)
 
 
 def resolve(connection: Connection, references: Collection[str]) -> dict[str, str]:
@@ -28,7 +27,11 @@ def resolve(connection: Connection, references: Collection[str]) -> dict[str, st
 
 
 def put_document(connection: Connection, model_id: str, name: str, body: bytes) -> None:
-    connection.execute(documents.insert().values(model_id=model_id, name=name, body=body))
+    if (
+        connection.scalar(sa.select(sa.func.count()).where(documents.c.model_id == model_id)) or 0
+    ) < MOST_DOCUMENTS:
+        with lookup.on_conflict(Conflict("exists", "The document is there already.")):
+            connection.execute(documents.insert().values(model_id=model_id, name=name, body=body))
 
 
 def get_document(connection: Connection, model_id: str, name: str) -> bytes | None:

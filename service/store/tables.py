@@ -111,6 +111,7 @@ models = sa.Table(
     _required("recipe", sa.JSON),
     _required("facts", sa.JSON),
     sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
+    sa.Column("evidence_blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
 )
 
 # Metrics, importance and the like, by name: a new one needs no migration.
@@ -120,6 +121,16 @@ documents = sa.Table(
     sa.Column("model_id", Id, sa.ForeignKey("models.id", ondelete="CASCADE"), primary_key=True),
     sa.Column("name", sa.String, primary_key=True),
     _required("body", sa.LargeBinary),
+)
+
+evaluations = sa.Table(
+    "evaluations",
+    metadata,
+    _job_id(),
+    _required("model_id", Id, index=True),
+    sa.Column("against_id", Id, index=True),
+    _required("dataset_id", Id, index=True),
+    _required("facts", sa.JSON),
 )
 
 batches = sa.Table(

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from service.errors import Unavailable
-from service.ml.train import warm_kernels
+from service.ml.warming import warm_kernels
 from service.settings import Settings
 from service.store.jobs import Attempt
 from service.workflows import jobs

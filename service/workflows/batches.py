@@ -19,8 +19,8 @@ from service.ml.data.texts import NameFinder
 from service.ml.model import Model
 from service.ml.train import Report
 from service.store import blobs, jobs
-from service.store.batches import BATCHES
 from service.store.database import Record
+from service.store.resources import BATCHES
 from service.workflows import long_work, scoring
 from service.workflows.context import Context
 from service.workflows.model_cache import require_ready
@@ -42,19 +42,17 @@ def submit(
             raise no_rows()
     file.seek(0)
     pieces = iter(lambda: file.read(blobs.CHUNK_BYTES), b"")
-    with blobs.staged(context.db, pieces) as blob_id, context.db.write() as connection:
-        batch_id = BATCHES.add(
+    with blobs.staged(context.db, pieces) as blob_id, long_work.queued(context) as connection:
+        blobs.set_published(connection, blob_id, True)
+        return long_work.add(
+            context,
             connection,
+            BATCHES,
             model_id=loaded.id,
             options=options.model_dump(),
             facts={"warnings": grid.notices},
             blob_id=blob_id,
         )
-        blobs.set_published(connection, blob_id, True)
-        context.queue.put(connection, batch_id)
-        record = BATCHES.get(connection, batch_id)
-    context.wake_worker()
-    return record
 
 
 def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
@@ -109,9 +107,9 @@ def _result(
     proofs: Proofs = {}
     for chunk in grid.chunks():
         report("reading", 0.0)
-        sound = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.ragged))
+        sound = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed))
         cells = (chunk.columns[at] for at in positions)
-        encoder.add_proofs((c.gather(sound) if chunk.ragged else c for c in cells), proofs)
+        encoder.add_proofs((c.gather(sound) if chunk.malformed else c for c in cells), proofs)
         n_rows += len(chunk.lines)
 
     kept = _kept_columns(grid, model, options)
@@ -138,7 +136,7 @@ def _score_chunk(
     errors: dict[int, list[str]] = defaultdict(list)
     for fault in encoded.faults():
         errors[(fault["row"] or 1) - 1].append(fault["message"])
-    errors |= {at: [fault["message"]] for at, fault in chunk.ragged.items()}
+    errors |= {at: [refusal.detail] for at, refusal in chunk.malformed.items()}
     failed = list(errors)
     encoded.matrix[failed] = np.nan
     warnings: dict[int, list[str]] = defaultdict(list)

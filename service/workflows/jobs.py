@@ -5,12 +5,12 @@ import logging
 from service.errors import Refusal, Unavailable
 from service.ml.train import Report
 from service.store import jobs
-from service.workflows import batches, models
+from service.workflows import batches, evaluations, models
 from service.workflows.context import Context
 
 log = logging.getLogger(__name__)
 
-RUNNERS = {"model": models.run, "batch": batches.run}
+RUNNERS = {"model": models.run, "batch": batches.run, "evaluation": evaluations.run}
 
 
 def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:

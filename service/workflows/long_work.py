@@ -1,11 +1,30 @@
-"""What models, batches and all other long work have in common, once they have been asked for."""
+"""What models, batches and all other long work have in common."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from service.errors import Conflict
 from service.store import blobs, jobs
 from service.store.database import Connection, Record
 from service.store.jobs import Resource
 from service.store.lookup import Page, Paging
+from service.store.resources import MODELS
 from service.workflows.context import Context
+
+
+@contextmanager
+def queued(context: Context) -> Iterator[Connection]:
+    """A transaction in which to `add` work. A worker in this process starts on it at once."""
+    with context.db.write() as connection:
+        yield connection
+    context.wake_worker()
+
+
+def add(context: Context, connection: Connection, resource: Resource, **values: Any) -> Record:
+    job_id = resource.add(connection, **values)
+    context.queue.put(connection, job_id)
+    return resource.get(connection, job_id)
 
 
 def get(context: Context, resource: Resource, reference: str) -> Record:
@@ -18,6 +37,14 @@ def page(
 ) -> Page:
     with context.db.read() as connection:
         return resource.page(connection, paging, status, **values)
+
+
+def page_of_model(
+    context: Context, resource: Resource, paging: Paging, status: str | None, model: str | None
+) -> Page:
+    return page(
+        context, resource, paging, status, model_id=model and get(context, MODELS, model).id
+    )
 
 
 def is_open(context: Context, job_id: str) -> bool:
@@ -36,16 +63,22 @@ def cancel(context: Context, resource: Resource, reference: str) -> Record:
     return record
 
 
-def discard(connection: Connection, resource: Resource, job_id: str) -> str | None:
-    """Deletes the work, and returns its blob for removal after the commit."""
-    jobs.cancel(connection, job_id)  # First, so that a worker cannot publish in between.
-    blob_id: str | None = getattr(resource.get(connection, job_id), "blob_id", None)
-    jobs.delete(connection, job_id)
-    blobs.set_published(connection, blob_id, False)
-    return blob_id
-
-
-def delete(context: Context, resource: Resource, reference: str) -> None:
+def delete(
+    context: Context,
+    resource: Resource,
+    reference: str,
+    check: Callable[[Connection, str], None] | None = None,
+) -> None:
+    """`check` may refuse, in the same transaction."""
     with context.db.write() as connection:
-        blob_id = discard(connection, resource, resource.get(connection, reference).id)
-    blobs.remove_unpublished(context.db, blob_id)
+        job_id = resource.get(connection, reference).id
+        jobs.cancel(connection, job_id)  # First, so that a worker cannot publish in between.
+        if check:
+            check(connection, job_id)
+        record = resource.get(connection, job_id)._asdict()
+        blob_ids = [value for name, value in record.items() if name.endswith("blob_id") and value]
+        jobs.delete(connection, job_id)
+        for blob_id in blob_ids:
+            blobs.set_published(connection, blob_id, False)
+    for blob_id in blob_ids:
+        blobs.remove_unpublished(context.db, blob_id)

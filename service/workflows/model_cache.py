@@ -8,6 +8,7 @@ from service.errors import Conflict
 from service.ml.model import Model
 from service.store import blobs, models
 from service.store.database import Database, Record
+from service.store.resources import MODELS
 
 
 @dataclass
@@ -49,7 +50,7 @@ class ModelCache:
             return loaded
         changes = self._changes
         with self._db.read() as connection:
-            record = require_ready(models.MODELS.get(connection, reference))
+            record = require_ready(MODELS.get(connection, reference))
         with self._loading:
             if (loaded := self.cached(record.id)) is None:
                 artifact = blobs.read(self._db, record.blob_id)

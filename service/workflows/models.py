@@ -2,22 +2,21 @@
 
 import platform
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
-from service.errors import Conflict, NotFound, listed
 from service.ml.data.schema import FeatureView
 from service.ml.data.table import Table
 from service.ml.plan import make_plan
 from service.ml.recipe import Recipe
 from service.ml.train import Report, Trained, check_second_dataset, train
 from service.store import blobs, jobs, models
-from service.store.batches import BATCHES
-from service.store.database import Record
-from service.store.models import MODELS
+from service.store.database import Connection, Record
+from service.store.resources import MODELS, open_work_on, refuse_if_used
 from service.workflows import datasets, long_work
 from service.workflows.context import Context
-from service.workflows.model_cache import require_ready
 
 LIBRARIES = ("woodlot", "scikit-learn", "numpy", "numba", "polars")
 HEADLINE = {"rows", "auc", "auc_ci", "accuracy", "log_loss"}
@@ -32,20 +31,18 @@ def submit(context: Context, dataset_reference: str, name: str | None, recipe: R
         second = datasets.get(context, validation.dataset)
         check_second_dataset(table, datasets.load_table(context, second), plan)
         validation.dataset = second.id
-    with context.db.write() as connection:
-        model_id = models.add(
+    with long_work.queued(context) as connection, models.adding(name):
+        return long_work.add(
+            context,
             connection,
-            name,
+            MODELS,
+            name=name,
             algorithm=recipe.algorithm,
             dataset_id=dataset.id,
             validation_dataset_id=validation.dataset,
             recipe=plan.recipe.model_dump(mode="json"),
             facts={"classes": plan.classes, "warnings": plan.notices},
         )
-        context.queue.put(connection, model_id)
-        record = MODELS.get(connection, model_id)
-    context.wake_worker()
-    return record
 
 
 def load_tables(context: Context, model: Record) -> tuple[Table, Table | None]:
@@ -65,15 +62,34 @@ def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
     plan = make_plan(table, Recipe.model_validate(record.recipe), context.limits)
     trained = train(table, second, plan, context.threads, report)
     report("saving", 0.95)
+    with staged(context, trained, began) as publish, context.db.write() as connection:
+        if jobs.succeed(connection, attempt):
+            publish(connection, record.id)
+
+
+@contextmanager
+def staged(
+    context: Context, trained: Trained, began: float
+) -> Iterator[Callable[[Connection, str], None]]:
+    """Stores what training made, and gives the step that makes it a model's in one transaction."""
     artifact = trained.model.to_bytes()
-    with blobs.staged(context.db, [artifact]) as blob_id, context.db.write() as connection:
-        if not jobs.succeed(connection, attempt):
-            return
-        blobs.set_published(connection, blob_id, True)
-        facts = _facts(trained, len(artifact), time.perf_counter() - began)
-        MODELS.update(connection, record.id, blob_id=blob_id, facts=facts)
-        for name, document in (("metrics", trained.metrics), ("importance", trained.importance)):
-            models.put_document(connection, record.id, name, document.model_dump_json().encode())
+    with (
+        blobs.staged(context.db, [artifact]) as blob_id,
+        blobs.staged(context.db, [trained.evidence.to_bytes()]) as evidence_id,
+    ):
+
+        def publish(connection: Connection, model_id: str) -> None:
+            facts = _facts(trained, len(artifact), time.perf_counter() - began)
+            MODELS.update(
+                connection, model_id, blob_id=blob_id, evidence_blob_id=evidence_id, facts=facts
+            )
+            for staged_id in (blob_id, evidence_id):
+                blobs.set_published(connection, staged_id, True)
+            for name in ("metrics", "importance"):
+                body = getattr(trained, name).model_dump_json().encode()
+                models.put_document(connection, model_id, name, body)
+
+        yield publish
 
 
 def _facts(trained: Trained, size: int, seconds: float) -> dict[str, Any]:
@@ -83,11 +99,14 @@ def _facts(trained: Trained, size: int, seconds: float) -> dict[str, Any]:
         if metrics := getattr(trained.metrics, measured_on):
             headline = {"measured_on": measured_on, **metrics.model_dump(include=HEADLINE)}
     features = trained.model.description.inputs.features
+    calibration = trained.model.description.calibration
     return {
         "classes": trained.model.classes,
         "features": [FeatureView.of(feature).model_dump() for feature in features],
         "rows": trained.rows,
         "metrics": headline,
+        "calibrated_by": calibration and calibration.method,
+        "chosen": [choice.model_dump() for choice in trained.chosen],
         "size_bytes": size,
         "timings": trained.timings | {"total": round(seconds, 4)},
         "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
@@ -95,20 +114,9 @@ def _facts(trained: Trained, size: int, seconds: float) -> dict[str, Any]:
     }
 
 
-def document(context: Context, reference: str, name: str) -> bytes:
-    with context.db.read() as connection:
-        record = require_ready(MODELS.get(connection, reference))
-        if (body := models.get_document(connection, record.id, name)) is None:
-            raise NotFound("model_not_found", "The model has just been deleted.")
-    return body
-
-
 def delete(context: Context, reference: str) -> None:
-    with context.db.write() as connection:
-        model_id = MODELS.get(connection, reference).id
-        if users := BATCHES.open_ids(connection, model_id=model_id):
-            detail = f"The model is used by {listed(users)}. Wait for those, or cancel them."
-            raise Conflict("in_use", detail)
-        blob_id = long_work.discard(connection, MODELS, model_id)
+    def check(connection: Connection, model_id: str) -> None:
+        refuse_if_used("model", open_work_on(connection, "model", model_id))
+
+    long_work.delete(context, MODELS, reference, check)
     context.models.changed()
-    blobs.remove_unpublished(context.db, blob_id)

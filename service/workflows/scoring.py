@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from service.errors import Invalid, TooLarge
+from service.errors import Invalid, Notice, TooLarge
 from service.ml.arrays import Array
 from service.ml.data.features import check_headerless
-from service.ml.data.grid import Grid, no_rows, open_grid
+from service.ml.data.grid import FOOTER, Grid, no_rows, open_grid
 from service.ml.data.layout import Expected
 from service.ml.data.options import FileOptions
 from service.ml.model import Model
@@ -18,14 +18,22 @@ from service.workflows.context import Context
 from service.workflows.model_cache import Loaded
 
 
-def matrix_from_json(context: Context, model: Model, rows: Any, options: FileOptions) -> Array:
+class Given(NamedTuple):
+    """Rows to score, and what the caller should know of how they were read."""
+
+    matrix: Array
+    notices: list[Notice]
+
+
+def from_json(context: Context, model: Model, rows: Any, options: FileOptions) -> Given:
     if type(rows) is not list or not rows or not all(type(row) is dict for row in rows):
         raise Invalid(
             "invalid_request",
             "`rows` must be a list of one or more objects, each with a field for every feature.",
         )
     _check_count(context, len(rows))
-    return model.encoder.with_options(options).from_json(rows).checked()
+    matrix = model.encoder.with_options(options).from_json(rows).checked()
+    return Given(matrix, model.encoder.notices(matrix))
 
 
 @contextmanager
@@ -40,9 +48,7 @@ def open_for(
         yield grid, model.encoder.locate(grid.names)
 
 
-def matrix_from_file(
-    context: Context, model: Model, file: IO[bytes], options: FileOptions
-) -> Array:
+def from_file(context: Context, model: Model, file: IO[bytes], options: FileOptions) -> Given:
     pieces, lines, n_rows = [], [], 0
     with open_for(context, model, file, options) as (grid, positions):
         for chunk in grid.sound_chunks():
@@ -53,7 +59,9 @@ def matrix_from_file(
         raise no_rows()
     columns = (pl.concat(cells) for cells in zip(*pieces, strict=True))
     encoded = model.encoder.with_options(options).from_cells(columns, n_rows)
-    return encoded.checked(np.concatenate(lines))
+    matrix = encoded.checked(np.concatenate(lines))
+    skipped = [found for found in grid.notices if found["code"] == FOOTER]
+    return Given(matrix, skipped + model.encoder.notices(matrix))
 
 
 def _check_count(context: Context, n_rows: int) -> None:
@@ -65,13 +73,13 @@ def _check_count(context: Context, n_rows: int) -> None:
         )
 
 
-def predict(loaded: Loaded, matrix: Array) -> dict[str, Any]:
+def predict(loaded: Loaded, given: Given) -> dict[str, Any]:
     model = loaded.model
-    probabilities = model.predict_proba(matrix)
+    probabilities = model.predict_proba(given.matrix)
     return {
         "model": loaded.id,
         "classes": model.classes,
         "probabilities": probabilities,
         "labels": model.labels(probabilities),
-        "warnings": model.encoder.notices(matrix),
+        "warnings": given.notices,
     }

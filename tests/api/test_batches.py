@@ -32,11 +32,12 @@ def test_a_bad_row_gets_its_error_and_the_others_their_scores(api):
     frame.loc[1, "age"], frame.loc[2, "purpose"] = "48m", "yacht"
     lines = as_csv(frame).splitlines()
     lines[4] = lines[4].replace(b",", b",1,5", 1)
+    lines.insert(5, b'"Bob" Smith' + lines[1])
     batch, text = api.batch("demo", b"\n".join(lines))
     result = list(csv.DictReader(io.StringIO(text)))
-    assert (batch["scored"], batch["failed"], batch["warned"]) == (3, 2, 1)
-    assert [bool(row["probability_bad"]) for row in result] == [True, False, True, False, True]
-    assert [bool(row["label"]) != bool(row["error"]) for row in result] == [True] * 5
+    assert (batch["scored"], batch["failed"], batch["warned"]) == (3, 3, 1)
+    assert [bool(row["probability_bad"]) for row in result] == [1, 0, 1, 0, 0, 1]
+    assert [bool(row["label"]) != bool(row["error"]) for row in result] == [True] * 6
     assert "'age'" in result[1]["error"]
     assert "Line 5 has 13 fields" in result[3]["error"]
     assert result[2]["warnings"] == "unseen_level: purpose"
@@ -44,7 +45,7 @@ def test_a_bad_row_gets_its_error_and_the_others_their_scores(api):
 
 def test_proof_at_the_end_of_a_file_holds_for_its_first_rows(api):
     frame = loans(60_000).assign(years_employed=1.125, debt_ratio=0)
-    frame.loc[59_999, "years_employed"] = 2.5
+    frame.loc[50_000:, "years_employed"] = 2.5
     result = pd.read_csv(io.StringIO(api.batch("demo", as_csv(frame, sep=";", decimal=","))[1]))
     assert result["probability_bad"][0] == pytest.approx(api.score("demo", as_csv(frame[:1]))[0][0])
 

@@ -8,7 +8,11 @@ import pytest
 
 from tests.support.data import ROOT
 
-PAGES = {"README.md": ['"probabilities":[[']}
+PAGES = {
+    "README.md": ['"probabilities":[['],
+    "docs/scoring.md": ['"probability_bad"'],
+    "docs/worked-example.md": ['"training_overlap"', '"comparison":{"auc"', '"cheapest"'],
+}
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -34,7 +34,7 @@ def test_each_limit_is_a_setting_that_its_refusal_names(start_server):
     refused(api.ask("demo", "purpose"), 422, "too_many_classes", "WOODLOT_MAX_CLASSES")
 
     many_rows, long_cells, sparse = io.BytesIO(), io.BytesIO(), io.BytesIO()
-    pl.DataFrame({"x": [1] * 100_000}).write_parquet(many_rows)
+    pl.DataFrame({"x": [1] * 200_000}).write_parquet(many_rows)
     pl.DataFrame({"x": ["long" * 1000] * 100}).write_parquet(long_cells)
     with xlsxwriter.Workbook(sparse) as book:
         sheet = book.add_worksheet()

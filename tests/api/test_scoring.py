@@ -133,6 +133,27 @@ def test_trainings_conventions_hold_unless_the_file_proves_others(
     assert (expected[1] > 0.5) == (amount > 1000 and day > "2023-04")
 
 
+def test_one_odd_row_never_turns_the_others_round(api, european):
+    rows = [{"amount": 5, "day": "02/06/2023"}, {"amount": 5, "day": "05/13/2023"}]
+    refused(api.offer(european, rows), 422, "invalid_value", "In row 1", "day or the month")
+    refused(
+        api.offer(european, as_csv(pd.DataFrame(rows[:1] * 11 + rows[1:]))), 422, "invalid_value"
+    )
+
+
+def test_shares_are_not_taken_for_percentages(api):
+    frame = pd.DataFrame({"rate": [f"{n / 2}%" for n in range(1, 61)], "y": np.arange(60) > 30})
+    model = api.train(api.upload(as_csv(frame))["id"], "y", algorithm="tree")["id"]
+    assert api.score(model, b"rate,x,x\n20.0%,,\n") == api.score(model, [{"rate": 20}])
+    refused(api.offer(model, b"rate\n0.2\n"), 422, "invalid_value", "unit")
+
+
+def test_a_headerless_file_may_lack_only_a_target_that_stood_last(api):
+    frame = loans()[["outcome", "age", "amount", "income"]]
+    model = api.train(api.upload(as_csv(frame, header=False))["id"], "V1", ignore=["V4"])["id"]
+    refused(api.offer(model, as_csv(frame.iloc[:1, 1:], header=False)), 422, "wrong_width")
+
+
 def test_a_model_of_a_headerless_file_scores_headerless_rows(api):
     frame = loans().drop(columns="application_id")
     model = api.train(api.upload(as_csv(frame, header=False))["id"], "V11")["id"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from service.ml.algorithms import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
+from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
 from service.ml.evaluation.importance import Probe, measure_importance
 from tests.support.data import (
     GERMAN_FACTORS,

@@ -3,7 +3,7 @@ import pytest
 from sklearn import ensemble
 from sklearn.datasets import load_digits
 
-from service.ml.algorithms import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
+from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
 from service.ml.classes import likeliest
 from service.ml.trees.binning import apply_bins
 from tests.support import naive

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from service.ml.algorithms import RandomForestClassifier
+from service.estimators import RandomForestClassifier
 from service.ml.evaluation.importance import Probe, measure_importance
 from service.ml.trees.binning import apply_bins
 from service.ml.trees.routing import sum_outputs

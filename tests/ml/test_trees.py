@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 from sklearn.tree import DecisionTreeClassifier
 
-from service.ml.algorithms import BaggingClassifier
+from service.estimators import BaggingClassifier
 from service.ml.classes import tie_precedence
 from service.ml.trees.binning import MISSING_BIN, UNSEEN_BIN, apply_bins, learn_bins
 from service.ml.trees.ensemble import TreeEnsemble
@@ -16,6 +16,7 @@ from service.ml.trees.growing import Grower, training_set
 from service.ml.trees.routing import sum_outputs
 from service.ml.trees.sampling import bootstrap, new_stream
 from service.ml.trees.splitting import Rules
+from service.ml.trees.view import view_of
 from tests.support import naive
 from tests.support.data import messy_task
 
@@ -26,7 +27,9 @@ def one_tree(matrix, labels, weights=None, factors=(), depth=99, split=2, leaf=1
     matrix = np.asarray(matrix, float).reshape(len(labels), -1)
     bins = learn_bins(matrix, np.isin(np.arange(matrix.shape[1]), factors))
     precedence = tie_precedence(labels, max(labels.max() + 1, 2))
-    data = training_set(bins, apply_bins(bins, matrix), labels, precedence)
+    data = training_set(
+        view_of(bins, np.zeros(matrix.shape[1], int)), apply_bins(bins, matrix), labels, precedence
+    )
     grower = Grower(data, Rules(depth, split, leaf, matrix.shape[1], cp, False))
     tree = grower.grow(np.ones(len(labels)) if weights is None else weights, new_stream(0))
     return TreeEnsemble(bins, join_trees([tree], np.ones(1)))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -102,7 +103,7 @@ def test_where_the_blocks_fall_makes_no_difference(words, block):
         assert [row["x"] for row in rows_of(read(content, separator=","))] == words
 
 
-SEEDS = [respell(loans(12), name) for name in RESPELLINGS]
+SEEDS = [respell(loans(12), name) for name in RESPELLINGS if name[:4] not in ("xlsx", "parq")]
 SCRAPS = [b'"', b"\n", b"\r", b",", b"\0", b"\xff", b" ", b"1e999", b"31/02/0000", b"sep=\n", b""]
 
 
@@ -124,3 +125,16 @@ def test_a_damaged_file_is_read_whole_or_refused(content, edits):
     with suppress(Refusal):
         table = read(content)
     assert not isinstance(table, Table) or len(rows_of(table)) == table.info.rows > 0
+
+
+@pytest.mark.parametrize("name", ["xlsx", "parquet"])
+def test_a_typed_file_with_flipped_bytes_is_read_or_refused(name):
+    random, refusals = np.random.default_rng(0), 0
+    for _ in range(12):
+        content = np.frombuffer(respell(loans(12), name), np.uint8).copy()
+        content[random.integers(4, len(content) - 4, 6)] = random.integers(0, 256, 6)
+        try:
+            assert read(content.tobytes()).info.rows > 0
+        except Refusal:
+            refusals += 1
+    assert refusals > 0

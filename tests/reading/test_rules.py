@@ -18,6 +18,8 @@ def column(cells, separator=";"):
     [
         (["1,5", "1.204,50", "1.250"], [1.5, 1204.5, 1250]),
         (["1.5", "1,204.50", "1,250"], [1.5, 1204.5, 1250]),
+        (["R$ 7421,50", "R$ -", "R$ 3"], [7421.5, 0, 3]),
+        (["Dec-11", "01JAN2020:10:00:00"], ["2011-12-01", "2020-01-01T10:00:00"]),
         (["0.125", "1.250"], [0.125, 1.25]),
         (["1 204,5", "1\u00a0000", "1'000'000", "12.34.567"], [1204.5, 1000, 10**6, 1234567]),
         (["12.5%", "7 %", "3"], [12.5, 7, 3]),
@@ -84,6 +86,9 @@ def test_cells_are_read_as_people_mean_them(cells, values):
         (column(["2022-01-01", "2022-01-02", "2022-02-30"]), "stray_text", 4, None, None),
         (column(["1.5", "2.5", "3,5"]), "mixed_conventions", 4, None, None),
         (column(["13/01/2024", "14/01/2024", "01/15/2024"]), "mixed_conventions", 4, None, None),
+        (column(["12%", "0.12"]), "mixed_units", 3, None, None),
+        (column(["22/01/01", "22/02/01", "23/03/01"]), "ambiguous_date", 2, None, None),
+        ("a,b,note\n1,500,\n2,600,x\n1,5,500,\n", "ragged_rows", 4, None, None),
         (column(["$5", "€6"]), "mixed_units", 3, None, None),
         ("x,y\n1,a\n2\n3,c\n", "ragged_rows", 3, None, None),
         ("x,y\n1,a\n\n2,b,c\n3,c\n", "ragged_rows", 4, None, None),
@@ -111,6 +116,8 @@ def test_one_column_settles_the_convention_of_another():
 
 
 def test_a_point_between_commas_is_a_decimal_point():
+    decimals = [f"1.{n}" for n in range(105, 400, 15)]
+    assert values_of(column([*decimals, "999", "150"], ","))[0] == 1.105
     assert values_of(column(["1.250", "4.857"], ",")) == [1.25, 4.857]
 
 
@@ -128,6 +135,9 @@ def test_a_point_between_commas_is_a_decimal_point():
         ("x,,y\n1,2,3\n4,5,6\n", ["x", "V2", "y"], 2),
         ("  x   y\tz\n  1  2.5 a \n 10  3.5 b\n", ["x", "y", "z"], 2),
         ('x,y\n5" nail,1\n"a, b" , 2\n', ["x", "y"], 2),
+        ("name\nNew York\nLos Angeles\n", ["name"], 2),
+        ("firm,x,y\nShell,1,500\nEni,5,700\nTotal,4,500\n", ["firm", "x", "y"], 3),
+        ("firm,x,y\nShell,1,500\nEni,5,700\nTotal,6,1200\n", ["firm", "x", "y"], 2),
         ("only\n1\n2\n", ["only"], 2),
         ("^a.*$,*\n1,2\n", ["^a.*$", "*"], 1),
     ],
@@ -149,7 +159,8 @@ def test_each_option_overrules_what_would_be_detected():
     assert values_of("x:y\n1,5:2\n", separator=":") == [1.5]
     assert values_of(column(["Омск"]).encode("cp1251"), encoding="cp1251") == ["Омск"]
     assert values_of(column(["007", "012"]), numeric=["x"]) == [7, 12]
-    assert values_of(column(["-999", "5"]), missing=["-999"]) == [None, 5]
+    assert values_of(column(["-999", "-999.0", "5"]), missing=["-999"]) == [None, None, 5]
+    assert values_of(column(["1.0", "1", "0.0"]), categorical=["x"]) == ["1", "1", "0"]
     assert values_of(column(["NA", "ZA", "BW"]), missing=["NA"]) == [None, "ZA", "BW"]
     assert values_of(column(["20240131"]), date_format="%Y%m%d") == ["2024-01-31"]
 
@@ -162,6 +173,7 @@ def test_a_workbook_with_two_tables_needs_the_sheet_named():
     with pytest.raises(Invalid, match="`sheet`"):
         read(file.getvalue())
     assert rows_of(read(file.getvalue(), sheet="First")) == [{"x": 1.125, "y": 0.5}]
+    assert values_of(file.getvalue(), sheet="First", decimal=",") == [1.125]
     assert values_of(file.getvalue(), sheet="2") == ["2024-02-01"]
 
 

@@ -53,6 +53,14 @@ def loans(n_rows=400, seed=3):
     return pd.read_csv(io.StringIO(generate_loans(n_rows, seed).write_csv()))
 
 
+AWKWARD_NAMES = {"income": "<script>", "amount": "cost_$_per_$", "checking": "당좌 예금"}
+
+
+def awkward_loans():
+    labels = {"bad": "_<b>&", "good": "$ok$\x07"}
+    return loans(600).replace({"outcome": labels}).rename(columns=AWKWARD_NAMES)
+
+
 def as_csv(frame, **options):
     return frame.to_csv(**{"index": False, **options}).encode()
 

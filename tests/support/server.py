@@ -124,7 +124,11 @@ class Server:
         key = {"authorization": f"Bearer {settings['api_key']}"} if "api_key" in settings else {}
         self.api = Api(base_url=self.url, timeout=300, headers=key, trust_env=False)
         if wait:
-            until(self._is_ready if serves else lambda: "Taking jobs" in self.log, seconds=240)
+            try:
+                until(self._is_ready if serves else lambda: "Taking jobs" in self.log, seconds=240)
+            except BaseException:
+                self.stop(signal.SIGKILL)
+                raise
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log

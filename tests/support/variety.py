@@ -37,5 +37,8 @@ class Variety:
 VARIETY = [
     *(Variety(name) for name in ALGORITHMS),
     Variety("bagging", {"aggregation": "weighted_vote"}),
+    Variety("bagging", {"base": "mlp", "n_estimators": 3}),
+    Variety("bagging", {"base": "logistic", "n_estimators": 5}),
+    Variety("bagging", {"base": "lda"}),
     Variety("adaboost", {"resample": True, "max_depth": 3}),
 ]

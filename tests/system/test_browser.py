@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.support.data import ROOT
+from tests.support.data import AWKWARD_NAMES, ROOT, as_csv, awkward_loans
 from tests.support.server import until
 
 pytestmark = pytest.mark.system
@@ -74,3 +74,17 @@ def test_swagger_ui_goes_from_a_file_to_a_probability(browser, server):
     answer = until(lambda: execute(scoring))
     assert answer["model"] == model["id"]
     assert sum(answer["probabilities"][0]) == pytest.approx(1)
+
+
+def test_the_report_shows_users_text_as_text_and_asks_for_nothing(browser, server):
+    model = server.api.train(server.api.upload(as_csv(awkward_loans()))["id"])["id"]
+    browser.get(f"{server.url}/v1/models/{model}/report")
+    text = find(browser, "main").get_attribute("textContent")
+    drawn = [
+        label.get_attribute("textContent")
+        for label in browser.find_elements("css selector", "svg text")
+    ]
+    assert all(name in text and name in drawn for name in AWKWARD_NAMES.values())
+    assert len(browser.find_elements("css selector", "figure svg")) == 14
+    assert browser.execute_script("return document.scripts.length") == 0
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0

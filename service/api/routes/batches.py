@@ -8,12 +8,13 @@ from starlette.concurrency import run_in_threadpool
 
 from service.api import examples, tags, waiting
 from service.api.bodies import file_body, received_file
-from service.api.dependencies import Service, Wait
+from service.api.dependencies import Service
 from service.api.problems import documented
-from service.api.schemas.scoring import Batch, BatchListQuery, BatchPage, BatchQuery
+from service.api.routes.long_work import add_routes
+from service.api.schemas.common import OfModelQuery
+from service.api.schemas.scoring import Batch, BatchPage, BatchQuery
 from service.errors import Conflict, Invalid, NotFound, TooLarge
-from service.store.batches import BATCHES
-from service.store.models import MODELS
+from service.store.resources import BATCHES
 from service.workflows import batches, long_work
 
 router = APIRouter(prefix="/v1/batches", tags=[tags.BATCHES], responses=documented(NotFound))
@@ -43,19 +44,12 @@ async def create_batch(
 
 
 @router.get("")
-def list_batches(context: Service, query: Annotated[BatchListQuery, Query()]) -> BatchPage:
+def list_batches(context: Service, query: Annotated[OfModelQuery, Query()]) -> BatchPage:
     """Newest first."""
-    model_id = query.model and long_work.get(context, MODELS, query.model).id
-    records, cursor = long_work.page(
-        context, BATCHES, query.paging, query.status, model_id=model_id
+    records, cursor = long_work.page_of_model(
+        context, BATCHES, query.paging, query.status, query.model
     )
     return BatchPage(data=list(map(Batch.of, records)), next_cursor=cursor)
-
-
-@router.get("/{batch}")
-async def get_batch(request: Request, batch: BatchId, wait: Wait = None) -> Batch:
-    """Its progress and, once it is ready, how many rows were scored."""
-    return Batch.of(await waiting.found(request, BATCHES, batch, wait))
 
 
 @router.get(
@@ -76,13 +70,4 @@ def get_batch_result(context: Service, batch: BatchId) -> StreamingResponse:
     return StreamingResponse(chunks, headers=headers, media_type="text/csv")
 
 
-@router.post("/{batch}/cancel", responses=documented(Conflict))
-def cancel_batch(context: Service, batch: BatchId) -> Batch:
-    """Stops a batch that is queued or running."""
-    return Batch.of(long_work.cancel(context, BATCHES, batch))
-
-
-@router.delete("/{batch}", status_code=204)
-def delete_batch(context: Service, batch: BatchId) -> None:
-    """Removes its file and its result."""
-    long_work.delete(context, BATCHES, batch)
+add_routes(router, BATCHES, Batch)

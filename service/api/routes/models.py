@@ -11,7 +11,7 @@ from service.api.dependencies import ModelReference, Service, Wait, reference
 from service.api.problems import documented
 from service.api.schemas.models import Model, ModelPage, ModelQuery, ModelRequest
 from service.errors import Conflict, NotFound, TooLarge
-from service.store.models import MODELS
+from service.store.resources import MODELS
 from service.workflows import datasets, long_work, models
 
 router = APIRouter(prefix="/v1/models", tags=[tags.MODELS], route_class=JsonRoute)

@@ -37,3 +37,7 @@ class LongWork(BaseModel):
 
 class LongWorkQuery(PageQuery):
     status: Status | None = Field(None, description="Only those in this state. Default: all.")
+
+
+class OfModelQuery(LongWorkQuery):
+    model: str | None = Field(None, description="Only those of this model. Default: all.")

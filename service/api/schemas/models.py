@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from service.api.dependencies import NAME_RULE, Name
 from service.api.schemas.common import LongWork, LongWorkQuery, Paged, Warnings
+from service.ml.algorithms.base import Choice
 from service.ml.data.schema import FeatureView
 from service.ml.recipe import AlgorithmName, Recipe
 from service.store.database import Record
@@ -58,6 +59,12 @@ class Model(ModelRequest, LongWork):
     features: list[FeatureView] | None = Field(None, description="What a row to score must have.")
     rows: RowCounts | None = Field(None, description="What became of the dataset's rows.")
     metrics: Headline | None = Field(None, description="Never from the training rows.")
+    calibrated_by: Literal["sigmoid", "isotonic"] | None = Field(
+        None, description="The map from raw shares to probabilities; null if they are served raw."
+    )
+    chosen: list[Choice] = Field(
+        [], description="The parameters that it chose for itself, and how."
+    )
     size_bytes: int | None = Field(None, description="The size of the stored model.")
     timings: dict[str, float] | None = Field(None, description="Seconds, by stage.")
     versions: dict[str, str] | None = Field(None, description="The libraries that trained it.")

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from service.api.dependencies import WAIT_RULE
-from service.api.schemas.common import LongWork, LongWorkQuery, Paged, Warnings
+from service.api.schemas.common import LongWork, Paged, Warnings
 from service.store.database import Record
 from service.workflows.batches import BatchOptions
 
@@ -35,10 +35,6 @@ class BatchQuery(BatchOptions):
         None, description="The model's id or name. Default: the form's field `model`."
     )
     wait: float = Field(0, ge=0, le=300, description=WAIT_RULE)
-
-
-class BatchListQuery(LongWorkQuery):
-    model: str | None = Field(None, description="Only those of this model. Default: all.")
 
 
 class Batch(LongWork):

@@ -8,9 +8,8 @@ from pydantic import Field
 
 from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
 from service.ml.algorithms.params import MaxDepth, NEstimators, TreeParams
-from service.ml.algorithms.tree_fitting import bin_task, growth_rules, misclassified
-from service.ml.trees.ensemble import TreeEnsemble
-from service.ml.trees.forest import Tree, join_trees
+from service.ml.algorithms.tree_fitting import BinnedTask
+from service.ml.trees.forest import Tree
 from service.ml.trees.growing import Grower
 from service.ml.trees.sampling import new_stream
 
@@ -33,6 +32,10 @@ class AdaBoostParams(TreeParams):
     )
     learning_rate: float = Field(1.0, ge=1e-6, le=2, description="Scales every tree's weight.")
 
+    @property
+    def can_be_monotone(self) -> bool:
+        return False
+
 
 def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
     log_odds = math.log1p(-error) - math.log(error)
@@ -45,9 +48,8 @@ def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
 
 
 def boost(task: Task, params: AdaBoostParams) -> Fit:
-    bins, data = bin_task(task)
-    (n_rows, n_features), n_classes = task.matrix.shape, len(np.unique(task.labels))
-    grower = Grower(data, growth_rules(params, n_features, vote=True))
+    binned, n_rows, n_classes = BinnedTask(task), len(task.labels), len(np.unique(task.labels))
+    grower = Grower(binned.data, binned.rules(params, vote=True))
     chance = 1 - 1 / n_classes if params.coefficient == "zhu" else 0.5
     weights = first_weights = task.weights / task.weights.sum()
     trees: list[Tree] = []
@@ -56,7 +58,7 @@ def boost(task: Task, params: AdaBoostParams) -> Fit:
     while len(trees) < params.n_estimators and stop_reason is None:
         shown = task.random.multinomial(n_rows, weights) * 1.0 if params.resample else weights
         tree = grower.grow(shown, new_stream(0))
-        wrong = misclassified(tree, data)
+        wrong = binned.misclassified(tree)
         error = float((weights * wrong).sum())
         if 0 < error < chance - ROUNDING:
             vote = tree_weight(error, n_classes, params)
@@ -74,9 +76,7 @@ def boost(task: Task, params: AdaBoostParams) -> Fit:
         trees.append(tree)
         votes.append(vote)
         task.progress(len(trees) / params.n_estimators)
-    gains = np.average([tree.gains for tree in trees], axis=0, weights=votes)
-    predictor = TreeEnsemble(bins, join_trees(trees, np.array(votes)))
-    return Fit(predictor, gains, stop_reason=stop_reason)
+    return Fit(*binned.join(trees, votes), stop_reason=stop_reason)
 
 
 class AdaBoostClassifier(Classifier):
@@ -97,6 +97,7 @@ class AdaBoostClassifier(Classifier):
         cp: float = 0.0,
         class_weight: Any = None,
         categorical_features: Any = None,
+        special_values: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:

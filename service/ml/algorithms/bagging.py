@@ -1,63 +1,52 @@
 """Bagging: each member learns from its own bootstrap sample, and their answers are averaged."""
 
-import threading
-from itertools import count
-from typing import Any
+from typing import Any, Literal, Self
 
-import numpy as np
+from pydantic import Field, model_validator
 
 from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
-from service.ml.algorithms.params import Aggregation, MaxSamples, NEstimators, TreeParams
-from service.ml.algorithms.tree_fitting import bin_task, growth_rules, misclassified
+from service.ml.algorithms.bootstrapping import BootstrapParams, bag, bag_trees
+from service.ml.algorithms.network_fitting import EncodedTask, Layers
+from service.ml.algorithms.params import TreeParams
 from service.ml.arrays import Array
-from service.ml.threads import in_threads
-from service.ml.trees.ensemble import TreeEnsemble
-from service.ml.trees.forest import Tree, join_trees
-from service.ml.trees.growing import Grower
-from service.ml.trees.sampling import bootstrap, new_stream
 
-SMALLEST_VOTE = 1e-9  # Keeps shares defined when every member is always wrong.
-
-
-class BootstrapParams(TreeParams):
-    max_samples: MaxSamples = 1.0
-    aggregation: Aggregation = "mean"
-    n_estimators: NEstimators = 100
+OF_TREES = [name for name in TreeParams.model_fields if name != "class_weight"]
 
 
 class BaggingParams(BootstrapParams):
     """Parameters of `bagging`."""
 
+    base: Literal["tree", "mlp", "logistic", "lda"] = Field(
+        "tree",
+        description="The kind of member: a tree, a neural network with one hidden layer, logistic "
+        "regression, or linear discriminant analysis.",
+    )
 
-def bag_trees(task: Task, params: BootstrapParams, max_features: int) -> Fit:
-    """Grows each tree on a bootstrap sample, trying `max_features` features at each node."""
-    bins, data = bin_task(task)
-    rules = growth_rules(params, max_features, vote=params.aggregation != "mean")
-    n_rows, size = len(task.labels), params.max_samples
-    n_draws = min(size, n_rows) if isinstance(size, int) else max(round(size * n_rows), 1)
-    own, finished = threading.local(), count(1)
+    @model_validator(mode="after")
+    def _fits_the_base(self) -> Self:
+        for name in OF_TREES:
+            if self.base != "tree" and getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"`{name}` is for trees, and the base is `{self.base}`")
+        return self
 
-    def grow(seed: int) -> tuple[Tree, Array, float]:
-        if not hasattr(own, "grower"):
-            own.grower = Grower(data, rules)
-        stream = new_stream(seed)
-        draws = bootstrap(stream, n_rows, n_draws)
-        tree = own.grower.grow(draws * task.weights, stream)
-        vote = 1.0
-        if params.aggregation == "weighted_vote":
-            accuracy = np.average(~misclassified(tree, data), weights=task.weights)
-            vote = max(float(accuracy), SMALLEST_VOTE)
-        task.progress(next(finished) / params.n_estimators)
-        return tree, np.packbits(draws > 0, bitorder="little"), vote
+    @property
+    def can_be_monotone(self) -> bool:
+        return self.base == "tree"
 
-    seeds = task.random.integers(2**63, size=params.n_estimators).tolist()
-    trees, bags, votes = zip(*in_threads(grow, seeds, task.n_jobs), strict=True)
-    gains = np.average([tree.gains for tree in trees], axis=0, weights=votes)
-    return Fit(TreeEnsemble(bins, join_trees(trees, np.array(votes))), gains, np.array(bags))
+
+def bag_networks(task: Task, params: BaggingParams) -> Fit:
+    encoded = EncodedTask(task)
+
+    def fit(weights: Array, stream: Array) -> Layers:
+        return encoded.fit(params.base, weights, int(stream[0]))
+
+    # One thread: these learners hold the GIL.
+    members, votes, bags = bag(task._replace(n_jobs=1), params, fit, encoded.misclassified)
+    return Fit(encoded.join(members, votes, vote=params.aggregation != "mean"), None, bags)
 
 
 class BaggingClassifier(Classifier):
-    """Bagged CART trees. `BaggingParams` describes the parameters."""
+    """Bagged trees, networks or linear models. `BaggingParams` describes the parameters."""
 
     Params = BaggingParams
 
@@ -65,6 +54,7 @@ class BaggingClassifier(Classifier):
         self,
         n_estimators: int = 100,
         *,
+        base: str = "tree",
         max_depth: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
@@ -73,13 +63,15 @@ class BaggingClassifier(Classifier):
         aggregation: str = "mean",
         class_weight: Any = None,
         categorical_features: Any = None,
+        special_values: Any = None,
+        monotonic_cst: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self._keep(locals())
 
     def _fit(self, task: Task, params: BaggingParams) -> Fit:
-        return bag_trees(task, params, max_features=task.matrix.shape[1])
+        return bag_trees(task, params) if params.base == "tree" else bag_networks(task, params)
 
 
 BAGGING = Algorithm(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from pydantic import BaseModel, Field
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
@@ -13,7 +14,8 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from service.ml.algorithms.params import Params
 from service.ml.arrays import Array, Progress, unobserved
 from service.ml.classes import likeliest, tie_precedence
-from service.ml.trees.ensemble import TreeEnsemble
+from service.ml.predictor import NO_BAGS, Predictor
+from service.ml.trees.binning import Specials
 
 
 class Task(NamedTuple):
@@ -21,23 +23,39 @@ class Task(NamedTuple):
 
     matrix: Array  # float64 (rows, features): NaN is missing, and a factor holds level codes
     is_factor: Array  # bool (features,)
+    specials: Specials
+    directions: Array  # int64 (features,): 1 or -1 where class 1's share may only rise or fall
     labels: Array  # int64 (rows,): positions in `classes_`
     weights: Array  # float64 (rows,): row weights times class weights
     precedence: Array
+    holdout: Array | None  # bool (rows,): the rows to make choices on, where random ones would leak
     random: np.random.Generator
     n_jobs: int | None
     progress: Progress
 
 
+class Choice(BaseModel):
+    """A parameter that the model chose for itself, from its training rows alone."""
+
+    parameter: str = Field(description="The parameter.")
+    value: int | float = Field(description="What was chosen.")
+    reason: str = Field(description="How it was chosen.")
+
+
 class Fit(NamedTuple):
-    predictor: TreeEnsemble
-    gains: Array  # float64 (features,): Gini gain, weighted by tree weight
-    bags: Array | None = None  # packed bits (members, rows): which rows each member drew
+    predictor: Predictor
+    gains: Array | None  # float64 (features,): the trees' gain, weighted by tree weight
+    bags: Array = NO_BAGS  # packed bits (members, rows): which rows each member drew
     stop_reason: str | None = None  # Why there are fewer members than were asked for.
+    chosen: tuple[Choice, ...] = ()
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Takes numbers, with NaN for missing. `categorical_features` lists the factors' positions.
+    """Takes numbers, with NaN for missing. Three arguments name features by their position.
+
+    `categorical_features` lists the factors. `special_values` maps a number to the codes in it that
+    are each a case of their own. `monotonic_cst` maps a number to 1 or -1, the only way in which it
+    may move the second class's probability.
 
     After `fit`, `predictor_` is the model as plain arrays, and `bags_` tells which rows each
     member drew, where members draw samples.
@@ -46,6 +64,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Params: ClassVar[type[Params]]
     class_weight: Any
     categorical_features: Any
+    special_values: Any
     n_jobs: int | None
     random_state: Any
 
@@ -58,7 +77,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, progress: Progress = unobserved
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        holdout: Array | None = None,
+        progress: Progress = unobserved,
     ) -> Self:
         params = self._checked_params()
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
@@ -67,20 +91,41 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, labels = np.unique(y, return_inverse=True)
         if not (has_weight := weights > 0).all():
             X, y, labels, weights = (part[has_weight] for part in (X, y, labels, weights))
+            holdout = None if holdout is None else holdout[has_weight]
         if len(np.unique(labels)) < 2:
             raise ValueError("Training needs two classes with weight, and there is one class.")
-        is_factor = np.zeros(X.shape[1], bool)
+        self.precedence_ = tie_precedence(labels, len(self.classes_))
+        task = Task(
+            X,
+            *self._kinds_of_features(params),
+            labels,
+            weights * self._class_weights(y, labels, weights),
+            self.precedence_,
+            holdout,
+            np.random.default_rng(check_random_state(self.random_state).randint(2**31)),
+            self.n_jobs,
+            progress,
+        )
+        self.predictor_, gains, self.bags_, self.stop_reason_, self.chosen_ = self._fit(
+            task, params
+        )
+        if gains is not None:
+            self.feature_importances_ = gains / (gains.sum() or 1)
+        return self
+
+    def _kinds_of_features(self, params: Any) -> tuple[Array, Specials, Array]:
+        is_factor = np.zeros(self.n_features_in_, bool)
         if self.categorical_features is not None:
             is_factor[list(self.categorical_features)] = True
-        self.precedence_ = tie_precedence(labels, len(self.classes_))
-        weights = weights / weights.max()
-        weights *= self._class_weights(y, labels, weights)
-        seed = check_random_state(self.random_state).randint(2**31)
-        random = np.random.default_rng(seed)
-        task = Task(X, is_factor, labels, weights, self.precedence_, random, self.n_jobs, progress)
-        self.predictor_, gains, self.bags_, self.stop_reason_ = self._fit(task, params)
-        self.feature_importances_ = gains / (gains.sum() or 1)
-        return self
+        directions = np.zeros(self.n_features_in_, np.int64)
+        for feature, direction in (getattr(self, "monotonic_cst", None) or {}).items():
+            directions[feature] = np.sign(direction)
+        if directions.any() and not (params.can_be_monotone and len(self.classes_) == 2):
+            raise ValueError("`monotonic_cst` needs trees and two classes.")
+        specials = {at: sorted(set(codes)) for at, codes in (self.special_values or {}).items()}
+        if directions[is_factor].any() or is_factor[list(specials)].any():
+            raise ValueError("A factor can be neither monotone nor have special values.")
+        return is_factor, specials, directions
 
     def _checked_params(self) -> Any:
         # Class weights are keyed by labels of any type here, so scikit-learn checks them.
@@ -91,7 +136,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _class_weights(self, y: Array, labels: Array, weights: Array) -> Any:
         if self.class_weight == "balanced":
-            return 1 / np.bincount(labels, weights)[labels]
+            totals = np.bincount(labels, weights)
+            return totals.sum() / np.count_nonzero(totals) / totals[labels]
         return 1.0 if self.class_weight is None else compute_sample_weight(self.class_weight, y)
 
     def predict_proba(self, X: Any) -> Array:

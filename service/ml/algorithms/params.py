@@ -57,6 +57,16 @@ class Params(BaseModel):
 
     class_weight: ClassWeight = None
 
+    @property
+    def n_bags(self) -> int:
+        """How many members leave rows out of their bag."""
+        return 0
+
+    @property
+    def can_be_monotone(self) -> bool:
+        """Whether a model with these parameters can be held to rise or fall with a feature."""
+        return True
+
 
 class TreeParams(Params):
     max_depth: MaxDepth = None

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from service.ml.algorithms.bagging import BootstrapParams, bag_trees
 from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
+from service.ml.algorithms.bootstrapping import BootstrapParams, bag_trees
 from service.ml.algorithms.params import NEstimators
 
 
@@ -49,6 +49,8 @@ class RandomForestClassifier(Classifier):
         aggregation: str = "mean",
         class_weight: Any = None,
         categorical_features: Any = None,
+        special_values: Any = None,
+        monotonic_cst: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:

@@ -13,9 +13,15 @@ from service.ml.arrays import Array
 from service.ml.data import dates
 from service.ml.data.columns import LevelCount, Notation, StoredColumn, Summary
 from service.ml.data.conventions import Readings, column_verdict, file_verdict
-from service.ml.data.numbers import read_numbers
+from service.ml.data.numbers import may_be_shares, read_numbers, shows_thousands
 from service.ml.data.options import DATE_ORDERS, DECIMALS, ReadAs, TableOptions
-from service.ml.data.texts import NO_NUMBER, are_missing, merge_spellings, missing_markers
+from service.ml.data.texts import (
+    NO_NUMBER,
+    are_missing,
+    merge_spellings,
+    missing_markers,
+    missing_numbers,
+)
 
 FEW = 20  # Distinct values. Up to here a column can be a short list of levels.
 NEARLY_UNIQUE = 0.9
@@ -120,20 +126,14 @@ class ColumnTyper:
         readable = numbers.readings.readable & present
         if not forced and not self._holds_numbers(cells, present, readable, numbers.readings):
             return self._levels(cells)
-        unit = None
-        if (
-            numbers.units is not None
-            and (units := numbers.units[readable & (numbers.units != "")]).size
-        ):
-            unit = str(units[0])
-            if (other := readable & (numbers.units != "") & (numbers.units != unit)).any():
-                raise cells.refusal(
-                    "mixed_units", other, f"but other values in {unit}. Use one unit."
-                )
         _refuse_strays(cells, present & ~readable, "numbers")
+        if codes := missing_numbers(self._options.missing):
+            present &= ~np.isin(np.fmin(*numbers.readings), codes)
+        if not present.any():
+            return self._levels(cells)
         readings = Readings(*(np.where(present, side, np.nan) for side in numbers.readings))
-        proofs = numbers._replace(readings=readings).proofs()
-        return self._settle(cells, "numeric", readings, proofs, Notation(unit=unit))
+        notation = Notation(unit=_unit_of(cells, readings, numbers.units))
+        return self._settle(cells, "numeric", readings, notation)
 
     def _holds_numbers(
         self, cells: Cells, present: Array, readable: Array, readings: Readings
@@ -178,10 +178,10 @@ class ColumnTyper:
                 "pattern such as `%y-%m-%d`.",
             )
         readings = Readings(*(np.where(present, side, np.nan) for side in readings))
-        return self._settle(cells, "date", readings, readings.proofs(), Notation())
+        return self._settle(cells, "date", readings, Notation())
 
     def _settle(
-        self, cells: Cells, kind: Any, readings: Readings, proofs: Array, notation: Notation
+        self, cells: Cells, kind: Any, readings: Readings, notation: Notation
     ) -> StoredColumn | Undecided:
         name, position, counts, n_rows = cells.name, cells.position, cells.counts, len(cells.all)
 
@@ -193,7 +193,7 @@ class ColumnTyper:
             values = readings[verdict or 0]
             return _measured_column(name, position, kind, values, counts, n_rows, notation)
 
-        self._proofs[kind].append(proofs)
+        self._proofs[kind].append(proofs := readings.proofs())
         verdict = column_verdict(proofs) if self._given[kind] is None else self._given[kind]
         if verdict is not None:
             if (misfit := readings.readable & np.isnan(readings[verdict])).any():
@@ -203,13 +203,12 @@ class ColumnTyper:
             return finish(verdict)
         if not (ambiguous := readings.ambiguous).any():
             return finish(None)
-        # Between commas, a bare 1.250 has a decimal point.
-        has_point = self._read_as.separator == "," and kind == "numeric"
-        has_point = has_point and not cells.texts.str.contains(",", literal=True).any()
+        fallback = shows_thousands(readings) if kind == "numeric" else None
+        if kind == "numeric" and self._read_as.separator == ",":
+            if not cells.texts.str.contains(",", literal=True).any():
+                fallback = 0  # Between commas, a bare 1.250 has a decimal point.
         code, complaint = _AMBIGUOUS[kind]
-        return Undecided(
-            kind, finish, cells.refusal(code, ambiguous, complaint), 0 if has_point else None
-        )
+        return Undecided(kind, finish, cells.refusal(code, ambiguous, complaint), fallback)
 
     def _levels(self, cells: Cells) -> StoredColumn:
         texts, counts = cells.texts, cells.counts
@@ -277,6 +276,18 @@ _AMBIGUOUS = {
         "`date_format=day_first` or `date_format=month_first`.",
     ),
 }
+
+
+def _unit_of(cells: Cells, readings: Readings, units: Array | None) -> str | None:
+    if units is None or not (has_unit := readings.readable & (units != "")).any():
+        return None
+    unit = str(units[has_unit][0])
+    other = has_unit & (units != unit)
+    if unit == "%":
+        other |= ~has_unit & may_be_shares(readings)
+    if other.any():
+        raise cells.refusal("mixed_units", other, f"but other values in {unit}. Use one unit.")
+    return unit
 
 
 def _refuse_strays(cells: Cells, stray: Array, kind: str) -> None:

@@ -26,16 +26,15 @@ class Readings(NamedTuple):
         return (self.first < self.second) | (self.first > self.second)
 
     def proofs(self) -> Array:
-        """How many cells prove the first convention, and how many the second."""
+        """How many cells prove the first convention, how many the second, and how many need it."""
         no_first, no_second = np.isnan(self.first), np.isnan(self.second)
-        return np.array(
-            [np.count_nonzero(no_second > no_first), np.count_nonzero(no_first > no_second)]
-        )
+        kinds = no_second > no_first, no_first > no_second, self.ambiguous
+        return np.array([np.count_nonzero(kind) for kind in kinds])
 
 
 def column_verdict(proofs: Array) -> int | None:
     """The convention that most of a column's cells prove. Cells of the other kind are faults."""
-    return int(proofs.argmax()) if proofs.any() else None
+    return int(proofs[:2].argmax()) if proofs[:2].any() else None
 
 
 def file_verdict(proofs: Iterable[Array]) -> int | None:

@@ -26,7 +26,8 @@ _MONTHS = {
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)", re.ASCII)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _TIME = re.compile(
-    r"(?:,? |t)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)? ?(?:z|utc|gmt|([+-]\d\d):?(\d\d)?)?$"
+    r"(?:,? |t|(?<=\d{4}):)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
+    r" ?(?:z|utc|gmt|([+-]\d\d):?(\d\d)?)?$"
 )
 _MONTH, _DAY = r"(?P<month>[a-z]{3,9})\.?", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _SPELLINGS = [
@@ -40,6 +41,7 @@ _SPELLINGS = [
         rf"{_MONTH}[-/ ]{_DAY}[-/, ]+(?P<year>\d{{4}}|\d\d)",
         rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
         rf"{_MONTH}[-/, ]+(?P<year>\d{{4}})",
+        rf"{_MONTH}-(?P<year>\d\d)",
     )
 ]
 # With points and a short year, all parts need two digits: 1.2.10 is a version.
@@ -79,14 +81,15 @@ def read_date(text: str, pattern: str | None = None) -> tuple[float, float]:
 
 
 def may_be_year_first(texts: list[str]) -> bool:
-    """Whether dates like 22-07-23 vary at the end as days do, and at the start as years do."""
+    """Whether dates like 22-07-23 vary at the start as years do, not as days do."""
     parts = [match.groups() for text in texts if (match := _EITHER_ORDER.match(text))]
     if not parts or any(len(last) > 2 or not 1 <= int(last) <= 31 for *_, last in parts):
         return False
     firsts, lasts = {int(part[0]) for part in parts}, {part[3] for part in parts}
-    return (
-        max(firsts) > 12 and max(int(part[2]) for part in parts) <= 12 and len(lasts) > len(firsts)
-    )
+    if max(firsts) <= 12 or max(int(part[2]) for part in parts) > 12:
+        return False
+    is_narrow = len(parts) > 2 and max(firsts) - min(firsts) <= 10 and min(firsts) < 28
+    return is_narrow or len(lasts) > len(firsts)
 
 
 def as_iso(days: float) -> str:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import IO
 
 import chardet
@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from service.errors import Invalid, TooLarge
-from service.ml.data.options import FileOptions, Limits, ReadAs
+from service.ml.data.options import Limits
 from service.ml.data.records import Records, from_cells, from_lists
 
 BLOCK = 2 * 2**20  # Characters split at once, which bounds the memory.
@@ -26,26 +26,26 @@ EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
 
 class DelimitedText:
-    def __init__(self, file: IO[bytes], options: FileOptions, limits: Limits) -> None:
-        self._file = file
-        self._encoding = options.encoding or _detect_encoding(file, limits)
+    def __init__(
+        self, file: IO[bytes], encoding: str | None, separator: str | None, limits: Limits
+    ) -> None:
+        self._file, self.encoding = file, encoding or _detect_encoding(file, limits)
         with self._text() as text:
             head = _next_block(text)
         self._hint = EXCEL_HINT.match(head)
-        self._separator = options.separator or (self._hint[1] if self._hint else _sniff(head))
-        self.read_as = ReadAs(format="text", encoding=self._encoding, separator=self._separator)
+        self.separator = separator or (self._hint[1] if self._hint else _sniff(head))
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
         self._file.seek(0)
-        codec = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
+        codec = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         text = io.TextIOWrapper(self._file, codec)
         try:
             yield text
         except UnicodeError:
             raise Invalid(
                 "wrong_encoding",
-                f"The file is not {self._encoding} text throughout. Save it as UTF-8, or name its "
+                f"The file is not {self.encoding} text throughout. Save it as UTF-8, or name its "
                 "encoding with the option `encoding`.",
             ) from None
         finally:
@@ -59,8 +59,8 @@ class DelimitedText:
                 text.readline()
                 line += 1
             while block := _next_block(text):
-                split = _split_plain(block, self._separator, line)
-                records, n_lines = split or _split_quoted(block, text, self._separator, line)
+                split = _split_plain(block, self.separator, line)
+                records, n_lines = split or _split_quoted(block, text, self.separator, line)
                 yield records
                 line += n_lines
 
@@ -107,7 +107,9 @@ def _sniff(head: str) -> str:
         needed = max(most + most // 10, len(lines) // 2) if separator == " " else most
         if equal > needed and (equal > 1 or len(widths) <= 2):
             best, most = separator, equal
-    return best
+    # One word above a few words a line is a single column, not a title above a table.
+    is_one_column = best == " " and len(lines[0].split()) == 1 and len(lines[-1].split()) <= 3
+    return "," if is_one_column and "\n\n" not in head[:200] else best
 
 
 def _tidy(text: str, separator: str) -> str:
@@ -139,22 +141,32 @@ def _split_quoted(
     block: str, rest: IO[str], separator: str, first_line: int
 ) -> tuple[Records, int]:
     """The last record may run on into the rest of the file, through a line break in quotes."""
-    lines = io.StringIO(_tidy(block, separator)).readlines()
-    more = (_tidy(line, separator) for line in iter(lambda: rest.readline(LONGEST_LINE), ""))
-    reader = csv.reader(chain(lines, more), delimiter=separator, skipinitialspace=True, strict=True)
+    lines, n_read = io.StringIO(_tidy(block, separator)).readlines(), 0
+
+    def lines_from(start: int) -> Iterator[str]:
+        yield from (lines[number] for number in range(start, len(lines)))
+        while line := rest.readline(LONGEST_LINE):
+            lines.append(_tidy(line, separator))
+            yield lines[-1]
+
     cells: list[str] = []
-    widths, numbers, quoted = [], [], []
-    while (done := reader.line_num) < len(lines):
+    widths, numbers, quoted, unclosed = [], [], [], []
+    while (start := n_read) < len(lines):
+        reader = csv.reader(
+            lines_from(start), delimiter=separator, skipinitialspace=True, strict=True
+        )
         try:
-            cells += (row := next(reader))
-        except csv.Error:
-            raise Invalid.at(
-                "unclosed_quote",
-                f"A quote opened on line {first_line + done} is not closed at the end of its cell. "
-                'Close it, and write a quote inside a cell twice ("").',
-                line=first_line + done,
-            ) from None
-        widths.append(len(row))
-        numbers.append(first_line + done)
-        quoted.append(lines[done][0] == '"')
-    return from_lists(cells, widths, numbers, quoted), reader.line_num
+            while n_read < len(lines):
+                numbers.append(first_line + n_read)
+                quoted.append(lines[n_read][0] == '"')
+                cells += (row := next(reader))
+                widths.append(len(row))
+                n_read = start + reader.line_num
+        except csv.Error:  # That line is marked, and reading goes on from the next.
+            unclosed.append(len(widths))
+            cells.append('"')
+            widths.append(1)
+            n_read += 1
+    records = from_lists(cells, widths, numbers, quoted)
+    records.unclosed[np.isin(records.lines, np.take(numbers, np.array(unclosed, np.int64)))] = True
+    return records, n_read

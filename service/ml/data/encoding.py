@@ -14,7 +14,7 @@ from service.errors import Fault, Invalid, Notice, listed, near_miss, notice
 from service.ml.arrays import Array
 from service.ml.data.conventions import Readings, column_verdict, file_verdict
 from service.ml.data.dates import read_dates
-from service.ml.data.numbers import read_numbers
+from service.ml.data.numbers import may_be_shares, read_numbers, shows_thousands
 from service.ml.data.options import DATE_ORDERS, DECIMALS, FileOptions
 from service.ml.data.schema import Feature, Schema
 from service.ml.data.texts import (
@@ -24,12 +24,13 @@ from service.ml.data.texts import (
     are_missing,
     as_text,
     missing_markers,
-    number_key,
+    missing_numbers,
     per_distinct,
 )
 
 MOST_FAULTS = 20
 MOST_NOTICES = 1_000
+CELLS_THAT_ONE_PROOF_CARRIES = 10
 NO_OPTIONS = FileOptions()
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
 
@@ -79,10 +80,14 @@ class Encoder:
             LevelFinder(feature.levels, self._markers) if feature.type == "categorical" else None
             for feature in schema.features
         ]
-        numbers = (number_key(marker) for marker in self._own_markers)
-        self._missing_numbers = [float(number) for number in numbers if number]
+        self._missing_numbers = missing_numbers(self._own_markers)
         self._is_number = np.array([feature.type == "numeric" for feature in schema.features])
         self._kinds = list(zip(self._is_number.tolist(), self._finders, strict=True))
+        self._specials = [
+            (at, np.array(feature.special_values))
+            for at, feature in enumerate(schema.features)
+            if feature.special_values
+        ]
         self._lowest, self._highest = np.array([f.plausible() for f in schema.features]).T.copy()
 
     def with_options(self, options: FileOptions) -> "Encoder":
@@ -149,25 +154,34 @@ class Encoder:
             (at, np.array([row for row, _ in cells]), pl.Series([text for _, text in cells]))
             for at, cells in texts.items()
         )
-        return self._read(columns, encoded, None) if texts else self._without_markers(encoded)
+        return (
+            self._read(columns, encoded, None, is_file=False)
+            if texts
+            else self._without_markers(encoded)
+        )
 
     def from_cells(
         self, columns: Iterable[pl.Series], n_rows: int, proofs: Proofs | None = None
     ) -> Encoded:
         """From each feature's cells in turn. `proofs` are the whole file's, if this is a part."""
         encoded, rows = Encoded(np.empty((n_rows, len(self._names)))), np.arange(n_rows)
-        return self._read(((at, rows, cells) for at, cells in enumerate(columns)), encoded, proofs)
+        return self._read(
+            ((at, rows, cells) for at, cells in enumerate(columns)), encoded, proofs, is_file=True
+        )
 
     def add_proofs(self, columns: Iterable[pl.Series], proofs: Proofs) -> None:
         for at, cells in enumerate(columns):
             if self._finders[at] is None:
-                proofs[at] = proofs.get(at, 0) + self._readings(self.schema.features[at], cells)[1]
+                proofs[at] = (
+                    proofs.get(at, 0) + self._readings(self.schema.features[at], cells)[0].proofs()
+                )
 
     def _read(
         self,
         columns: Iterable[tuple[int, Array, pl.Series]],
         encoded: Encoded,
         known: Proofs | None,
+        is_file: bool,
     ) -> Encoded:
         features, proofs = self.schema.features, dict(known or {})
         undecided: list[tuple[int, Array, Readings]] = []
@@ -177,12 +191,13 @@ class Encoder:
                 encoded.matrix[where, at] = per_distinct(cells, finder.find)
                 continue
             feature = features[at]
-            readings, own_proofs, wrong = self._readings(feature, cells)
-            verdict = self._given(feature)
-            if verdict is None:
-                verdict = column_verdict(proofs.setdefault(at, own_proofs))
-            if verdict is None and readings.ambiguous.any():
-                undecided.append((at, rows, readings))
+            readings, wrong = self._readings(feature, cells, is_file)
+            verdict = given = self._given(feature)
+            if given is None:
+                verdict = column_verdict(proofs.setdefault(at, readings.proofs()))
+                is_as_trained = verdict is not None and _trained(feature) in (verdict, None)
+                if not is_as_trained and readings.ambiguous.any():
+                    undecided.append((at, rows, readings))
             values = encoded.matrix[where, at] = readings[verdict or 0]
             _note(encoded, rows[wrong], feature, _NOT_A[feature.type])
             _note(
@@ -190,10 +205,8 @@ class Encoder:
             )
         for at, rows, readings in undecided:
             feature = features[at]
-            verdict = file_verdict(
-                p for of, p in proofs.items() if features[of].type == feature.type
-            )
-            values, doubtful = _as_in_training(feature, readings, verdict)
+            alike = [counts for of, counts in proofs.items() if features[of].type == feature.type]
+            values, doubtful = _settle(feature, readings, proofs[at], alike, is_file)
             encoded.matrix[rows, at] = values
             _note(encoded, rows[doubtful], feature, _AMBIGUOUS[feature.type])
         return self._without_markers(encoded)
@@ -210,28 +223,36 @@ class Encoder:
             return DECIMALS.index(self._options.decimal) if self._options.decimal else None
         return DATE_ORDERS.index(self._options.date_order) if self._options.date_order else None
 
-    def _readings(self, feature: Feature, cells: pl.Series) -> tuple[Readings, Array, Array]:
-        """The cells read both ways, what they prove, and which are neither readable nor missing."""
+    def _readings(
+        self, feature: Feature, cells: pl.Series, is_file: bool = True
+    ) -> tuple[Readings, Array]:
+        """The cells read both ways, and which are neither readable nor missing."""
         if feature.type == "date":
             readings = read_dates(cells, self._pattern or self.schema.options.date_pattern)
-            proofs = readings.proofs()
         else:
-            numbers = read_numbers(cells)
-            readings, proofs = numbers.readings, numbers.proofs()
-            if numbers.units is not None:
-                foreign = _in_another_unit(feature, numbers.units)
+            readings, units = read_numbers(cells)
+            if units is not None:
+                foreign = _in_another_unit(feature, units)
                 readings.first[foreign] = readings.second[foreign] = np.nan
+            elif is_file and feature.notation.unit == "%" and (feature.typical or 0) > 1:
+                # A spreadsheet shows 20% and stores 0.2.
+                if not (np.fmin(*readings) > 1).any():
+                    shares = may_be_shares(readings)
+                    readings.first[shares] = readings.second[shares] = np.nan
         wrong = ~readings.readable
         if self._own_markers:
             marked = are_missing(cells, self._own_markers)
             readings.first[marked] = readings.second[marked] = np.nan
         if wrong.any():
             wrong[wrong] = ~are_missing(cells.filter(wrong), self._markers | {NO_NUMBER})
-        return readings, proofs, wrong
+        return readings, wrong
 
     def unusual(self, matrix: Array) -> Array:
         """Marks the unseen levels, and the numbers far outside the training range."""
-        return (matrix < self._lowest) | (matrix > self._highest)  # type: ignore[no-any-return]
+        unusual: Array = (matrix < self._lowest) | (matrix > self._highest)
+        for at, codes in self._specials:
+            unusual[:, at] &= (matrix[:, at, None] != codes).all(axis=1)
+        return unusual
 
     def notices(self, matrix: Array, most: int | None = MOST_NOTICES) -> list[Notice]:
         if not (unusual := self.unusual(matrix)).any():
@@ -276,20 +297,34 @@ def _in_another_unit(feature: Feature, units: Array) -> Array:
     return (units == "%") & (feature.high is not None and feature.high <= 1)  # type: ignore[no-any-return]
 
 
-def _as_in_training(
-    feature: Feature, readings: Readings, proved: int | None
+def _trained(feature: Feature) -> int | None:
+    if feature.type == "numeric":
+        return DECIMALS.index(feature.notation.decimal)
+    order = feature.notation.date_order
+    return None if order is None else DATE_ORDERS.index(order)
+
+
+def _settle(
+    feature: Feature, readings: Readings, own: Array, alike: list[Array], is_file: bool
 ) -> tuple[Array, Array]:
     """The values by the convention that the file proves or else training's, and those in doubt."""
-    notation, nowhere = feature.notation, np.zeros(len(readings.first), bool)
+    ambiguous, trained = readings.ambiguous, _trained(feature)
+    nowhere = np.zeros_like(ambiguous)
+    if (proved := column_verdict(own)) is None:
+        proved = file_verdict(alike)
     if proved is not None:
-        return readings[proved], nowhere
-    if feature.type == "numeric":
-        values = readings[DECIMALS.index(notation.decimal)]
-        # Where training had whole numbers only, 1.169 is more likely 1169 than a fraction.
-        return values, readings.ambiguous & (values % 1 != 0) if notation.whole else nowhere
-    if notation.date_order is None:
-        return readings.first, readings.ambiguous
-    return readings[DATE_ORDERS.index(notation.date_order)], nowhere
+        # One mistyped cell must not turn a file round, nor one JSON row change another's score.
+        carried = CELLS_THAT_ONE_PROOF_CARRIES * sum(counts[proved] for counts in alike)
+        is_sure = trained in (proved, None) or (is_file and carried >= own[2])
+        return readings[proved], nowhere if is_sure else ambiguous
+    if trained is None:
+        return readings.first, ambiguous
+    if feature.type == "date" or not feature.notation.whole:
+        return readings[trained], nowhere
+    # Where training had whole numbers only, 1.169 is more likely 1169 than a fraction.
+    shown = shows_thousands(readings)
+    values = readings[trained if shown is None else shown]
+    return values, ambiguous & (values % 1 != 0)
 
 
 def _unusual(feature: Feature, row: int) -> Notice:

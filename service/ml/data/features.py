@@ -10,7 +10,7 @@ from service.ml.data.encoding import Encoder
 from service.ml.data.options import DATE_ORDERS, DECIMALS, FileOptions
 from service.ml.data.schema import Feature, Schema
 from service.ml.data.table import Table, TableInfo, missing_cells
-from service.ml.data.texts import NO_NUMBER, UNSEEN, merge_spellings, number_key
+from service.ml.data.texts import NO_NUMBER, merge_spellings, number_key
 
 
 def file_options(info: TableInfo) -> FileOptions:
@@ -39,7 +39,7 @@ def schema_of(table: Table, columns: list[StoredColumn], as_levels: list[str]) -
         features=features,
         options=file_options(table.info),
         header=table.info.read_as.header,
-        width=len(table.info.columns),
+        widths=[len(table.info.columns)],
         identifiers=[column.name for column in table.info.columns if column.identifier],
     )
 
@@ -50,9 +50,9 @@ def _levels(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[str
     if column.type != "numeric":
         merged = merge_spellings(texts.filter(present).to_list(), counts.filter(present).to_list())
         return sorted(set(merged.values()), key=_numbers_first)
-    thousands = "." if column.notation.decimal == "," else ","
+    has_commas = column.notation.decimal == ","  # Then 1.000 is not 1.
     numbers = (text for text in texts.filter(present) if text.lower() != NO_NUMBER)
-    levels = {text if thousands in text else number_key(text) or text for text in numbers}
+    levels = {text if has_commas and "." in text else number_key(text) or text for text in numbers}
     return sorted(levels, key=_numbers_first)
 
 
@@ -65,17 +65,14 @@ def own_matrix(table: Table, schema: Schema) -> Array:
     """The matrix of the table from which the schema was made: its conventions are settled."""
     columns = [table.info.by_name[name] for name in schema.names]
     settled = {
-        at: np.eye(2, dtype=np.int64)[
+        at: np.eye(3, dtype=np.int64)[
             DECIMALS.index(column.notation.decimal)
             if column.type == "numeric"
             else DATE_ORDERS.index(column.notation.date_order or DATE_ORDERS[0])
         ]
         for at, column in enumerate(columns)
     }
-    matrix = Encoder(schema).from_cells(table.cells(columns), table.info.rows, settled).checked()
-    for at in schema.factors:  # `None` among numbers that are taken as levels is still missing.
-        matrix[matrix[:, at] == UNSEEN, at] = np.nan
-    return matrix
+    return Encoder(schema).from_cells(table.cells(columns), table.info.rows, settled).checked()
 
 
 def foreign_matrix(table: Table, schema: Schema) -> Array:
@@ -88,9 +85,9 @@ def foreign_matrix(table: Table, schema: Schema) -> Array:
 
 def check_headerless(schema: Schema, has_header: bool, width: int) -> None:
     """Without names, columns can be matched only by position, so they must be training's."""
-    if not has_header and not schema.header and width not in (schema.width, schema.width - 1):
+    if not has_header and not schema.header and width not in schema.widths:
         raise Invalid(
             "wrong_width",
             f"The file has no header and {width} columns, but the training file had "
-            f"{schema.width}. Send the same columns, or add a header that names them V1, V2, ...",
+            f"{schema.widths[0]}. Send the same columns, or a header of V1, V2, ...",
         )

@@ -1,59 +1,124 @@
 """The one reader behind every route that takes a file: named columns of text, chunk by chunk."""
 
-import gzip
 import tempfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import IO, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from service.errors import Fault, Invalid, Notice, TooLarge, notice
+from service.errors import Invalid, Notice, TooLarge, notice
 from service.ml.arrays import Array
 from service.ml.data.delimited import DelimitedText
-from service.ml.data.layout import (
-    INDEX_NAMES,
-    Expected,
-    Layout,
-    check_names,
-    ends_with_totals,
-    find_layout,
-)
-from service.ml.data.numbers import unmistakable
+from service.ml.data.layout import Expected, find_layout, is_footer
 from service.ml.data.options import FileOptions, Limits, ReadAs
 from service.ml.data.records import Records
-from service.ml.data.texts import PADDING
-from service.ml.data.workbook import Workbook
+from service.ml.data.unpacking import gunzip, to_tabbed_text
 
-PARQUET_CELLS_AT_ONCE = 500_000
-BYTES_PER_CELL = 8
 OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+MOST_FOOTER_LINES = 5
+FOOTER = "footer_skipped"
 
 
 class Chunk(NamedTuple):
     columns: list[pl.Series]  # Text, stripped of padding. An empty cell is "".
     lines: Array  # int64 (rows,): where each row stands in the file
-    ragged: dict[int, Fault]  # By position in the chunk: the rows of the wrong width.
+    malformed: dict[
+        int, Invalid
+    ]  # By position in the chunk: the rows whose cells are not to be trusted.
 
 
-@dataclass
 class Grid:
-    names: list[str]
-    unnamed: set[int]  # The columns that got their name from us.
-    read_as: ReadAs
-    notices: list[Notice]
-    chunks: Callable[[], Iterator[Chunk]]  # Each call starts again from the first row.
+    def __init__(
+        self,
+        text: DelimitedText,
+        read_as: ReadAs,
+        header: bool | None,
+        limits: Limits,
+        expected: Expected | None,
+    ) -> None:
+        self._text = text
+        if (head := next(self._blocks(), None)) is None:
+            raise no_rows()
+        if (width := int(head.used.max())) > limits.columns:
+            detail = f"The file has {width:,} columns, and the limit is {limits.columns:,} "
+            raise TooLarge("too_many_columns", detail + "(WOODLOT_MAX_COLUMNS).")
+        self._layout = layout = find_layout(head, header, expected)
+        self._header = head.row(layout.first_row - 1) if layout.header else None
+        # Spreadsheets can write thousands of empty columns after the table.
+        self._positions = [at for at in layout.names if at < limits.columns]
+        self.names, self.unnamed = _fill_names([layout.names[at] for at in self._positions])
+        self.read_as = read_as.model_copy(update={"header": layout.header})
+        self.notices: list[Notice] = layout.notices
+
+    def _blocks(self) -> Iterator[Records]:
+        return (records for records in self._text.blocks() if len(records.starts))
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Each call starts again from the first row."""
+        for number, (records, following) in enumerate(pairwise(chain(self._blocks(), [None]))):
+            assert records is not None
+            records = self._without_headers(
+                records.only(slice(0 if number else self._layout.first_row, None))
+            )
+            if following is None:
+                records = self._without_footer(records)
+            if len(records.starts):
+                yield Chunk(
+                    records.columns(self._positions), records.lines, self._malformed(records)
+                )
 
     def sound_chunks(self) -> Iterator[Chunk]:
-        """Refuses the file at its first rows of the wrong width."""
+        """Refuses the file at its first malformed rows."""
         for chunk in self.chunks():
-            if faults := list(chunk.ragged.values())[:20]:
-                raise Invalid("ragged_rows", faults[0]["message"], faults)
+            if found := list(chunk.malformed.values())[:20]:
+                raise Invalid(found[0].code, found[0].detail, [row.faults[0] for row in found])
             yield chunk
+
+    def _without_headers(self, records: Records) -> Records:
+        """Files that have been joined end to end repeat their header."""
+        if (header := self._header) is None or len(header) < 2 or not len(records.starts):
+            return records
+        at = max(range(len(header)), key=lambda position: len(header[position]))
+        repeats = (records.columns([at])[0] == header[at]).to_numpy(writable=True)
+        repeats[repeats] = [
+            records.row(number) == header for number in np.flatnonzero(repeats).tolist()
+        ]
+        return records.only(~repeats) if repeats.any() else records
+
+    def _without_footer(self, records: Records) -> Records:
+        for _ in range(MOST_FOOTER_LINES):
+            if len(records.starts) < 2 or not is_footer(records, self._layout.width):
+                break
+            skipped = notice(FOOTER, f"Line {records.lines[-1]} holds totals or a note, not a row.")
+            self.notices.extend([] if skipped in self.notices else [skipped])
+            records = records.only(slice(-1))
+        return records
+
+    def _malformed(self, records: Records) -> dict[int, Invalid]:
+        layout = self._layout
+        named = max((at + 1 for at, name in layout.names.items() if name), default=layout.width)
+        wrong = (records.widths < named) | (records.widths > layout.widest) | records.unclosed
+        wrong |= records.used > self._positions[-1] + 1
+        standard = "the header has" if layout.header else "the other rows have"
+        found = {}
+        for at in np.flatnonzero(wrong).tolist():
+            line, width = int(records.lines[at]), int(records.widths[at])
+            if records.unclosed[at]:
+                code, detail = "unclosed_quote", (
+                    f"A quote opened on line {line} is not closed at the end of its cell. "
+                    'Close it, and write a quote inside a cell twice ("").'
+                )  # fmt: skip
+            else:
+                code, detail = "ragged_rows", (
+                    f"Line {line} has {width} field{'s' * (width > 1)}, but {standard} "
+                    f"{layout.width}. Mend the line, put quotes round cells that hold the "
+                    "separator, or give `separator`."
+                )  # fmt: skip
+            found[at] = Invalid.at(code, detail, line=line)
+        return found
 
 
 @contextmanager
@@ -61,22 +126,22 @@ def open_grid(
     file: IO[bytes], options: FileOptions, limits: Limits, expected: Expected | None = None
 ) -> Iterator[Grid]:
     with ExitStack() as stack:
-        is_packed = _magic(file).startswith(b"\x1f\x8b")
-        if is_packed:
-            file = _unpack(file, stack.enter_context(tempfile.TemporaryFile()), limits)
-        magic = _magic(file)
-        if magic == OLD_EXCEL:
-            raise Invalid(
-                "unreadable_file",
-                "The file is an old (.xls) or password-protected workbook. Save it as xlsx or CSV.",
-            )
-        if magic == b"PAR1" and _ends_with(file, b"PAR1"):
-            grid = _parquet_grid(file, limits)
+        compression: Literal["gzip"] | None = None
+        if _magic(file).startswith(b"\x1f\x8b"):
+            packed, file, compression = file, stack.enter_context(tempfile.TemporaryFile()), "gzip"
+            gunzip(packed, file, limits)
+        if (kind := _kind(file)) == "text":
+            text = DelimitedText(file, options.encoding, options.separator, limits)
+            read_as = ReadAs(format=kind, encoding=text.encoding, separator=text.separator)
         else:
-            source = (Workbook if magic == b"PK\3\4" else DelimitedText)(file, options, limits)
-            grid = _records_grid(source, options, limits, expected)
-        grid.read_as.compression = "gzip" if is_packed else None
-        yield grid
+            converted = stack.enter_context(tempfile.TemporaryFile())
+            sheet = to_tabbed_text(file, kind, converted, options, limits)
+            text, read_as = (
+                DelimitedText(converted, "utf-8", "\t", limits),
+                ReadAs(format=kind, sheet=sheet),
+            )
+        read_as.compression = compression
+        yield Grid(text, read_as, True if kind == "parquet" else options.header, limits, expected)
 
 
 def _magic(file: IO[bytes]) -> bytes:
@@ -86,81 +151,22 @@ def _magic(file: IO[bytes]) -> bytes:
     return magic
 
 
-def _ends_with(file: IO[bytes], magic: bytes) -> bool:
-    file.seek(-len(magic), 2)
-    return file.read() == magic
-
-
-def _unpack(packed: IO[bytes], unpacked: IO[bytes], limits: Limits) -> IO[bytes]:
-    try:
-        with gzip.open(packed) as source:
-            while block := source.read(2**20):
-                unpacked.write(block)
-                _check_expanded(unpacked.tell(), limits)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise Invalid("unreadable_file", "The gzip file is damaged or cut short.") from None
-    return unpacked
-
-
-def _check_expanded(size: int, limits: Limits) -> None:
-    if size > limits.expanded_bytes:
-        raise TooLarge(
-            "expanded_too_large",
-            f"The file unpacks to over {limits.expanded_bytes:,} bytes "
-            "(WOODLOT_MAX_EXPANDED_BYTES). Send fewer rows or columns.",
-        )
-
-
-def _check_width(width: int, limits: Limits) -> None:
-    if width > limits.columns:
-        raise TooLarge(
-            "too_many_columns",
-            f"The file has {width:,} columns, and the limit is {limits.columns:,} "
-            "(WOODLOT_MAX_COLUMNS).",
-        )
+def _kind(file: IO[bytes]) -> Literal["text", "xlsx", "parquet"]:
+    if (magic := _magic(file)) == OLD_EXCEL:
+        detail = "The file is an old (.xls) or password-protected workbook. Save it as xlsx or CSV."
+        raise Invalid("unreadable_file", detail)
+    if magic == b"PAR1":
+        file.seek(-len(magic), 2)
+        return "parquet" if file.read() == magic else "text"
+    return "xlsx" if magic == b"PK\3\4" else "text"
 
 
 def no_rows() -> Invalid:
     return Invalid("empty_file", "The file is empty: it has no rows of data.")
 
 
-def _records_grid(
-    source: DelimitedText | Workbook,
-    options: FileOptions,
-    limits: Limits,
-    expected: Expected | None,
-) -> Grid:
-    def blocks() -> Iterator[Records]:
-        return (records for records in source.blocks() if len(records.starts))
-
-    if (head := next(blocks(), None)) is None:
-        raise no_rows()
-    _check_width(int(head.used.max()), limits)
-    layout = find_layout(head, options.header, expected)
-    # Spreadsheets can write thousands of empty columns after the table.
-    last_used = max(int(head.used.max()), limits.columns)
-    layout = layout._replace(
-        names={at: name for at, name in layout.names.items() if at < last_used}
-    )
-
-    def chunks() -> Iterator[Chunk]:
-        for number, (records, following) in enumerate(pairwise(chain(blocks(), [None]))):
-            assert records is not None
-            records = records.only(slice(0 if number else layout.first_row, None))
-            if following is None and len(records.starts) and ends_with_totals(records):
-                skipped = notice("totals_skipped", f"Line {records.lines[-1]} holds totals.")
-                layout.notices.extend([] if skipped in layout.notices else [skipped])
-                records = records.only(slice(-1))
-            if len(records.starts):
-                columns = records.columns(list(layout.names))
-                yield Chunk(columns, records.lines, _ragged(records, layout))
-
-    names, unnamed = _fill_names(list(layout.names.values()))
-    read_as = source.read_as.model_copy(update={"header": layout.header})
-    return Grid(names, unnamed, read_as, layout.notices, chunks)
-
-
 def _fill_names(given: list[str]) -> tuple[list[str], set[int]]:
+    """The names with V1, V2, ... where there were none, and where that was."""
     names, taken = list(given), set(given)
     unnamed = {at for at, name in enumerate(given) if not name}
     for at in unnamed:
@@ -168,61 +174,3 @@ def _fill_names(given: list[str]) -> tuple[list[str], set[int]]:
         while names[at] in taken:
             names[at] += "_"
     return names, unnamed
-
-
-def _ragged(records: Records, layout: Layout) -> dict[int, Fault]:
-    """Empty cells past the last column do no harm. Any other misfit could shift the values."""
-    named = max((at + 1 for at, name in layout.names.items() if name), default=layout.width)
-    wrong = (records.widths < named) | (records.used > max(layout.names) + 1)
-    standard = "the header has" if layout.header else "the other rows have"
-    faults: dict[int, Fault] = {}
-    for at in np.flatnonzero(wrong).tolist():
-        line, width = int(records.lines[at]), int(records.widths[at])
-        message = (
-            f"Line {line} has {width} field{'s' * (width > 1)}, but {standard} {layout.width}. "
-            "Mend the line, put quotes round cells that hold the separator, or give `separator`."
-        )
-        faults[at] = {"message": message, "line": line}
-    return faults
-
-
-@contextmanager
-def _parquet_faults() -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise Invalid("unreadable_file", "The Parquet file is damaged.") from None
-
-
-def _parquet_grid(file: IO[bytes], limits: Limits) -> Grid:
-    with _parquet_faults():
-        file.seek(0)
-        frame = pl.scan_parquet(file)
-        types, n_rows = frame.collect_schema(), frame.select(pl.len()).collect().item()
-    _check_width(len(types), limits)
-    _check_expanded(n_rows * len(types) * BYTES_PER_CELL, limits)
-    names, texts = [], []
-    for at, (name, dtype) in enumerate(types.items()):
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object):
-            detail = f"Column {name!r} holds {dtype}, not numbers, text or dates. Drop it."
-            raise Invalid.at("unreadable_column", detail, column=name)
-        if name not in INDEX_NAMES:
-            text = pl.nth(at).cast(pl.String).fill_null("").str.strip_chars(PADDING)
-            texts.append((unmistakable(text) if dtype.is_numeric() else text).alias(str(at)))
-            names.append(" ".join(name.split()))
-    if not names:
-        raise no_rows()
-    check_names(names, None)
-
-    def chunks() -> Iterator[Chunk]:
-        at_once, size = max(PARQUET_CELLS_AT_ONCE // len(names), 1), 0
-        for first in range(0, n_rows, at_once):
-            with _parquet_faults():
-                cells = frame.slice(first, at_once).select(texts).collect()
-            lengths = cells.select(pl.sum_horizontal(pl.all().str.len_bytes().cast(pl.Int64)))
-            row_bytes = lengths.to_series().to_numpy()
-            _check_expanded(size := size + int(row_bytes.sum()), limits)
-            if len(kept := np.flatnonzero(row_bytes)):
-                yield Chunk(cells[kept].get_columns(), first + 1 + kept, {})
-
-    return Grid(*_fill_names(names), ReadAs(format="parquet"), [], chunks)

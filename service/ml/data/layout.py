@@ -6,17 +6,31 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from service.errors import Invalid, Notice, notice
 from service.ml.data.dates import read_date
-from service.ml.data.numbers import UNITS
+from service.ml.data.numbers import UNITS, read_numbers
 from service.ml.data.records import Records
 from service.ml.data.texts import MISSING_MARKERS, NO_NUMBER, NameFinder, text_key
 
 HEAD_ROWS = 100
 TITLE_ROWS = 30
 COLUMNS_TO_JUDGE = 100
-INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # What pandas and R call their row names.
-TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "합계", "총계"}
+INDEX_NAMES = ("", "Unnamed: 0")  # What pandas and R call their row names.
+_NOTE = re.compile(r"[#(*`]|\w+: |\S+ \S+ \S+")
+TOTALS = {
+    "average",
+    "mean",
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "summe",
+    "gesamt",
+    "합계",
+    "총계",
+}
 _NUMBER = re.compile(rf"(?:{UNITS}|[-+(., ])*\d[\d\W]*(?:[eE][-+]?\d+)?(?:{UNITS})?")
 
 Row = list[str]
@@ -33,6 +47,7 @@ class Layout(NamedTuple):
     first_row: int  # Of the data, among the records.
     names: dict[int, str]  # By position in a record. An unnamed column has "".
     width: int
+    widest: int  # Of a sound row: all may end with a separator that the header lacks.
     header: bool
     notices: list[Notice]
 
@@ -54,7 +69,7 @@ def find_layout(records: Records, header: bool | None, expected: Expected | None
         message = "No header was found, so the columns are V1, V2, ... If the first row holds "
         notices.append(notice("no_header", message + "their names, give `header=true`."))
         width = _usual_width(rows[top:])
-        return Layout(top, dict.fromkeys(range(width), ""), width, False, notices)
+        return Layout(top, dict.fromkeys(range(width), ""), width, width, False, notices)
 
     names, body = [" ".join(name.split()) for name in rows[top]], rows[top + 1 :]
     if (
@@ -68,20 +83,31 @@ def find_layout(records: Records, header: bool | None, expected: Expected | None
     if len(names) > 1 and names[0] in INDEX_NAMES and _are_row_names([row[0] for row in body]):
         del by_position[0]
         notices.append(notice("row_names_skipped", "The unnamed first column holds row names."))
-    check_names(list(by_position.values()), int(records.lines[top]))
-    return Layout(top + 1, by_position, len(names), True, notices)
+    wanted = NameFinder(expected.names if expected else names)
+    _check_names([name for name in names if wanted.find(name) is not None], int(records.lines[top]))
+    widest = max(len(names), _usual_width(body) if body else 0)
+    return Layout(top + 1, by_position, len(names), widest, True, notices)
 
 
-def ends_with_totals(records: Records) -> bool:
-    """Whether the last record is a word such as Total, found nowhere above it, and numbers."""
+def is_footer(records: Records, width: int) -> bool:
+    """Whether the last record is a note, such as "(60 rows affected)", or a line of totals."""
     row = records.row(-1)
     label, *rest = filter(None, row)
+    if len(row) == 1:
+        return width > 2 and not records.unclosed[-1] and bool(_NOTE.match(label))
     if text_key(label).rstrip(":") not in TOTALS or not rest or not all(map(_is_value, rest)):
         return False
-    return int((records.columns([row.index(label)])[0] == label).sum()) == 1
+    labels, *others = records.columns([at for at, cell in enumerate(row) if cell])
+    if (labels == label).sum() > 1:
+        return False
+    if not all(row[:width]) or text_key(label) in ("average", "mean"):
+        return True
+    # Total is also a company. A line of totals has at least the sum of what stands above it.
+    columns = (np.nan_to_num(side) for cells in others for side in read_numbers(cells).readings)
+    return any(column[-1] >= 0.999 * column[:-1].sum() > column[:-1].max() for column in columns)
 
 
-def check_names(names: list[str], line: int | None) -> None:
+def _check_names(names: list[str], line: int) -> None:
     for name, count in Counter(names).items():
         if name and count > 1:
             raise Invalid.at(

@@ -8,8 +8,8 @@ import polars as pl
 from service.ml.arrays import Array
 from service.ml.data.conventions import Readings
 
-UNITS = r"[$€£¥₩₹%원]|USD|EUR|GBP|CHF|JPY|KRW"
-SAME_UNIT = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "KRW": "₩", "원": "₩"}
+UNITS = r"(?:US|[RAC])?\$|[€£¥₩₹₽₺%원]|USD|EUR|GBP|CHF|JPY|KRW|CAD|AUD|PLN|zł|Kč|kr"
+SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "KRW": "₩", "원": "₩"}
 MAY_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 GROUPS_THAT_SHOW_THOUSANDS = 10
 
@@ -17,10 +17,6 @@ GROUPS_THAT_SHOW_THOUSANDS = 10
 class Numbers(NamedTuple):
     readings: Readings
     units: Array | None  # Each cell's currency or percent sign, or ""; None if no cell has one.
-
-    def proofs(self) -> Array:
-        proofs = self.readings.proofs()
-        return proofs if proofs.any() else _proof_of_thousands(self.readings)
 
 
 def read_numbers(texts: pl.Series) -> Numbers:
@@ -46,9 +42,10 @@ def read_numbers(texts: pl.Series) -> Numbers:
     return Numbers(Readings(point, comma), units)
 
 
-def unmistakable(text: pl.Expr) -> pl.Expr:
-    """Spells a number from a typed file so that its point cannot be taken for a thousands mark."""
-    return pl.when(text.str.contains(MAY_BE_THOUSANDS)).then(text + "0").otherwise(text)
+def may_be_shares(readings: Readings) -> Array:
+    """Where percentages are expected, a bare 0.12 may well mean 12%."""
+    size = np.fmin(abs(readings.first), abs(readings.second))
+    return (size > 0) & (size < 1)  # type: ignore[no-any-return]
 
 
 def _floats(texts: pl.Series) -> Array:
@@ -60,7 +57,8 @@ def _floats(texts: pl.Series) -> Array:
 def _full_rules() -> dict[str, pl.Expr]:
     text = pl.col("text").str.normalize("NFKC")
     bare = (
-        text.str.replace(rf" ?(?:{UNITS}) ?", "")
+        text.str.replace(rf"^(?:{UNITS}) *-$|^- *(?:{UNITS})$", "0")  # Accountants' zero.
+        .str.replace(rf" *(?:{UNITS}) *", "")
         .str.replace("\u2212", "-", literal=True)
         .str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")  # Accountants' (12) and 12-.
     )
@@ -81,20 +79,19 @@ def _full_rules() -> dict[str, pl.Expr]:
 _FULL_RULES = [rule.alias(name) for name, rule in _full_rules().items()]
 
 
-def _proof_of_thousands(readings: Readings) -> Array:
-    """Many values like 1,169 and 5,950 beside plain ones like 250 can only be thousands.
+def shows_thousands(readings: Readings) -> int | None:
+    """The convention, if many values like 1,169 and 5,950 stand beside plain ones like 250.
 
     As decimals they would be written either always to three places or never with a last zero.
+    This is a sign and not a proof, so it counts only where nothing else decides.
     """
     ambiguous = readings.ambiguous
-    if np.count_nonzero(ambiguous) >= GROUPS_THAT_SHOW_THOUSANDS:
-        first, second = readings.first[ambiguous], readings.second[ambiguous]
-        grouped, plain = np.maximum(abs(first), abs(second)), abs(readings.first[~ambiguous])
-        first_groups = abs(first) > abs(second)
-        if (
-            len(np.unique(grouped)) >= GROUPS_THAT_SHOW_THOUSANDS
-            and (grouped % 10 == 0).any()
-            and 100 <= np.nanmax(plain, initial=0) < 1000
-        ):
-            return np.array([first_groups.sum(), (~first_groups).sum()])
-    return np.zeros(2, np.int64)
+    first, second = abs(readings.first[ambiguous]), abs(readings.second[ambiguous])
+    grouped, plain = np.unique(np.maximum(first, second)), abs(readings.first[~ambiguous])
+    plain = np.unique(plain[plain >= 100])
+    if len(grouped) < GROUPS_THAT_SHOW_THOUSANDS or not (grouped % 10 == 0).any():
+        return None
+    is_one_mark = (first > second).all() or (first < second).all()
+    return (
+        int(first[0] < second[0]) if is_one_mark and len(plain) > 1 and plain[-1] < 1000 else None
+    )

@@ -21,6 +21,7 @@ class Records(NamedTuple):
     used: Array  # int64 (records,): the width up to the last cell that is not empty
     lines: Array  # int64 (records,): the line of the file on which each begins
     quoted: Array  # bool (records,): whether each begins with a quote
+    unclosed: Array  # bool (records,): whether each has a quote that does not close
 
     def only(self, chosen: Array | slice) -> "Records":
         return Records(self.cells, *(part[chosen] for part in self[1:]))
@@ -42,7 +43,9 @@ def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> 
     starts = ends - widths
     filled = np.flatnonzero(np.concatenate([[True], cells.str.len_bytes().to_numpy() > 0]))
     used = filled[np.searchsorted(filled, ends, side="right") - 1] - starts
-    return Records(cells, starts, widths, used, lines, quoted).only(used > 0)
+    return Records(cells, starts, widths, used, lines, quoted, np.zeros(len(lines), bool)).only(
+        used > 0
+    )
 
 
 def from_lists(

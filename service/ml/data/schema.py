@@ -12,6 +12,7 @@ from service.ml.data.dates import as_iso
 from service.ml.data.options import FileOptions
 from service.ml.data.texts import UNSEEN
 
+QUANTILES = np.r_[0.01, np.arange(1, 20) / 20, 0.99]
 FeatureType = Literal["numeric", "categorical", "date"]
 
 
@@ -26,6 +27,9 @@ class Feature(BaseModel):
     high: float | None = None
     typical: float | None = None  # The median, or the commonest level.
     has_missing: bool = False
+    special_values: list[float] = []
+    quantiles: list[float] = []  # Of its ordinary numbers, at QUANTILES.
+    level_counts: list[int] = []
 
     def shown(self, value: float | None) -> Any:
         """A value of the matrix, as a client would write it."""
@@ -78,7 +82,7 @@ class Schema(BaseModel):
     features: list[Feature]
     options: FileOptions = FileOptions()  # Of the training file: its markers and date pattern.
     header: bool = True
-    width: int = 0  # Of the training file, to check files that have no header.
+    widths: list[int] = []  # That a file to score may have, if it has no header.
     identifiers: list[str] = []
 
     @property
@@ -128,13 +132,14 @@ def fit_to_rows(schema: Schema, matrix: Array, rows: Array) -> Schema:
             counts = np.bincount(present.astype(np.int64), minlength=len(feature.levels))
             seen = np.flatnonzero(counts)
             known["levels"] = [feature.levels[code] for code in seen]
+            known["level_counts"] = counts[seen].tolist()
             known["typical"] = float(counts[seen].argmax()) if len(seen) else None
             if len(seen) < len(counts):
                 codes = np.append(np.where(counts > 0, np.cumsum(counts > 0) - 1, UNSEEN), np.nan)
                 matrix[:, at] = codes[np.nan_to_num(matrix[:, at], nan=-1).astype(np.int64)]
-        elif len(present):
-            middle = len(present) // 2
-            known["typical"] = float(np.partition(present, middle)[middle])
-            known["low"], known["high"] = float(present.min()), float(present.max())
+        elif len(ordinary := np.sort(present[~np.isin(present, feature.special_values)])):
+            known["typical"] = float(ordinary[len(ordinary) // 2])
+            known["low"], known["high"] = float(ordinary[0]), float(ordinary[-1])
+            known["quantiles"] = ordinary[(QUANTILES * len(ordinary)).astype(np.int64)].tolist()
         features.append(feature.model_copy(update=known))
     return schema.of(features)

@@ -4,6 +4,7 @@ The text is kept, not the values, so that a model can read any column by its own
 """
 
 import io
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +21,7 @@ from service.ml.data.dates import as_iso, read_dates
 from service.ml.data.grid import no_rows, open_grid
 from service.ml.data.numbers import read_numbers
 from service.ml.data.options import DATE_ORDERS, DECIMALS, Limits, ReadAs, TableOptions
-from service.ml.data.texts import are_missing, missing_markers
+from service.ml.data.texts import are_missing, missing_markers, missing_numbers
 from service.ml.threads import read_ahead
 
 CELLS_AT_ONCE = 2_000_000
@@ -135,6 +136,8 @@ def _typed(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[Any]
     notation, values = column.notation, []
     if column.type == "numeric":
         numbers = read_numbers(cells).readings[DECIMALS.index(notation.decimal)].tolist()
+        codes = missing_numbers(info.options.missing)
+        numbers = [math.nan if number in codes else number for number in numbers]
         values = [n if n % 1 or abs(n) > 2**53 else int(n) for n in numbers]
     elif column.type == "date":
         order = DATE_ORDERS.index(notation.date_order or DATE_ORDERS[0])

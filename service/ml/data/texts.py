@@ -23,6 +23,8 @@ TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
 UNSEEN = -1.0
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\xad\u200b\u200e\u200f\u2060\ufeff]")
+_WITH_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+", re.ASCII)
+_NEEDLESS_POINT = re.compile(r"^(-?\d+)\.0$", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"([+-]?)0*(\d+?)(?:[.,](\d*?)0*)?", re.ASCII)
 
 
@@ -34,6 +36,8 @@ def text_key(text: str) -> str:
 
 def number_key(key: str) -> str | None:
     """The same for `7`, `07` and `7.0`, exactly, however many digits there are."""
+    if _WITH_THOUSANDS.fullmatch(key):
+        return key.replace(",", "")
     if len(key) > 400 or not (match := _PLAIN_NUMBER.fullmatch(key)):
         return None
     sign, whole, fraction = match.groups()
@@ -51,6 +55,11 @@ def as_text(value: str | float | bool) -> str:
 
 def missing_markers(extra: Iterable[str]) -> frozenset[str]:
     return MISSING_MARKERS | {form for text in extra for form in (text.lower(), text_key(text))}
+
+
+def missing_numbers(markers: Iterable[str]) -> list[float]:
+    """The markers, such as -999, that mean missing however the number is written."""
+    return [float(number) for marker in markers if (number := number_key(marker))]
 
 
 def are_missing(texts: pl.Series, markers: Collection[str]) -> Array:
@@ -76,7 +85,8 @@ def merge_spellings(texts: Sequence[str], counts: Sequence[int]) -> dict[str, st
     """Maps each text to the commonest spelling of its level."""
     commonest: dict[str, str] = {}
     ranked = sorted(zip(texts, counts, strict=True), key=lambda pair: (-pair[1], pair[0]))
-    return {text: commonest.setdefault(text_key(text), text) for text, _ in ranked}
+    levels = {text: _NEEDLESS_POINT.sub(r"\1", text) for text, _ in ranked}
+    return {text: commonest.setdefault(text_key(level), level) for text, level in levels.items()}
 
 
 class NameFinder:
@@ -97,7 +107,8 @@ class LevelFinder:
     def __init__(self, levels: Sequence[str], markers: Collection[str]) -> None:
         keys = [text_key(level) for level in levels]
         self.exact = {level: float(at) for at, level in enumerate(levels)}
-        self._markers = markers
+        is_numeric = markers and all(map(number_key, keys))
+        self._markers = {*markers, NO_NUMBER} if is_numeric else markers
         self._by_key = {key: at for at, key in enumerate(keys)}
         self._by_number = _unambiguous((number_key(key), at) for at, key in enumerate(keys))
         is_boolean = all(key in TRUTHS for key in keys)

@@ -9,13 +9,14 @@ from service.ml.arrays import Array
 from service.ml.classes import likeliest
 from service.ml.evaluation.metrics import Scored
 from service.ml.evaluation.ranking import macro_auc
+from service.ml.predictor import NO_BAGS, Predictor, bags_of
 from service.ml.threads import blocks, in_threads
 from service.ml.trees.binning import apply_bins
 from service.ml.trees.ensemble import TreeEnsemble
-from service.ml.trees.routing import NO_BAGS, sum_outputs
 from service.ml.trees.shuffling import Shuffle, add_output_changes, error_changes
 
 MOST_ROWS = 30_000
+MOST_ROWS_TO_RESCORE = 5_000  # Networks score every row again for each feature.
 MOST_CELLS = 50_000_000  # Of features x rows x classes, which bounds the memory.
 ROWS_WORTH_REPEATING = 5_000  # With fewer rows one shuffle is noisy, so several are averaged.
 MOST_REPEATS = 5
@@ -39,7 +40,7 @@ class FeatureImportance(BaseModel):
     )
     impurity: float | None = Field(
         None,
-        description="Share of the Gini gain in training, summing to 100. It flatters features "
+        description="Share of the trees' gain in training, summing to 100. It flatters features "
         "with many distinct values.",
     )
 
@@ -64,21 +65,24 @@ class Probe(NamedTuple):
 
 
 def measure_importance(
-    ensemble: TreeEnsemble,
+    predictor: Predictor,
     names: list[str],
-    impurity: Array,
+    impurity: Array | None,
     probe: Probe | None,
     precedence: Array,
     seed: int,
     n_jobs: int,
 ) -> Importance:
-    measures = {"impurity": 100 * impurity}
+    measures = {} if impurity is None else {"impurity": 100 * impurity}
     if probe is not None:
         random = np.random.default_rng(seed)
-        probe = _in_random_order(probe, len(precedence), random)
-        binned = apply_bins(ensemble.bins, probe.matrix)
-        measures |= _of_ensemble(ensemble, probe, binned, precedence, random, n_jobs)
-        measures |= _of_trees(ensemble, probe, binned, precedence, random, n_jobs)
+        has_trees = isinstance(predictor, TreeEnsemble)
+        probe = _in_random_order(
+            probe, len(precedence), MOST_ROWS if has_trees else MOST_ROWS_TO_RESCORE, random
+        )
+        measures |= _of_ensemble(predictor, probe, precedence, random, n_jobs)
+        if isinstance(predictor, TreeEnsemble) and predictor.baseline is None:
+            measures |= _of_trees(predictor, probe, precedence, random, n_jobs)
     features = [
         FeatureImportance(
             name=name, **{key: row[at] for key, row in measures.items() if np.isfinite(row[at])}
@@ -92,65 +96,70 @@ def measure_importance(
     return Importance(measured_on=rows, rows=len(probe.labels), features=features)
 
 
-def _in_random_order(probe: Probe, n_classes: int, random: np.random.Generator) -> Probe:
+def _in_random_order(probe: Probe, n_classes: int, most: int, random: np.random.Generator) -> Probe:
     n_rows, n_features = probe.matrix.shape
-    most = min(MOST_ROWS, max(MOST_CELLS // (n_features * n_classes), 100))
-    chosen = random.permutation(n_rows)[:most]
-    bags = probe.bags
-    if len(bags):
-        drawn = (bags[:, chosen >> 3] >> (chosen & 7).astype(np.uint8)) & 1
-        bags = np.ascontiguousarray(np.packbits(drawn, axis=1, bitorder="little"))
+    chosen = random.permutation(n_rows)[
+        : min(most, max(MOST_CELLS // (n_features * n_classes), 100))
+    ]
     weights = None if probe.weights is None else probe.weights[chosen]
-    return Probe(probe.matrix[chosen], probe.labels[chosen], weights, bags)
+    return Probe(probe.matrix[chosen], probe.labels[chosen], weights, bags_of(probe.bags, chosen))
 
 
 def _of_ensemble(
-    ensemble: TreeEnsemble,
-    probe: Probe,
-    binned: Array,
-    precedence: Array,
-    random: np.random.Generator,
-    n_jobs: int,
+    predictor: Predictor, probe: Probe, precedence: Array, random: np.random.Generator, n_jobs: int
 ) -> dict[str, Array]:
-    """All trees see the same shuffle, as they would if the column itself were shuffled."""
-    forest, (n_rows, n_features) = ensemble.forest, binned.shape
-    sums = sum_outputs(forest, binned, probe.bags, n_jobs)
+    n_rows, n_features = probe.matrix.shape
+    sums = predictor.sums(probe.matrix, probe.bags, n_jobs)
 
     def auc_and_error(sums: Array) -> tuple[float, float]:
         # Rounded, so that adding a change and taking it away again cannot break a tie.
-        shares = ensemble.shares(sums).round(12)
+        shares = predictor.shares(sums).round(12)
         scored = Scored(shares, probe.labels, probe.weights).answered()
         wrong = likeliest(scored.probabilities, precedence) != scored.labels
         auc = macro_auc(*scored)
         return (np.nan, np.nan) if auc is None else (auc, scored.mean(wrong))
 
-    def with_each_shuffled() -> list[tuple[float, float]]:
-        shifts = np.tile(random.integers(1, max(n_rows, 2), n_features), (len(forest.roots), 1))
-        shuffle, changed = Shuffle(binned, probe.bags, shifts), np.tile(sums, (n_features, 1, 1))
-        in_threads(
-            lambda rows: add_output_changes(forest, shuffle, rows.start, rows.stop, changed),
-            blocks(n_rows, min(-(-n_rows // n_jobs), 4096)),
-            n_jobs,
-        )
-        return in_threads(auc_and_error, list(changed), n_jobs if n_rows > 5_000 else 1)
-
-    repeats = min(max(ROWS_WORTH_REPEATING // n_rows, 1), MOST_REPEATS)
-    change = (np.array([with_each_shuffled() for _ in range(repeats)]) - auc_and_error(sums)).mean(
-        0
-    )
+    figures = []
+    for _ in range(min(max(ROWS_WORTH_REPEATING // n_rows, 1), MOST_REPEATS)):
+        shifts = random.integers(1, max(n_rows, 2), (n_features,))
+        shuffled = _shuffled_sums(predictor, probe, sums, shifts, n_jobs)
+        figures.append(in_threads(auc_and_error, shuffled, n_jobs if n_rows > 5_000 else 1))
+    change = (np.array(figures) - auc_and_error(sums)).mean(axis=0)
     return {"auc_drop": 0.0 - change[:, 0], "error_increase": change[:, 1]}
+
+
+def _shuffled_sums(
+    predictor: Predictor, probe: Probe, sums: Array, shifts: Array, n_jobs: int
+) -> list[Array]:
+    """For each feature, the sums once its column has been rotated by its shift."""
+    if not isinstance(predictor, TreeEnsemble):
+        matrix, rescored = probe.matrix.copy(), []
+        for feature, shift in enumerate(shifts):
+            matrix[:, feature] = np.roll(probe.matrix[:, feature], -shift)
+            rescored.append(predictor.sums(matrix, probe.bags, n_jobs))
+            matrix[:, feature] = probe.matrix[:, feature]
+        return rescored
+    forest, binned = predictor.forest, apply_bins(predictor.bins, probe.matrix)
+    shuffle = Shuffle(binned, probe.bags, np.tile(shifts, (len(forest.roots), 1)))
+    changed = np.tile(sums, (len(shifts), 1, 1))
+    in_threads(
+        lambda rows: add_output_changes(forest, shuffle, rows.start, rows.stop, changed),
+        blocks(len(binned), min(-(-len(binned) // n_jobs), 4096)),
+        n_jobs,
+    )
+    return list(changed)
 
 
 def _of_trees(
     ensemble: TreeEnsemble,
     probe: Probe,
-    binned: Array,
     precedence: Array,
     random: np.random.Generator,
     n_jobs: int,
 ) -> dict[str, Array]:
     """Each tree gets a shuffle of its own, as in randomForest."""
-    forest, (n_rows, n_features) = ensemble.forest, binned.shape
+    forest, binned = ensemble.forest, apply_bins(ensemble.bins, probe.matrix)
+    n_rows, n_features = binned.shape
     shifts = random.integers(1, max(n_rows, 2), (len(forest.roots), n_features))
     shuffle, says = Shuffle(binned, probe.bags, shifts), likeliest(forest.outputs, precedence)
     weights = np.ones(n_rows) if probe.weights is None else probe.weights

@@ -1,5 +1,6 @@
 """The figures that describe a model on one set of labelled rows."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,11 @@ class Scored(NamedTuple):
     probabilities: Array  # float64 (rows, classes)
     labels: Array  # int64 (rows,)
     weights: Array | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
+        fields = zip(*parts, strict=True)
+        return cls(*(np.concatenate(field) for field in fields if field[0] is not None))
 
     def where(self, chosen: Array) -> "Scored":
         weights = None if self.weights is None else self.weights[chosen]
@@ -75,26 +81,36 @@ def brier(scored: Scored) -> float:
     return scored.mean((misses**2).sum(axis=1)) / (2 if n_classes == 2 else 1)
 
 
-def measure(scored: Scored, classes: list[str], positive: int | None, precedence: Array) -> Metrics:
+def confusion_of(scored: Scored, classes: list[str], precedence: Array) -> Confusion:
+    cells = scored.labels * len(classes) + likeliest(scored.probabilities, precedence)
+    counts = np.bincount(cells, scored.weights, len(classes) ** 2)
+    return Confusion(labels=classes, matrix=counts.reshape(len(classes), -1).tolist())
+
+
+def measure(
+    scored: Scored,
+    classes: list[str],
+    positive: int | None,
+    precedence: Array,
+    is_grouped: bool = False,
+) -> Metrics:
     probabilities, labels, weights = scored
-    predicted, n_classes = likeliest(probabilities, precedence), len(classes)
-    counts = np.bincount(labels * n_classes + predicted, weights, n_classes**2)
     auc = interval = ks = gini = None
     if positive is None:
         auc = ranking.macro_auc(probabilities, labels, weights)
     elif (ranked := ranking.rank(probabilities[:, positive], labels == positive, weights)).has_both:
         auc, ks = ranking.auc(ranked), ranking.ks(ranked)
         gini = 2 * auc - 1
-        if weights is None:
+        if weights is None and not is_grouped:
             interval = ranking.delong_interval(ranked, labels == positive)
     return Metrics(
         rows=len(labels),
         auc=auc,
         auc_ci=interval,
-        accuracy=scored.mean(predicted == labels),
+        accuracy=scored.mean(likeliest(probabilities, precedence) == labels),
         log_loss=log_loss(scored),
         brier=brier(scored),
         ks=ks,
         gini=gini,
-        confusion=Confusion(labels=classes, matrix=counts.reshape(n_classes, -1).tolist()),
+        confusion=confusion_of(scored, classes, precedence),
     )

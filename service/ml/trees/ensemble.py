@@ -1,36 +1,56 @@
-"""A fitted tree ensemble: its bins and its forest, as one predictor of raw values."""
+"""Fitted trees: their bins and their forest, as one predictor of raw values."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 from service.ml.arrays import Array
+from service.ml.predictor import NO_BAGS, Predictor, softmax
 from service.ml.trees.binning import Bins, apply_bins
 from service.ml.trees.forest import Forest
-from service.ml.trees.routing import NO_BAGS, sum_outputs
+from service.ml.trees.routing import sum_outputs
 
 
 @dataclass(frozen=True)
-class TreeEnsemble:
+class TreeEnsemble(Predictor):
+    """Leaves give class shares, which are averaged; or log-odds, which are added to a baseline."""
+
     bins: Bins
     forest: Forest
+    baseline: Array | None = None  # float64 (classes,)
 
-    def predict(self, matrix: Array, bags: Array = NO_BAGS, n_jobs: int | None = 1) -> Array:
-        """Class shares, (rows, classes). With `bags`, NaN for a row that every tree drew."""
-        return self.shares(sum_outputs(self.forest, apply_bins(self.bins, matrix), bags, n_jobs))
+    @property
+    def trees_per_member(self) -> int:
+        """A round of gradient boosting has a tree for each class, unless there are two."""
+        return 1 if self.baseline is None or len(self.baseline) == 2 else len(self.baseline)
+
+    @property
+    def n_members(self) -> int:
+        return len(self.forest.roots) // self.trees_per_member
+
+    def sums(self, matrix: Array, bags: Array = NO_BAGS, n_jobs: int | None = 1) -> Array:
+        return sum_outputs(self.forest, apply_bins(self.bins, matrix), bags, n_jobs)
+
+    def member_sums(self, matrix: Array) -> Iterator[Array]:
+        binned, size = apply_bins(self.bins, matrix), self.trees_per_member
+        for first in range(0, len(self.forest.roots), size):
+            yield sum_outputs(self.forest.only(slice(first, first + size)), binned)
 
     def shares(self, sums: Array) -> Array:
-        with np.errstate(invalid="ignore"):
-            return np.divide(sums, sums.sum(axis=-1, keepdims=True))  # type: ignore[no-any-return]
+        return super().shares(sums) if self.baseline is None else softmax(sums + self.baseline)
 
-    @cached_property
+    def first(self, n_members: int) -> Self:
+        return replace(self, forest=self.forest.only(slice(n_members * self.trees_per_member)))
+
+    @property
     def arrays(self) -> dict[str, Array]:
-        return self.bins._asdict() | self.forest._asdict()
+        arrays = self.bins._asdict() | self.forest._asdict()
+        return arrays if self.baseline is None else arrays | {"baseline": self.baseline}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "TreeEnsemble":
+    def from_arrays(cls, arrays: dict[str, Array]) -> Self:
         return cls(
             Bins(*(arrays[name] for name in Bins._fields)),
             Forest(*(arrays[name] for name in Forest._fields)),
+            arrays.get("baseline"),
         )

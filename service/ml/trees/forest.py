@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from service.ml.arrays import Array
+from service.ml.compiling import step, unsigned
 from service.ml.trees.binning import MISSING_BIN
-from service.ml.trees.compiling import step, unsigned
 
 NODE = np.dtype(
     [
@@ -24,10 +24,20 @@ NODE = np.dtype(
 SET_WORDS = 4  # 256 bins, 64 to a word
 
 
+def pack_sets(members: Array) -> Array:
+    """uint64 (sets, SET_WORDS), from bool (sets, 256)."""
+    return np.ascontiguousarray(np.packbits(members, axis=1, bitorder="little")).view("<u8")
+
+
+def unpack_sets(bin_sets: Array, which: Array) -> Array:
+    words = bin_sets.reshape(-1, SET_WORDS)[which]
+    return np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").astype(bool)
+
+
 def _threshold_sets() -> Array:
     members = np.arange(256) >= np.repeat(np.arange(256), 2)[:, None]
     members[:, MISSING_BIN] = np.tile([False, True], 256)
-    return np.packbits(members, axis=1, bitorder="little").view("<u8")
+    return pack_sets(members)
 
 
 THRESHOLD_SETS = _threshold_sets()
@@ -51,6 +61,7 @@ class Tree(NamedTuple):
     """One tree, numbered as if it stood alone in a forest."""
 
     nodes: Array
+    cover: Array
     factor_sets: Array  # Its rows of `bin_sets` after the shared ones, flat.
     mixed_outputs: Array  # Its rows of `outputs` after the shared ones.
     gains: Array  # float64 (features,): Gini gain, as a share of the root's weight
@@ -63,10 +74,19 @@ class Forest(NamedTuple):
     """
 
     nodes: Array  # NODE (nodes,)
+    cover: Array  # float32 (nodes,): the share of its tree's training weight that reaches a node
     bin_sets: Array  # uint64 (sets * SET_WORDS,)
     outputs: Array  # float64 (outputs, classes)
     roots: Array  # uint32 (trees,)
     weights: Array  # float64 (trees,)
+
+    @property
+    def splits(self) -> Array:
+        """The nodes that are not leaves."""
+        return np.flatnonzero(self.nodes["left"] != np.arange(len(self.nodes), dtype=np.uint32))
+
+    def only(self, trees: slice) -> "Forest":
+        return self._replace(roots=self.roots[trees], weights=self.weights[trees])
 
 
 def join_trees(trees: Sequence[Tree], weights: Array) -> Forest:
@@ -86,6 +106,7 @@ def join_trees(trees: Sequence[Tree], weights: Array) -> Forest:
         outputs_before += len(tree.mixed_outputs)
     return Forest(
         nodes,
+        np.concatenate([tree.cover for tree in trees]),
         np.concatenate([THRESHOLD_SETS.ravel(), *(tree.factor_sets for tree in trees)]),
         np.concatenate([np.eye(n_classes), *(tree.mixed_outputs for tree in trees)]),
         roots,

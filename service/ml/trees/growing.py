@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from service.ml.arrays import Array
-from service.ml.trees.binning import Bins
-from service.ml.trees.compiling import kernel, step, unsigned
+from service.ml.compiling import kernel, step, unsigned
+from service.ml.trees.finishing import DRAFT_NODE, LEAF, Draft, finish_tree
 from service.ml.trees.forest import (
     N_THRESHOLD_SETS,
     SET_WORDS,
@@ -18,7 +18,6 @@ from service.ml.trees.forest import (
     Tree,
     goes_right,
 )
-from service.ml.trees.pruning import DRAFT_NODE, LEAF, Draft, finish_tree
 from service.ml.trees.splitting import (
     FACTOR_SET,
     MAX_ROWS,
@@ -32,6 +31,7 @@ from service.ml.trees.splitting import (
     best_split,
     new_search,
 )
+from service.ml.trees.view import View
 
 NEGLIGIBLE = 1e-4  # Of an average row's weight: other classes with less are not worth a split.
 
@@ -45,10 +45,13 @@ class TrainingSet(NamedTuple):
     precedence: Array  # int64 (classes,): the classes in the order in which they win ties
 
 
-def training_set(bins: Bins, binned: Array, labels: Array, precedence: Array) -> TrainingSet:
+def training_set(view: View, binned: Array, labels: Array, precedence: Array) -> TrainingSet:
     if len(labels) > MAX_ROWS:
         raise ValueError(f"A tree can be grown on at most {MAX_ROWS:,} rows.")
-    features = Features(np.ascontiguousarray(binned.T), bins.counts, bins.is_factor)
+    binned = view.of(binned)
+    features = Features(
+        np.ascontiguousarray(binned.T), view.counts, view.is_factor, view.directions
+    )
     return TrainingSet(features, binned, labels.astype(np.uint16), precedence)
 
 
@@ -86,7 +89,7 @@ class Grower:
         """A tree on the rows whose weight is above zero."""
         data, rules, draft = self._data, self._rules, self._workspace.draft
         n_nodes = _grow(data, weights, rules, self._workspace, stream)
-        return finish_tree(draft, n_nodes, rules, data.precedence, data.binned.shape[1])
+        return finish_tree(draft, n_nodes, rules, data.precedence, data.features.directions)
 
 
 def _empty_sample(size: int) -> Sample:

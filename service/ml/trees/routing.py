@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from service.ml.arrays import Array
+from service.ml.compiling import kernel, step, unsigned
+from service.ml.predictor import NO_BAGS
 from service.ml.threads import blocks, in_threads
-from service.ml.trees.compiling import kernel, step, unsigned
 from service.ml.trees.forest import Forest, goes_right
 
 LANES = 512
 STEPS_BETWEEN_SWEEPS = 3
 ROWS_PER_TASK = 8192  # Enough to repay loading each tree into cache. A multiple of 8, for bags.
-NO_BAGS = np.zeros((0, 0), np.uint8)
 
 
 class Lanes(NamedTuple):

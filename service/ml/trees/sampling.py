@@ -3,7 +3,7 @@
 import numpy as np
 
 from service.ml.arrays import Array
-from service.ml.trees.compiling import kernel, step, unsigned
+from service.ml.compiling import kernel, step, unsigned
 
 
 def new_stream(seed: int) -> Array:

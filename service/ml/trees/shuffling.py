@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.ml.arrays import Array
-from service.ml.trees.compiling import kernel, step, unsigned
+from service.ml.compiling import kernel, step, unsigned
 from service.ml.trees.forest import Forest, goes_right
 from service.ml.trees.routing import LANES, is_in_bag
 

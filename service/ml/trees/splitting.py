@@ -15,8 +15,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from service.ml.arrays import Array
+from service.ml.compiling import step, unsigned
 from service.ml.trees.binning import MISSING_BIN
-from service.ml.trees.compiling import step, unsigned
 from service.ml.trees.forest import N_THRESHOLD_SETS, SET_WORDS, threshold_set
 from service.ml.trees.sampling import draw_below
 
@@ -31,6 +31,7 @@ class Features(NamedTuple):
     columns: Array  # uint8 (features, rows)
     bin_counts: Array  # int64 (features,)
     is_factor: Array  # bool (features,)
+    directions: Array  # int64 (features,): 1 or -1 if class 1's share may only rise or fall
 
 
 class Sample(NamedTuple):
@@ -97,7 +98,9 @@ def best_split(
         if features.is_factor[feature]:
             purity, bin_set = _split_factor(search, n_bins, rules, best_purity, n_classes)
         else:
-            purity, bin_set = _split_number(search, n_bins, rules, n_classes)
+            purity, bin_set = _split_number(
+                search, n_bins, rules, features.directions[feature], n_classes
+            )
         if purity > best_purity:
             best_purity, best_feature, best_set = purity, feature, bin_set
         _clear_histogram(search, n_bins, n_classes)
@@ -159,7 +162,9 @@ def _clear_histogram(search: Search, n_bins: int, n_classes: int) -> None:
 
 
 @step
-def _best_cut(search: Search, n_bins: int, rules: Rules, n_classes: int) -> tuple[float, int, bool]:
+def _best_cut(
+    search: Search, n_bins: int, rules: Rules, direction: int, n_classes: int
+) -> tuple[float, int, bool]:
     """The best purity, how many bins of `order` go left for it, and if the right is heavier."""
     totals, left, histogram = search.totals, search.left, search.histogram
     whole = 0
@@ -179,23 +184,28 @@ def _best_cut(search: Search, n_bins: int, rules: Rules, n_classes: int) -> tupl
         on_right = whole - on_left
         purity = left_squares / on_left + right_squares / on_right
         allowed = min(on_left & MAX_ROWS, on_right & MAX_ROWS) >= rules.min_samples_leaf
+        if direction != 0:
+            rise = (totals[1] - left[1]) / on_right - left[1] / on_left
+            allowed &= (direction * rise >= 0) | (search.order[at + 1] == MISSING_BIN)
         if allowed & (purity > best_purity):
             best_purity, best_cut, best_left = purity, at + 1, on_left
     return best_purity, best_cut, whole - best_left > best_left
 
 
 @step
-def _split_number(search: Search, n_bins: int, rules: Rules, n_classes: int) -> tuple[float, int]:
+def _split_number(
+    search: Search, n_bins: int, rules: Rules, direction: int, n_classes: int
+) -> tuple[float, int]:
     """The best threshold. Missing values go where they fit best; if there are none, with most."""
     order = search.order
-    purity, cut, right_is_heavier = _best_cut(search, n_bins, rules, n_classes)
+    purity, cut, right_is_heavier = _best_cut(search, n_bins, rules, direction, n_classes)
     if order[unsigned(n_bins - 1)] != MISSING_BIN:
         return purity, threshold_set(_first_bin_right(order, cut), right_is_heavier)
     with_missing_right = threshold_set(_first_bin_right(order, cut), True)
     for at in range(n_bins - 1, 0, -1):
         order[at] = order[at - 1]
     order[0] = MISSING_BIN
-    left_purity, cut, _ = _best_cut(search, n_bins, rules, n_classes)
+    left_purity, cut, _ = _best_cut(search, n_bins, rules, direction, n_classes)
     if left_purity > purity and cut > 1:
         return left_purity, threshold_set(_first_bin_right(order, cut), False)
     return purity, with_missing_right
@@ -221,7 +231,7 @@ def _split_factor(
         if search.totals[label] == 0:
             continue
         _sort_by_rate(search, n_bins, label, n_classes)
-        purity, cut, right_is_heavier = _best_cut(search, n_bins, rules, n_classes)
+        purity, cut, right_is_heavier = _best_cut(search, n_bins, rules, 0, n_classes)
         if purity > to_beat:
             to_beat = purity
             _keep_factor_set(search, n_bins, cut, right_is_heavier)

@@ -15,7 +15,10 @@ unsigned: Callable[[Any], Any] = np.uint64
 
 
 def _fingerprint() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    here = Path(__file__)
+    sources = b"".join(
+        path.read_bytes() for path in [here, *sorted(here.parent.glob("trees/*.py"))]
+    )
     checked = str(getattr(numba.config, "BOUNDSCHECK", None)).encode()
     return hashlib.sha256(sources + checked).hexdigest()[:12]
 

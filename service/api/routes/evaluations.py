@@ -1,0 +1,53 @@
+"""Routes for measuring a model on any labelled dataset."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from service.api import examples, tags, waiting
+from service.api.bodies import JsonRoute
+from service.api.dependencies import Service, Wait
+from service.api.problems import documented
+from service.api.routes.long_work import add_routes
+from service.api.schemas.common import OfModelQuery
+from service.api.schemas.evaluations import Evaluation, EvaluationPage, EvaluationRequest
+from service.errors import Conflict, NotFound, TooLarge
+from service.store.resources import EVALUATIONS
+from service.workflows import evaluations, long_work
+
+router = APIRouter(
+    prefix="/v1/evaluations",
+    tags=[tags.EVALUATIONS],
+    route_class=JsonRoute,
+    responses=documented(NotFound),
+)
+
+
+@router.post(
+    "", status_code=202, responses=waiting.answers(Evaluation) | documented(Conflict, TooLarge)
+)
+async def evaluate_model(
+    request: Request,
+    response: Response,
+    context: Service,
+    body: Annotated[EvaluationRequest, Body(openapi_examples=examples.EVALUATION)],
+    wait: Wait = None,
+) -> Evaluation:
+    """Gives a model's metrics on a dataset, and warns if it learned from those very rows."""
+    record = await run_in_threadpool(
+        evaluations.submit, context, body.model, body.dataset, body.against
+    )
+    return Evaluation.of(await waiting.created(request, response, EVALUATIONS, record, wait))
+
+
+@router.get("")
+def list_evaluations(context: Service, query: Annotated[OfModelQuery, Query()]) -> EvaluationPage:
+    """Newest first."""
+    records, cursor = long_work.page_of_model(
+        context, EVALUATIONS, query.paging, query.status, query.model
+    )
+    return EvaluationPage(data=list(map(Evaluation.of, records)), next_cursor=cursor)
+
+
+add_routes(router, EVALUATIONS, Evaluation)

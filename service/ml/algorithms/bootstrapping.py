@@ -1,0 +1,72 @@
+"""Fits each member on its own bootstrap sample: what bagging and forests have in common."""
+
+import threading
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
+
+from service.ml.algorithms.base import Fit, Task
+from service.ml.algorithms.params import Aggregation, MaxSamples, NEstimators, TreeParams
+from service.ml.algorithms.tree_fitting import BinnedTask
+from service.ml.arrays import Array
+from service.ml.threads import in_threads
+from service.ml.trees.forest import Tree
+from service.ml.trees.growing import Grower
+from service.ml.trees.sampling import bootstrap, new_stream
+
+Member = TypeVar("Member")
+SMALLEST_VOTE = 1e-9  # Keeps shares defined when every member is always wrong.
+
+
+class BootstrapParams(TreeParams):
+    max_samples: MaxSamples = 1.0
+    aggregation: Aggregation = "mean"
+    n_estimators: NEstimators = 100
+
+    @property
+    def n_bags(self) -> int:
+        return self.n_estimators
+
+    def n_draws(self, n_rows: int) -> int:
+        size = self.max_samples
+        return min(size, n_rows) if isinstance(size, int) else max(round(size * n_rows), 1)
+
+
+def bag(
+    task: Task,
+    params: BootstrapParams,
+    fit: Callable[[Array, Array], Member],
+    misclassified: Callable[[Member], Array],
+) -> tuple[Sequence[Member], Sequence[float], Array]:
+    """The members, their votes and their bags. `fit` takes row weights and a random stream."""
+    n_rows, finished = len(task.labels), count(1)
+
+    def one(seed: int) -> tuple[Member, float, Array]:
+        stream = new_stream(seed)
+        draws = bootstrap(stream, n_rows, params.n_draws(n_rows))
+        member, vote = fit(draws * task.weights, stream), 1.0
+        if params.aggregation == "weighted_vote":
+            accuracy = np.average(~misclassified(member), weights=task.weights)
+            vote = max(float(accuracy), SMALLEST_VOTE)
+        task.progress(next(finished) / params.n_estimators)
+        return member, vote, np.packbits(draws > 0, bitorder="little")
+
+    seeds = task.random.integers(2**63, size=params.n_estimators).tolist()
+    members, votes, bags = zip(*in_threads(one, seeds, task.n_jobs), strict=True)
+    return members, votes, np.array(bags)
+
+
+def bag_trees(task: Task, params: BootstrapParams, max_features: int | None = None) -> Fit:
+    binned, own = BinnedTask(task), threading.local()
+    rules = binned.rules(params, params.aggregation != "mean", max_features)
+
+    def grow(weights: Array, stream: Array) -> Tree:
+        if not hasattr(own, "grower"):
+            own.grower = Grower(binned.data, rules)
+        tree: Tree = own.grower.grow(weights, stream)
+        return tree
+
+    trees, votes, bags = bag(task, params, grow, binned.misclassified)
+    return Fit(*binned.join(trees, votes), bags)

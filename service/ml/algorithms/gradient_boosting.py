@@ -1,0 +1,111 @@
+"""Gradient boosting: scikit-learn's, fitted on our bins and converted to our tree format."""
+
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from pydantic import Field
+from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
+
+from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task
+from service.ml.algorithms.params import MAX_MEMBERS, MaxDepth, MinSamplesLeaf, Params
+from service.ml.algorithms.tree_fitting import BinnedTask
+from service.ml.arrays import Array
+from service.ml.splits import positions
+from service.ml.trees.converting import as_numbers, convert
+
+STOPPING_SHARE = 0.2
+FEWEST_ROWS_TO_STOP_ON = 20
+PATIENCE = 20
+
+
+class GradientBoostingParams(Params):
+    """Parameters of `gradient_boosting`."""
+
+    n_estimators: int = Field(1000, ge=1, le=MAX_MEMBERS, description="The most rounds.")
+    learning_rate: float = Field(0.05, ge=1e-6, le=1, description="Scales every tree's values.")
+    max_leaf_nodes: int = Field(31, ge=2, le=4096, description="The most leaves of a tree.")
+    max_depth: MaxDepth = None
+    min_samples_leaf: MinSamplesLeaf = 20
+    l2_regularization: float = Field(1.0, ge=0, le=1e9, description="Shrinks the leaves' values.")
+    early_stopping: bool = Field(
+        True,
+        description="Find the best number of rounds on a fifth of the training rows, and then fit "
+        "that many on all of them.",
+    )
+
+
+class GradientBoostingClassifier(Classifier):
+    """Gradient-boosted trees. `GradientBoostingParams` describes the parameters."""
+
+    Params = GradientBoostingParams
+
+    def __init__(
+        self,
+        n_estimators: int = 1000,
+        *,
+        learning_rate: float = 0.05,
+        max_leaf_nodes: int = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 1.0,
+        early_stopping: bool = True,
+        class_weight: Any = None,
+        categorical_features: Any = None,
+        special_values: Any = None,
+        monotonic_cst: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _fit(self, task: Task, params: GradientBoostingParams) -> Fit:
+        binned = BinnedTask(task)
+        with threadpool_limits(effective_n_jobs(task.n_jobs), "openmp"):
+            booster, chosen = fit_booster(task, binned, params)
+        trees, baseline = convert(booster, binned.view.is_factor)
+        return Fit(*binned.join(trees, [1.0] * len(trees), baseline), chosen=chosen)
+
+
+def fit_booster(
+    task: Task, binned: BinnedTask, params: GradientBoostingParams
+) -> tuple[Any, tuple[Choice, ...]]:
+    if not np.bincount(task.labels, minlength=len(task.precedence)).all():
+        raise ValueError("Gradient boosting needs rows with weight in every class.")
+    matrix, labels = as_numbers(binned.data.binned), task.labels
+    matrix[:, np.isnan(matrix).all(axis=0)] = 0  # scikit-learn cannot bin an empty column.
+    is_weighted = np.ptp(task.weights) > 0
+    booster = HistGradientBoostingClassifier(
+        **params.model_dump(exclude={"n_estimators", "class_weight", "early_stopping"}),
+        max_iter=params.n_estimators,
+        early_stopping=False,
+        n_iter_no_change=PATIENCE,
+        categorical_features=binned.view.is_factor,
+        monotonic_cst=binned.view.directions if binned.view.directions.any() else None,
+        random_state=int(task.random.integers(2**31)),
+    )
+
+    def rows(chosen: Array | slice) -> tuple[Array, Array, Array | None]:
+        return matrix[chosen], labels[chosen], task.weights[chosen] if is_weighted else None
+
+    held, choices = task.holdout, []
+    if held is None:
+        held = positions(labels, task.random) >= 1 - STOPPING_SHARE
+    if params.early_stopping and held.sum() >= FEWEST_ROWS_TO_STOP_ON:
+        stopping = dict(zip(("X_val", "y_val", "sample_weight_val"), rows(held), strict=True))
+        booster.set_params(early_stopping=True).fit(*rows(~held), **stopping)
+        rounds = max(int(booster.validation_score_.argmax()), 1)
+        booster.set_params(early_stopping=False, max_iter=rounds)
+        reason = f"It had the lowest log loss on {held.sum():,} training rows set aside for this."
+        choices.append(Choice(parameter="n_estimators", value=rounds, reason=reason))
+        task.progress(0.5)
+    return booster.fit(*rows(slice(None))), tuple(choices)
+
+
+GRADIENT_BOOSTING = Algorithm(
+    "gradient_boosting",
+    "Gradient boosting: often the most accurate on large data",
+    GradientBoostingClassifier,
+    {"learning_rate": 0.05, "max_leaf_nodes": 8},
+)

@@ -1,0 +1,40 @@
+"""Logistic regression: the baseline that any other model has to beat."""
+
+from typing import Any
+
+from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
+from service.ml.algorithms.network_fitting import EncodedTask
+from service.ml.algorithms.params import Params
+
+
+class LogisticParams(Params):
+    """Parameters of `logistic`."""
+
+    @property
+    def can_be_monotone(self) -> bool:
+        return False
+
+
+class LogisticClassifier(Classifier):
+    """Logistic regression with a light ridge penalty, on scaled numbers and one input a level."""
+
+    Params = LogisticParams
+
+    def __init__(
+        self,
+        *,
+        class_weight: Any = None,
+        categorical_features: Any = None,
+        special_values: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _fit(self, task: Task, params: LogisticParams) -> Fit:
+        encoded = EncodedTask(task)
+        member = encoded.fit("logistic", task.weights, seed=0)
+        return Fit(encoded.join([member], [1.0], vote=False), None)
+
+
+LOGISTIC = Algorithm("logistic", "Logistic regression: a baseline", LogisticClassifier, {})

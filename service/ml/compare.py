@@ -1,0 +1,72 @@
+"""Measures a model on any labelled dataset, and tests it against another on the same rows."""
+
+from statistics import NormalDist
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from service.errors import Invalid, Notice, listed, notice
+from service.ml.arrays import Array
+from service.ml.data.labelled import Rows
+from service.ml.evaluation import guards, ranking
+from service.ml.model import Model
+
+
+class Comparison(BaseModel):
+    """DeLong's paired test of two models' AUC on the same rows, unweighted and two-sided."""
+
+    auc: float = Field(description="Of `model`.")
+    against_auc: float = Field(description="Of `against`.")
+    difference: float = Field(description="The first less the second.")
+    difference_ci: tuple[float, float] = Field(description="Its 95% interval.")
+    z: float | None = Field(
+        description="The difference over its standard error; null if that is 0."
+    )
+    p: float = Field(description="The chance of such a difference between equally good models.")
+
+
+def check_comparable(model: Model, other: Model, rows: Rows) -> None:
+    if len(model.classes) > 2:
+        raise Invalid("not_comparable", "The paired test is for two classes. Leave out `against`.")
+    ours, theirs = model.description.target, other.description.target
+    if (ours.name, ours.levels) != (theirs.name, theirs.levels):
+        raise Invalid(
+            "not_comparable",
+            f"One model predicts {ours.name!r} ({listed(ours.levels)}), and the other "
+            f"{theirs.name!r} ({listed(theirs.levels)}).",
+        )
+    if np.bincount(rows.labels, minlength=2).min() < 2:
+        raise Invalid("not_comparable", "The paired test needs two or more rows of each class.")
+
+
+def paired_test(scores: Array, other_scores: Array, is_event: Array) -> Comparison:
+    ours, theirs = ranking.rank(scores, is_event), ranking.rank(other_scores, is_event)
+    placed = ranking.placements(ours, is_event) - ranking.placements(theirs, is_event)
+    difference = ranking.auc(ours) - ranking.auc(theirs)
+    error = (ranking.delong_variance(placed, is_event) or 0) ** 0.5
+    z = difference / error if error else None
+    return Comparison(
+        auc=ranking.auc(ours),
+        against_auc=ranking.auc(theirs),
+        difference=difference,
+        difference_ci=(difference - ranking.Z_95 * error, difference + ranking.Z_95 * error),
+        z=z,
+        p=float(difference == 0) if z is None else 2 * NormalDist().cdf(-abs(z)),
+    )
+
+
+def warnings_about(model: Model, rows: Rows, training_fingerprints: Array) -> list[Notice]:
+    is_repeat = np.isin(guards.fingerprints(rows.matrix, rows.labels), training_fingerprints)
+    notices, unusual = guards.overlap(is_repeat), model.encoder.unusual(rows.matrix).sum(axis=0)
+    for feature, count in zip(model.description.inputs.features, unusual.tolist(), strict=True):
+        if count:
+            is_factor = feature.type == "categorical"
+            code, what = (
+                ("unseen_level", "an unseen level")
+                if is_factor
+                else ("out_of_range", "a value far out of range")
+            )
+            notices.append(
+                notice(code, f"{count:,} rows have {what} in {feature.name!r}.", feature.name)
+            )
+    return notices

@@ -1,0 +1,93 @@
+"""The model that a curve is drawn of, and what a caller may ask about it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from service.errors import Invalid, suggest
+from service.ml.data.labelled import Rows
+from service.ml.evaluation.evidence import ROW_SETS, Evidence, RowSet
+from service.ml.evaluation.importance import Importance
+from service.ml.evaluation.metrics import Scored
+from service.ml.model import Model
+from service.ml.plan import find_class
+
+
+class CurveOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    rows: RowSet | None = Field(
+        None, description="Which rows to show. Default: validation, or else out of bag."
+    )
+    label: str | None = Field(None, description="The class to show. Default: the positive one.")
+    feature: str | None = Field(
+        None, description="For `partial_dependence`. Default: the most important."
+    )
+    x: str | None = Field(None, description="For `boundary`. Default: the most important number.")
+    y: str | None = Field(None, description="For `boundary`. Default: the next most important.")
+    members: int | None = Field(
+        None,
+        ge=1,
+        description="For `boundary`: use only the first so many. Default: 1, 10 and all.",
+    )
+    false_negative_cost: float | None = Field(
+        None, gt=0, le=1e12, description="For `cutoffs`: of approving a bad loan. Default: 1."
+    )
+    false_positive_cost: float | None = Field(
+        None, gt=0, le=1e12, description="For `cutoffs`: of refusing a good loan. Default: 1."
+    )
+
+
+def not_applicable(why: str) -> Invalid:
+    return Invalid("not_applicable", f"That does not apply to this model: {why}.")
+
+
+@dataclass
+class Subject:
+    """The evidence and the rows are loaded only if a curve needs them."""
+
+    model: Model
+    importance: Importance
+    load_evidence: Callable[[], Evidence]
+    load_samples: Callable[[Evidence], tuple[Rows, Rows | None]]
+    n_jobs: int
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return self.load_evidence()
+
+    @cached_property
+    def samples(self) -> tuple[Rows, Rows | None]:
+        """Some training rows, and some that the served model never saw, if there are any."""
+        return self.load_samples(self.evidence)
+
+    def scored(self, options: CurveOptions) -> tuple[RowSet, Scored]:
+        known = self.evidence.scored
+        rows = options.rows or next((rows for rows in ROW_SETS[:-1] if rows in known), None)
+        if rows is None:
+            raise not_applicable("no rows were held out; `rows=training` shows the training rows")
+        if rows not in known:
+            raise not_applicable(f"it has no {rows} rows")
+        return rows, known[rows]
+
+    def labels(self, options: CurveOptions) -> list[int]:
+        """The class asked for, or the positive one, or else all of them."""
+        classes, positive = self.model.classes, self.model.description.positive
+        if options.label is not None:
+            return [classes.index(find_class(options.label, classes, "label"))]
+        return list(range(len(classes))) if positive is None else [positive]
+
+    def label(self, options: CurveOptions) -> int:
+        if len(labels := self.labels(options)) > 1:
+            raise not_applicable("it has more than two classes, so name one in `label`")
+        return labels[0]
+
+    def position(self, name: str, role: str) -> int:
+        if name not in (names := self.model.description.inputs.names):
+            detail = (
+                f"`{role}` names {name[:100]!r}, which is not a feature. {suggest(name, names)}"
+            )
+            raise Invalid.at("unknown_column", detail, name[:100])
+        return names.index(name)

@@ -1,0 +1,89 @@
+"""A program that writes a workbook's sheet or a Parquet file as CSV. See `unpacking`.
+
+Standard input is the file. Standard output is a line of JSON, and then the CSV unless that line is
+a refusal. It imports nothing of the service, so that it starts quickly.
+"""
+
+import csv
+import io
+import json
+import re
+import sys
+from contextlib import suppress
+from datetime import date
+from itertools import islice
+from typing import Any
+
+# A last zero keeps the mark in such a number from being taken for thousands.
+THREE_DECIMALS = r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$"
+
+
+def announce(**facts: Any) -> None:
+    print(json.dumps(facts), flush=True)
+
+
+def convert_parquet(decimal: str) -> None:
+    import polars as pl
+
+    frame = pl.scan_parquet(sys.stdin.buffer)
+    names, texts = [], []
+    for at, (name, dtype) in enumerate(frame.collect_schema().items()):
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Object):
+            return announce(unreadable_column=name)
+        text = pl.nth(at).cast(pl.String).alias(str(at))
+        if dtype.is_float() or dtype.is_decimal():
+            text = text.str.replace(THREE_DECIMALS, "${1}0").str.replace(".", decimal, literal=True)
+        if name != "__index_level_0__":
+            names.append(name)
+            texts.append(text)
+    announce()
+    header = io.StringIO()
+    csv.writer(header, delimiter="\t").writerow(names)
+    sys.stdout.buffer.write(header.getvalue().encode())
+    return frame.select(texts).sink_csv(sys.stdout.buffer, include_header=False, separator="\t")
+
+
+def convert_workbook(decimal: str, wanted: str | None) -> None:
+    import python_calamine as calamine
+
+    book = calamine.load_workbook(sys.stdin.buffer)
+    names = book.sheet_names
+    if wanted is None:
+        shown = calamine.SheetVisibleEnum.Visible
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown]
+    elif wanted in names:
+        names = [wanted]
+    elif wanted in [str(number + 1) for number in range(len(names))]:
+        names = [names[int(wanted) - 1]]
+    else:
+        return announce(unknown_sheet=names)
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+    tables = list(islice((sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1), 2))
+    if len(tables) > 1:
+        return announce(ambiguous_sheet=[sheet.name for sheet in tables])
+    sheet = tables[0] if tables else book.get_sheet_by_name(names[0], load_merged_cells=False)
+    announce(sheet=sheet.name)
+    three_decimals = re.compile(THREE_DECIMALS).match
+
+    def as_text(cell: Any) -> Any:
+        if type(cell) is not float:
+            return cell.isoformat() if isinstance(cell, date) else cell
+        text = repr(cell).removesuffix(".0")
+        return (text + "0" if three_decimals(text) else text).replace(".", decimal)
+
+    with io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="") as output:
+        rows = sheet.iter_rows() if sheet.height else ()
+        return csv.writer(output, delimiter="\t").writerows(map(as_text, row) for row in rows)
+
+
+if __name__ == "__main__":
+    job = json.loads(sys.argv[1])
+    with suppress(ImportError, ValueError):  # Not every system can limit a process's memory.
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (job["memory"], job["memory"]))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if job["format"] == "parquet":
+        convert_parquet(job["decimal"])
+    else:
+        convert_workbook(job["decimal"], job["sheet"])

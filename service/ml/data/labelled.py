@@ -1,0 +1,66 @@
+"""Rows with their labels and weights, and how a second dataset is read as such."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.errors import Invalid, Notice, listed, notice
+from service.ml.arrays import Array
+from service.ml.data.features import foreign_matrix
+from service.ml.data.schema import Feature, Schema
+from service.ml.data.table import Table
+from service.ml.data.texts import UNSEEN, NameFinder
+
+HEAVIEST = 1e30
+
+
+class Rows(NamedTuple):
+    matrix: Array
+    labels: Array
+    weights: Array | None
+
+    def take(self, rows: Array) -> "Rows":
+        weights = None if self.weights is None else self.weights[rows]
+        return Rows(self.matrix[rows], self.labels[rows], weights)
+
+
+def usable_rows(codes: Array, weights: Array | None, target: str, notices: list[Notice]) -> Array:
+    usable: Array = ~np.isnan(codes)
+    if n_unlabelled := int((~usable).sum()):
+        message = f"{n_unlabelled:,} of {len(codes):,} rows have no {target!r} and were left out."
+        notices.append(notice("rows_without_target", message, target))
+    if weights is not None:
+        if (wrong := usable & ~((weights >= 0) & (weights <= HEAVIEST))).any():
+            row = int(wrong.argmax()) + 1
+            detail = f"Row {row} has a weight that is missing, negative or over 1e30."
+            raise Invalid.at("invalid_weight", detail, row=row)
+        if n_weightless := int((usable & (weights == 0)).sum()):
+            message = f"{n_weightless:,} rows have a weight of 0 and were left out."
+            notices.append(notice("rows_without_weight", message))
+        usable &= weights > 0
+    return usable
+
+
+def read_labelled(
+    table: Table, schema: Schema, target: Feature, weight: str | None, notices: list[Notice]
+) -> Rows:
+    """The labelled rows of a second dataset, read by a model's schema."""
+    try:
+        matrix = foreign_matrix(table, schema)
+        codes = foreign_matrix(table, schema.of([target]))[:, 0]
+        weights = None
+        if weight is not None and NameFinder(list(table.info.by_name)).find(weight) is None:
+            message = f"The second dataset has no {weight!r}, so its rows all weigh the same."
+            notices.append(notice("no_weights", message, weight))
+        elif weight is not None:
+            weights = foreign_matrix(table, schema.of([Feature(name=weight, type="numeric")]))[:, 0]
+        if (unknown := codes == UNSEEN).any():
+            row = int(unknown.argmax()) + 1
+            detail = f"Row {row} has a {target.name!r} that is none of {listed(target.levels)}."
+            raise Invalid.at("unknown_class", detail, target.name, row)
+        if not (usable := usable_rows(codes, weights, target.name, notices)).any():
+            raise Invalid.at("no_labels", f"No row has a {target.name!r}.", target.name)
+    except Invalid as refusal:
+        detail = f"The second dataset does not fit the model. {refusal.detail}"
+        raise Invalid(refusal.code, detail, refusal.faults) from None
+    return Rows(matrix, np.nan_to_num(codes).astype(np.int64), weights).take(usable)

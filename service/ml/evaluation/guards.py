@@ -1,0 +1,113 @@
+"""Warnings about the ways in which a model looks better than it is."""
+
+import numpy as np
+
+from service.errors import Notice, notice
+from service.ml.arrays import Array
+from service.ml.data.schema import Schema
+from service.ml.trees.binning import MISSING_BIN, apply_bins, learn_bins
+
+LEAK_AUC = 0.98
+FEWEST_ROWS_TO_JUDGE = 10  # Of the rarest class: fewer can be told apart by chance.
+MOST_ROWS = 20_000
+FEW_EVENTS = 50
+NOTABLE_OVERLAP = 0.01
+HEAVY_DUPLICATION = 0.1
+LEAK = "target_leak"
+
+
+def leaks(
+    schema: Schema, matrix: Array, labels: Array, random: np.random.Generator
+) -> list[Notice]:
+    """Names each feature that alone nearly gives the target away."""
+    # Classes are sampled apart, so that a rare one is not lost. AUC does not depend on their sizes.
+    n_classes = labels.max() + 1
+    of_class = [random.permutation(np.flatnonzero(labels == label)) for label in range(n_classes)]
+    judged = [
+        rows[: MOST_ROWS // n_classes] for rows in of_class if len(rows) >= FEWEST_ROWS_TO_JUDGE
+    ]
+    if len(judged) < 2:
+        return []
+    rows, labels = np.concatenate(judged), np.repeat(np.arange(len(judged)), list(map(len, judged)))
+    is_factor = np.isin(np.arange(matrix.shape[1]), schema.factors)
+    binned = apply_bins(learn_bins(matrix[rows], is_factor), matrix[rows]).astype(np.int64)
+    cells = (np.arange(len(rows)) % 2 * len(judged) + labels) * 256
+    notices = []
+    for name, column, factor in zip(schema.names, binned.T, is_factor, strict=True):
+        counts = np.bincount(cells + column, minlength=2 * len(judged) * 256).reshape(2, -1, 256)
+        if (auc := _auc_alone(counts, is_ordered=not factor)) >= LEAK_AUC:
+            message = (
+                f"{name!r} alone nearly gives the target away, with an AUC of {auc:.3f}. If it is "
+                "known only after the outcome, name it in `ignore`."
+            )
+            notices.append(notice(LEAK, message, name))
+    return notices
+
+
+def _auc_alone(counts: Array, is_ordered: bool) -> float:
+    """From counts by half, class and bin: ranks one half's bins by the other half's rates."""
+    learned, tested = counts
+    rates = (learned + learned.sum(axis=1, keepdims=True) / learned.sum()) / (
+        learned.sum(axis=0) + 1
+    )
+    areas = _auc_in_order(tested, np.argsort(rates, axis=1, kind="stable"))
+    if is_ordered:  # Few rows spread over many bins show no rates, but do show an order.
+        rising = np.broadcast_to(np.arange(256), learned.shape)
+        for order in (rising, np.roll(rising, 256 - MISSING_BIN, axis=1)):
+            areas = np.maximum(areas, 0.5 + abs(_auc_in_order(learned + tested, order) - 0.5))
+    return float(areas.mean())
+
+
+def _auc_in_order(counts: Array, order: Array) -> Array:
+    events = np.take_along_axis(counts, order, axis=1)
+    others = counts.sum(axis=0)[order] - events
+    below = np.cumsum(others, axis=1) - others / 2
+    areas: Array = (events * below).sum(axis=1) / (events.sum(axis=1) * others.sum(axis=1))
+    return areas
+
+
+def fingerprints(matrix: Array, labels: Array) -> Array:
+    """A 64-bit hash of each labelled row. It is stored, so it must never change."""
+    hashes = labels.astype(np.uint64)
+    for first in range(0, len(matrix), 4096):
+        block = np.nan_to_num(matrix[first : first + 4096] + 0.0, nan=-np.inf).view(np.uint64)
+        mixed: Array = block + np.arange(1, block.shape[1] + 1, dtype=np.uint64) * np.uint64(
+            0x9E3779B97F4A7C15
+        )
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+        hashes[first : first + 4096] += (mixed ^ (mixed >> np.uint64(31))).sum(axis=1)
+    return hashes
+
+
+def overlap(is_repeat: Array) -> list[Notice]:
+    """`is_repeat` marks the measured rows that also stand among the training rows."""
+    if is_repeat.mean() < NOTABLE_OVERLAP:
+        return []
+    message = (
+        f"{is_repeat.sum():,} of the {len(is_repeat):,} rows that measure the model also stand in "
+        "its training rows, so the figures flatter it. Measure it on other rows."
+    )
+    return [notice("training_overlap", message)]
+
+
+def duplication(hashes: Array) -> list[Notice]:
+    ordered = np.sort(hashes)
+    if (share := float((ordered[1:] == ordered[:-1]).sum() / len(hashes))) < HEAVY_DUPLICATION:
+        return []
+    message = (
+        f"{share:.0%} of the training rows repeat another. A row's copy can be in the bag while it "
+        "is out, which inflates the out-of-bag figures. Remove the copies, or name a `group`."
+    )
+    return [notice("duplicate_rows", message)]
+
+
+def few_events(labels: Array, classes: list[str]) -> list[Notice]:
+    counts = np.bincount(labels)
+    if counts.min() >= FEW_EVENTS:
+        return []
+    message = (
+        f"The class {classes[counts.argmin()]!r} has only {counts.min()} training rows, so the "
+        "model and its figures are unsure. Gather more, or validate with `cv`."
+    )
+    return [notice("few_events", message)]

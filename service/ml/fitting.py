@@ -1,0 +1,129 @@
+"""Fits one model, calibration and all, on the rows that it is given and no others."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from service.errors import Notice, notice
+from service.ml import splits
+from service.ml.algorithms import ALGORITHMS
+from service.ml.algorithms.base import Classifier
+from service.ml.arrays import Array, Progress, unobserved
+from service.ml.calibration import calibrate
+from service.ml.data.labelled import Rows
+from service.ml.data.schema import Schema
+from service.ml.evaluation.metrics import Scored
+from service.ml.model import Description, Model
+from service.ml.plan import Plan
+
+INNER_HOLDOUT = 0.2
+INNER_FOLDS = {2_000: 5, 50_000: 3}  # Up to so many rows. With more, one inner holdout is enough.
+FEWEST_MEMBERS_FOR_OOB = 20  # With fewer, out-of-bag shares are too unlike the whole ensemble's.
+FEWEST_ROWS_TO_CALIBRATE = 20
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    estimator: Classifier
+    oob_shares: Array | None  # Raw. None if members draw no samples, or if those leak.
+    out_of_sample: Scored | None  # Calibrated probabilities for some of the training rows.
+    notices: list[Notice]
+
+
+def new_estimator(plan: Plan, schema: Schema, n_jobs: int) -> Classifier:
+    recipe, position = plan.recipe, {name: at for at, name in enumerate(schema.names)}
+    params = recipe.params.model_dump()
+    if isinstance(by_name := params["class_weight"], dict):
+        params["class_weight"] = {at: by_name.get(name, 1) for at, name in enumerate(plan.classes)}
+    if recipe.monotone:
+        sign = {"increasing": 1, "decreasing": -1}
+        flip = 1 if plan.positive == 1 else -1
+        params["monotonic_cst"] = {
+            position[n]: flip * sign[way] for n, way in recipe.monotone.items()
+        }
+    return ALGORITHMS[recipe.algorithm].estimator(
+        **params,
+        categorical_features=schema.factors,
+        special_values={position[name]: codes for name, codes in recipe.special_values.items()},
+        n_jobs=n_jobs,
+        random_state=recipe.seed,
+    )
+
+
+def fit_estimator(
+    estimator: Classifier, rows: Rows, holdout: Array | None = None, progress: Progress = unobserved
+) -> Classifier:
+    # Penalties are set for rows that weigh about 1, whatever unit the weights are in.
+    weights = None if rows.weights is None else rows.weights / rows.weights.mean()
+    return estimator.fit(rows.matrix, rows.labels, weights, holdout, progress)
+
+
+def inner_splits(
+    rows: Rows, ordering: splits.Ordering, seed: int
+) -> tuple[Array | None, list[Array]]:
+    """One holdout, and the folds for out-of-sample scores: both of validation's kind."""
+    placed = ordering.positions(rows.labels, np.random.default_rng([seed, 1]))
+    holdout = placed >= 1 - INNER_HOLDOUT
+    count = next((count for most, count in INNER_FOLDS.items() if len(placed) <= most), None)
+    folds = splits.folds(placed, count) if count and ordering.times is None else [holdout]
+    usable = [held for held in folds if splits.leaves_every_class(held, rows.labels)]
+    return holdout if splits.leaves_every_class(holdout, rows.labels) else None, usable
+
+
+def fit_model(
+    plan: Plan,
+    schema: Schema,
+    rows: Rows,
+    ordering: splits.Ordering,
+    n_jobs: int,
+    progress: Progress,
+) -> Fitted:
+    recipe, notices = plan.recipe, []
+    holdout, folds = inner_splits(rows, ordering, recipe.seed)
+    has_oob = recipe.params.n_bags > 0 and ordering.is_random
+    needs_folds = recipe.calibration != "none" and not (
+        has_oob and recipe.params.n_bags >= FEWEST_MEMBERS_FOR_OOB
+    )
+    n_fits = 1 + len(folds) * needs_folds
+    estimator = fit_estimator(
+        new_estimator(plan, schema, n_jobs),
+        rows,
+        None if ordering.is_random else holdout,
+        lambda share: progress(share / n_fits),
+    )
+    if estimator.stop_reason_:
+        notices.append(notice("stopped_early", f"Training stopped: {estimator.stop_reason_}."))
+    oob = estimator.predictor_.predict(rows.matrix, estimator.bags_, n_jobs) if has_oob else None
+    shares = oob
+    if needs_folds:
+        shares = np.full((len(rows.labels), len(plan.classes)), np.nan)
+        for done, held in enumerate(folds, 2):
+            inner = fit_estimator(_with_choices_made(estimator), rows.take(~held))
+            shares[held] = inner.predictor_.predict(rows.matrix[held], n_jobs=n_jobs)
+            progress(done / n_fits)
+
+    scored = None if shares is None else Scored(shares, rows.labels, rows.weights).answered()
+    calibration = None
+    if recipe.calibration != "none" and scored is not None:
+        if len(scored.labels) >= FEWEST_ROWS_TO_CALIBRATE and np.ptp(scored.labels) > 0:
+            calibration = calibrate(scored, recipe.calibration, np.random.default_rng(recipe.seed))
+        else:
+            message = "There are too few rows to calibrate, so the probabilities are raw shares."
+            notices.append(notice("not_calibrated", message))
+    description = Description(
+        inputs=schema, target=plan.target, positive=plan.positive, calibration=calibration
+    )
+    model = Model(description, estimator.predictor_, estimator.precedence_)
+    if scored is not None:
+        scored = scored._replace(probabilities=model.calibrated(scored.probabilities))
+    return Fitted(model, estimator, oob, scored, notices)
+
+
+def _with_choices_made(fitted: Classifier) -> Classifier:
+    """An unfitted copy that takes the parameters which this one chose, and chooses none again."""
+    params: dict[str, Any] = fitted.get_params() | {c.parameter: c.value for c in fitted.chosen_}
+    if fitted.chosen_ and "early_stopping" in params:
+        params["early_stopping"] = False
+    return type(fitted)(**params)

@@ -1,0 +1,1 @@
+"""Logistic, LDA and MLP members, all kept as small dense networks."""

@@ -1,0 +1,80 @@
+"""Turns features into the inputs of a network: scaled numbers, and a 0 or 1 for each case."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.ml.arrays import Array
+from service.ml.compiling import kernel
+from service.ml.trees.binning import LAST_BIN, MISSING_BIN, UNSEEN_BIN, Bins, apply_bins
+
+MOST_LEVELS = 50  # Of one factor. The rarer ones share an input.
+LARGEST = 1e100  # Numbers are cut off here, so that no sum of them can overflow.
+NO_INPUT = -1
+
+
+class Design(NamedTuple):
+    """A case is a level, a special value or being missing. It is found by the value's bin."""
+
+    case_input: Array  # int64 (features, 256): the input that is 1, or NO_INPUT
+    number_input: Array  # int64 (features,): the input that holds the number, or NO_INPUT
+    centres: Array  # float64 (features,): the mean, which also stands in for what is missing
+    scales: Array  # float64 (features,)
+    owners: Array  # int64 (inputs,): the feature behind each input
+    input_means: Array  # float64 (inputs,)
+
+
+def learn_design(bins: Bins, matrix: Array, weights: Array) -> Design:
+    binned, n_features = apply_bins(bins, matrix), matrix.shape[1]
+    case_input, number_input = np.full((n_features, 256), NO_INPUT), np.full(n_features, NO_INPUT)
+    centres, scales = np.zeros(n_features), np.ones(n_features)
+    owners: list[int] = []
+    for feature in range(n_features):
+        in_bin = np.bincount(binned[:, feature], weights, 256)
+        if bins.is_factor[feature]:
+            commonest = np.argsort(-in_bin[:MISSING_BIN], kind="stable")[: bins.counts[feature]]
+            inputs = len(owners) + np.minimum(np.arange(len(commonest)), MOST_LEVELS - 1)
+            case_input[feature, [UNSEEN_BIN, MISSING_BIN]] = inputs[0]
+            case_input[feature, commonest] = inputs
+            owners += [feature] * min(len(commonest), MOST_LEVELS)
+        else:
+            number_input[feature] = len(owners)
+            owners.append(feature)
+            if (ordinary := binned[:, feature] < bins.counts[feature]).any():
+                values = matrix[ordinary, feature].clip(-LARGEST, LARGEST)
+                centres[feature] = np.average(values, weights=weights[ordinary])
+                variance = np.average((values - centres[feature]) ** 2, weights=weights[ordinary])
+                scales[feature] = max(variance**0.5, 1 / LARGEST) if np.ptp(values) else np.inf
+            else:
+                scales[feature] = np.inf
+        for case in range(LAST_BIN + 1 - bins.special_counts[feature], MISSING_BIN + 1):
+            if in_bin[case]:
+                case_input[feature, case] = len(owners)
+                owners.append(feature)
+    design = Design(
+        case_input, number_input, centres, scales, np.array(owners), np.zeros(len(owners))
+    )
+    means = np.average(inputs_of(design, bins, matrix), axis=0, weights=weights)
+    return design._replace(input_means=means)
+
+
+def inputs_of(design: Design, bins: Bins, matrix: Array) -> Array:
+    inputs = np.zeros((len(matrix), len(design.owners)))
+    matrix = np.require(matrix, np.float64, ["C", "W"])
+    _fill_inputs(design, bins.counts, matrix, apply_bins(bins, matrix), inputs)
+    return inputs
+
+
+@kernel
+def _fill_inputs(
+    design: Design, counts: Array, matrix: Array, binned: Array, inputs: Array
+) -> None:
+    case_input, number_input, centres, scales, _, _ = design
+    for row in range(matrix.shape[0]):
+        for feature in range(matrix.shape[1]):
+            value_bin = binned[row, feature]
+            if case_input[feature, value_bin] != NO_INPUT:
+                inputs[row, case_input[feature, value_bin]] = 1
+            elif number_input[feature] != NO_INPUT and value_bin < counts[feature]:
+                value = min(max(matrix[row, feature], -LARGEST), LARGEST)
+                inputs[row, number_input[feature]] = (value - centres[feature]) / scales[feature]

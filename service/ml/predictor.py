@@ -1,0 +1,62 @@
+"""What every kind of fitted model is: members whose outputs add up, then turn into shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from service.ml.arrays import Array
+
+NO_BAGS = np.zeros((0, 0), np.uint8)
+
+
+class Predictor(ABC):
+    @property
+    @abstractmethod
+    def n_members(self) -> int: ...
+
+    @abstractmethod
+    def sums(self, matrix: Array, bags: Array = NO_BAGS, n_jobs: int | None = 1) -> Array:
+        """(rows, classes): the members' weighted outputs, added up.
+
+        `bags` holds a packed bit for each member and row. A member is passed over where it is set.
+        """
+
+    @abstractmethod
+    def member_sums(self, matrix: Array) -> Iterator[Array]:
+        """Each member's part of `sums`, in turn."""
+
+    @abstractmethod
+    def first(self, n_members: int) -> Self:
+        """The model that its first members make."""
+
+    @property
+    @abstractmethod
+    def arrays(self) -> dict[str, Array]: ...
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> Self: ...
+
+    def shares(self, sums: Array) -> Array:
+        """NaN for a row that no member has scored."""
+        totals = sums.sum(axis=1, keepdims=True)
+        totals[totals == 0] = np.nan
+        return sums / totals  # type: ignore[no-any-return]
+
+    def predict(self, matrix: Array, bags: Array = NO_BAGS, n_jobs: int | None = 1) -> Array:
+        return self.shares(self.sums(matrix, bags, n_jobs))
+
+
+def softmax(scores: Array) -> Array:
+    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def bags_of(bags: Array, rows: Array) -> Array:
+    """The bags as they concern only these rows."""
+    if not len(bags):
+        return bags
+    drawn = (bags[:, rows >> 3] >> (rows & 7).astype(np.uint8)) & 1
+    return np.ascontiguousarray(np.packbits(drawn, axis=1, bitorder="little"))

@@ -1,0 +1,16 @@
+"""Compiles or loads every kernel at start-up, so that no request waits for one."""
+
+import numpy as np
+
+from service.ml.algorithms.logistic import LogisticClassifier
+from service.ml.algorithms.random_forest import RandomForestClassifier
+from service.ml.evaluation.importance import Probe, measure_importance
+
+
+def warm_kernels() -> None:
+    matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
+    forest = RandomForestClassifier(3, cp=0.01, monotonic_cst={0: 1}, random_state=0)
+    for estimator in (forest, LogisticClassifier()):
+        predictor = estimator.fit(matrix, labels).predictor_
+        probe = Probe(matrix, labels, None)
+        measure_importance(predictor, ["a", "b"], None, probe, estimator.precedence_, 0, 1)

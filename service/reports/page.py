@@ -1,0 +1,36 @@
+"""The report: one self-contained HTML page, with no scripts and no outside requests."""
+
+import json
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from service.reports.drawing import ROW_NAMES
+
+
+def _figure(value: float | None, style: str = ".3f") -> str:
+    return "" if value is None else format(value, style)
+
+
+def _inline(svg: bytes) -> Markup:
+    """matplotlib has escaped the text in it."""
+    return Markup(svg[svg.index(b"<svg") :].decode())
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("service.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "figure": _figure,
+    "inline": _inline,
+    "json": lambda value, indent=None: json.dumps(value, indent=indent, ensure_ascii=False),
+}
+
+
+def render_report(**facts: Any) -> bytes:
+    return _templates.get_template("report.html").render(row_names=ROW_NAMES, **facts).encode()

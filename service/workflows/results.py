@@ -1,0 +1,149 @@
+"""A model's curves, plots and report. What is costly is made on first request, and kept."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+import orjson
+from pydantic import BaseModel
+
+from service.errors import Conflict, Invalid
+from service.ml.curves import CURVES, check_options
+from service.ml.curves.subject import CurveOptions, Subject, not_applicable
+from service.ml.data.features import own_matrix
+from service.ml.data.labelled import Rows, read_labelled
+from service.ml.evaluation.evidence import Evidence
+from service.ml.evaluation.importance import Importance
+from service.ml.plan import own_weights
+from service.ml.train import SAMPLE_ROWS
+from service.store import blobs, models
+from service.store.database import Record
+from service.store.resources import MODELS
+from service.workflows import datasets, long_work
+from service.workflows.context import Context
+from service.workflows.model_cache import require_ready
+from service.workflows.models import load_tables
+
+FEATURES_IN_THE_REPORT = 4
+_making = threading.RLock()  # One at a time, which leaves the other cores to scoring.
+
+
+def evidence_of(context: Context, model: Record) -> Evidence:
+    return Evidence.from_bytes(blobs.read(context.db, model.evidence_blob_id))
+
+
+class Results:
+    def __init__(self, context: Context, reference: str) -> None:
+        self._context = context
+        self._record = require_ready(long_work.get(context, MODELS, reference))
+
+    def stored(self, name: str) -> bytes:
+        """`metrics` or `importance`, which training wrote."""
+
+        def gone() -> bytes:
+            raise Conflict("deleted", "The model has just been deleted.")
+
+        return self._kept(name, gone)
+
+    def curve(self, name: str, options: CurveOptions) -> bytes:
+        check_options(name, options)
+
+        def make() -> bytes:
+            return CURVES[name].compute(self._subject, options).model_dump_json().encode()
+
+        return self._kept(_key(f"{name}.json", options), make) if CURVES[name].is_costly else make()
+
+    def plot(self, name: str, kind: str, options: CurveOptions) -> bytes:
+        def make() -> bytes:
+            from service.reports import charts, drawing  # matplotlib is slow to import.
+
+            numbers = CURVES[name].shape.model_validate_json(self.curve(name, options))
+            _check_drawable(numbers)
+            return drawing.render(charts.CHARTS[name], numbers, kind)
+
+        check_options(name, options)
+        return self._kept(_key(f"{name}.{kind}", options), make)
+
+    def report(self) -> bytes:
+        return self._kept("report.html", self._make_report)
+
+    def _make_report(self) -> bytes:
+        from service.reports.page import render_report
+
+        record, importance = self._record, self._subject.importance
+        wanted = {name: (name, CurveOptions()) for name in CURVES if name != "partial_dependence"}
+        for feature in importance.features[:FEATURES_IN_THE_REPORT]:
+            wanted[f"effect {feature.name}"] = (
+                "partial_dependence",
+                CurveOptions(feature=feature.name),
+            )
+        plots = {}
+        for place, (name, options) in wanted.items():
+            with suppress(Invalid):  # The page shows those that apply.
+                plots[place] = self.plot(name, "svg", options)
+        ids = {"Dataset": record.dataset_id, "Second dataset": record.validation_dataset_id}
+        used = {role: datasets.get(self._context, id_) for role, id_ in ids.items() if id_}
+        return render_report(
+            model=record,
+            facts=record.facts,
+            request={"dataset": record.dataset_id, **record.recipe},
+            warnings=record.facts["warnings"] + used["Dataset"].info["warnings"],
+            datasets=used,
+            metrics=orjson.loads(self.stored("metrics")),
+            importance=importance,
+            plots=plots,
+        )
+
+    def _kept(self, name: str, make: Callable[[], bytes]) -> bytes:
+        db, model_id = self._context.db, self._record.id
+
+        def look() -> bytes | None:
+            with db.read() as connection:
+                return models.get_document(connection, model_id, name)
+
+        if (body := look()) is None:
+            with _making:
+                if (body := look()) is None:
+                    body = make()
+                    with suppress(Conflict), db.write() as connection:  # Or another process did.
+                        models.put_document(connection, model_id, name, body)
+        return body
+
+    @cached_property
+    def _subject(self) -> Subject:
+        context, record = self._context, self._record
+        return Subject(
+            context.models.get(record.id).model,
+            Importance.model_validate_json(self.stored("importance")),
+            lambda: evidence_of(context, record),
+            self._samples,
+            max(context.threads - 1, 1),
+        )
+
+    def _samples(self, evidence: Evidence) -> tuple[Rows, Rows | None]:
+        description, weight = self._subject.model.description, self._record.recipe["weight"]
+        table, second = load_tables(self._context, self._record)
+        codes = own_matrix(table, description.inputs.of([description.target]))[:, 0]
+        labels = np.nan_to_num(codes).astype(np.int64)
+        rows = Rows(own_matrix(table, description.inputs), labels, own_weights(table, weight))
+        held_out = rows.take(evidence.held_out) if len(evidence.held_out) else None
+        if second is not None:
+            held_out = read_labelled(second, description.inputs, description.target, weight, [])
+            held_out = held_out.take(
+                np.random.default_rng(0).permutation(len(held_out.labels))[:SAMPLE_ROWS]
+            )
+        return rows.take(evidence.sample), held_out
+
+
+def _key(name: str, options: CurveOptions) -> str:
+    given = options.model_dump_json(exclude_none=True).encode()
+    return f"{name}?{hashlib.sha256(given).hexdigest()}"
+
+
+def _check_drawable(numbers: BaseModel) -> None:
+    if isinstance(numbers, Importance):
+        if numbers.features[0].auc_drop is None and numbers.features[0].impurity is None:
+            raise not_applicable("it has neither trees nor held-out rows to measure importance by")

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import brier_score_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from service.estimators import (
+    BaggingClassifier,
+    GradientBoostingClassifier,
+    LogisticClassifier,
+    TreeClassifier,
+)
+from service.ml.networks import learners
+from service.ml.networks.ensemble import Networks, sum_networks
+from service.ml.predictor import NO_BAGS
+from tests.support.data import messy_task
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("factors", [None, [2], [1, 2]])
+def test_converted_boosting_equals_scikit_learns_own(n_classes, factors):
+    # With under 255 values a column, binning changes nothing, so the two can be fitted apart.
+    matrix, labels = messy_task(1500, n_classes)
+    matrix = matrix.round(1)
+    shared = {"learning_rate": 0.2, "early_stopping": False, "categorical_features": factors}
+    shared |= {"max_leaf_nodes": 15, "min_samples_leaf": 20, "l2_regularization": 1.0}
+    theirs = HistGradientBoostingClassifier(max_iter=30, **shared).fit(matrix, labels)
+    ours = GradientBoostingClassifier(30, **shared).fit(matrix, labels)
+    random = np.random.default_rng(0)
+    new = np.where(random.random(matrix.shape) < 0.2, np.nan, random.permuted(matrix, axis=0))
+    for rows in (matrix, new):
+        np.testing.assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+def test_logistic_equals_scikit_learns_on_scaled_numbers(load):
+    matrix, labels = load(return_X_y=True)
+    theirs = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8, max_iter=1000))
+    expected = theirs.fit(matrix, labels).predict_proba(matrix)
+    np.testing.assert_allclose(
+        LogisticClassifier().fit(matrix, labels).predict_proba(matrix), expected, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("base", ["mlp", "logistic", "lda"])
+def test_a_members_stored_weights_give_scikit_learns_probabilities(base, n_classes):
+    matrix, labels = messy_task(300, n_classes)
+    inputs, weights = np.nan_to_num(matrix) / 5, np.ones(300)
+    hidden, last = learners.fit_member(base, inputs, labels, weights, n_classes, seed=1)
+    networks = Networks(hidden[None], last[None], np.ones(1), np.zeros(0, np.int64))
+    with pytest.warns() if base == "mlp" else np.errstate():
+        expected = learners._fitted(base, inputs, labels, weights, 1).predict_proba(inputs)
+    np.testing.assert_allclose(sum_networks(networks, inputs, NO_BAGS, 0), expected, atol=1e-12)
+
+
+def test_lda_takes_whole_weights_as_repeated_rows():
+    matrix, labels = messy_task(300)
+    inputs, counts = np.nan_to_num(matrix), np.tile([0, 1, 2], 100)
+    _, last = learners.fit_member("lda", inputs, labels, counts * 1.0, 2, seed=0)
+    theirs = LinearDiscriminantAnalysis("lsqr", shrinkage=1e-3)
+    theirs.fit(inputs.repeat(counts, axis=0), labels.repeat(counts))
+    np.testing.assert_allclose(last[:-1, 1], theirs.coef_[0])
+
+
+def test_networks_can_vote():
+    matrix, labels = messy_task()
+    model = BaggingClassifier(4, base="logistic", aggregation="vote", random_state=0)
+    assert set(model.fit(matrix, labels).predict_proba(matrix).ravel()) == {0, 0.25, 0.5, 0.75, 1}
+
+
+def test_bagging_helps_trees_more_than_logistic_regression():
+    training, (matrix, labels) = messy_task(500), messy_task(4000, seed=1)
+
+    def brier(model):
+        model.set_params(categorical_features=[2], random_state=0).fit(*training)
+        return brier_score_loss(labels, model.predict_proba(matrix)[:, 1])
+
+    deep = {"max_depth": None, "min_samples_split": 2, "min_samples_leaf": 1}
+    for_trees = brier(TreeClassifier(**deep)) - brier(BaggingClassifier(50, **deep))
+    for_logistic = brier(LogisticClassifier()) - brier(BaggingClassifier(50, base="logistic"))
+    assert for_trees > 0.04
+    assert abs(for_logistic) < 0.002
