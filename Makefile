@@ -10,10 +10,10 @@ run: .venv/.installed  ## Serve on SQLite, with the demo
 	$(BIN)/woodlot serve --demo --port $(PORT)
 
 test: .venv/.installed-test  ## The suite; pass pytest's options as ARGS
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile $(ARGS)
 
-test-system: .venv/.installed-test .venv/.installed-ci  ## Packaging, and the pages in Chromium
-	$(BIN)/pytest -q -m system $(ARGS)
+test-system: .venv/.installed-test .venv/.installed-ci  ## Faults, packaging, real clients, Chromium
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m system $(ARGS)
 
 lint: .venv/.installed-ci
 	$(BIN)/ruff check .

@@ -1,15 +1,16 @@
 """The `woodlot` command. Each command imports what it needs, so that `--help` is quick."""
 
-import logging
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 from pydantic import ValidationError
 
+from service import logs
 from service.errors import Refusal
 from service.settings import Settings
 
@@ -23,6 +24,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+keys_app = typer.Typer(
+    help="Manage API keys. Once one exists, the service always needs a key.", no_args_is_help=True
+)
+app.add_typer(keys_app, name="keys")
+SECONDS_UNTIL_KNOWN = 1  # Running servers learn of a change to the keys within this time.
 
 
 @app.command()
@@ -40,8 +47,12 @@ def serve(
     from service.workflows.demo import add_demo
 
     with _migrated() as context:
-        if not is_loopback(host) and context.settings.api_key is None:
-            _quit(f"Listening on {host} needs a key. Set WOODLOT_API_KEY.")
+        context.keyring.refresh()
+        if not is_loopback(host) and not context.keyring.is_locked:
+            _quit(
+                f"Listening on {host} needs a key. Set WOODLOT_API_KEY, or run `woodlot keys "
+                "create`."
+            )
         _warm_up()
         if demo:
             add_demo(context)
@@ -73,15 +84,56 @@ def migrate() -> None:
         typer.echo(f"Up to date: {context.db.location}")
 
 
+@keys_app.command("create")
+def create_key(
+    role: Annotated[Literal["admin", "read", "score"], typer.Option(help="What it may do.")],
+    name: Annotated[str | None, typer.Option(help="A note of whose it is.")] = None,
+) -> None:
+    """Make a key, and print it alone on standard output. It cannot be shown again."""
+    from service.workflows import keys
+
+    with _migrated() as context:
+        key_id, key = keys.create(context.db, keys.Role(role), name)
+    time.sleep(SECONDS_UNTIL_KNOWN)
+    typer.echo(f"Created {key_id}", err=True)
+    typer.echo(key)
+
+
+@keys_app.command("list")
+def list_keys() -> None:
+    """Show each key's id, role, state, date and name."""
+    from service.store import keys
+
+    with _migrated() as context, context.db.read() as connection:
+        for key in keys.every(connection):
+            state = "revoked" if key.revoked_at else "active"
+            typer.echo(
+                f"{key.id}\t{key.role}\t{state}\t{key.created_at:%Y-%m-%d}\t{key.name or ''}"
+            )
+
+
+@keys_app.command("revoke")
+def revoke_key(key_id: Annotated[str, typer.Argument(help="Its id, from `list`.")]) -> None:
+    """Stop a key from working."""
+    from service.store import keys
+
+    if not key_id.startswith("key_"):
+        _quit("Give the key's id, as `woodlot keys list` shows it, and not the key.")
+    with _migrated() as context, context.db.write() as connection:
+        keys.revoke(connection, key_id)
+    time.sleep(SECONDS_UNTIL_KNOWN)
+    typer.echo(f"Revoked {key_id}")
+
+
 @contextmanager
 def _migrated() -> Iterator["Context"]:
     from service.workflows.context import Context
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     try:
         settings = Settings()
     except ValidationError as error:
         _quit(" ".join(f"WOODLOT_{e['loc'][0]}: ".upper() + f"{e['msg']}." for e in error.errors()))
+    logs.configure(settings.log_level)
     try:
         context = Context(settings)
         context.migrate()

@@ -1,5 +1,6 @@
 """What can go wrong, in terms that a caller can act on."""
 
+import errno
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Annotated, NotRequired
@@ -78,6 +79,25 @@ class Forbidden(Refusal):
 
 class Unavailable(Refusal):
     """The service cannot do this at present, through no fault of the caller."""
+
+
+class Overloaded(Refusal):
+    """The queue is full."""
+
+
+class StorageFull(Unavailable):
+    """A disk is full. What was stored before is unharmed."""
+
+    def __init__(self) -> None:
+        detail = "The disk is full, so nothing was stored. Free some space, and try again."
+        super().__init__("storage_full", detail)
+
+
+def as_refusal(error: BaseException) -> Refusal | None:
+    """None if it is a fault of ours."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return StorageFull()
+    return error if isinstance(error, Refusal) else None
 
 
 def near_miss(name: str, known: Iterable[str]) -> str | None:

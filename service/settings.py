@@ -1,6 +1,6 @@
 """Every setting, read from the WOODLOT_* environment variables."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -15,6 +15,8 @@ class Settings(BaseSettings):
 
     database_url: SecretStr = SecretStr("sqlite:///woodlot.db")
     api_key: SecretStr | None = None
+    root_path: str = ""
+    log_level: Literal["debug", "info", "warning"] = "info"
     threads: PositiveInt | None = None
     model_cache_bytes: PositiveInt = 1024 * MIB
     heartbeat_seconds: PositiveFloat = 2
@@ -27,6 +29,9 @@ class Settings(BaseSettings):
         "cp949",
     )
 
+    job_seconds: PositiveFloat = 6 * 3600
+    job_memory_bytes: PositiveInt | None = None
+    max_queue: PositiveInt = 1_000
     max_upload_bytes: PositiveInt = 1024 * MIB
     max_expanded_bytes: PositiveInt = 4096 * MIB
     max_columns: PositiveInt = 5_000
@@ -34,6 +39,12 @@ class Settings(BaseSettings):
     max_json_bytes: PositiveInt = 64 * MIB
     max_json_depth: PositiveInt = 32
     max_score_rows: PositiveInt = 100_000
+    max_explain_rows: PositiveInt = 1_000
+
+    @field_validator("root_path")
+    @classmethod
+    def _as_a_prefix(cls, given: str) -> str:
+        return f"/{given.strip('/')}".rstrip("/")
 
     @field_validator("encodings", mode="before")
     @classmethod

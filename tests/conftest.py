@@ -6,6 +6,8 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 import hypothesis
 import pytest
 
+from service.settings import Settings
+from service.workflows.context import Context
 from tests.support.server import Server, fresh_database
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -31,6 +33,15 @@ def database_url(tmp_path):
 
 
 @pytest.fixture
+def context(database_url):
+    """The workflows' view of a new database, in this process."""
+    context = Context(Settings(database_url=database_url))
+    context.migrate()
+    yield context
+    context.db.close()
+
+
+@pytest.fixture
 def start_server(database_url, tmp_path):
     """Starts servers or workers of a test's own, all on one new database."""
     started = []
@@ -52,6 +63,7 @@ def server(tmp_path_factory):
         running = Server(url, folder, "serve", "--demo")
         yield running
         running.stop()
+        assert '"level":"error"' not in running.log
         assert "Traceback" not in running.log
 
 

@@ -37,6 +37,25 @@ def upgrade() -> None:
     )
     op.create_index("ix_jobs_status", "jobs", ["status"])
     op.create_table(
+        "keys",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("name", sa.String(), nullable=True),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name="pk_keys"),
+        sa.UniqueConstraint("sha256", name="uq_keys_sha256"),
+    )
+    op.create_table(
+        "tickets",
+        sa.Column("key_id", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("fingerprint", sa.String(), nullable=False),
+        sa.Column("created", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("key_id", "key", name="pk_tickets"),
+    )
+    op.create_table(
         "workers",
         sa.Column("id", Id, nullable=False),
         sa.Column("heartbeat", sa.Double(), nullable=False),
@@ -46,6 +65,7 @@ def upgrade() -> None:
         "batches",
         sa.Column("id", Id, nullable=False),
         sa.Column("model_id", Id, nullable=False),
+        sa.Column("policy", sa.JSON(), nullable=True),
         sa.Column("options", sa.JSON(), nullable=False),
         sa.Column("facts", sa.JSON(), nullable=False),
         sa.Column("blob_id", Id, nullable=True),
@@ -74,6 +94,7 @@ def upgrade() -> None:
         sa.Column("info", sa.JSON(), nullable=False),
         sa.Column("blob_id", Id, nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("erased_at", sa.DateTime(), nullable=True),
         sa.ForeignKeyConstraint(["blob_id"], ["blobs.id"], name="fk_datasets_blob_id"),
         sa.PrimaryKeyConstraint("id", name="pk_datasets"),
         sa.UniqueConstraint("name", name="uq_datasets_name"),
@@ -129,3 +150,77 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("model_id", "name", name="pk_documents"),
     )
+    op.create_table(
+        "names",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("model_id", Id, nullable=True),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["models.id"], name="fk_names_model_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("name", name="pk_names"),
+    )
+    op.create_index("ix_names_model_id", "names", ["model_id"])
+    op.create_table(
+        "deployments",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("id", Id, nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["name"], ["names.name"], name="fk_deployments_name", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("name", name="pk_deployments"),
+        sa.UniqueConstraint("id", name="uq_deployments_id"),
+    )
+    op.create_table(
+        "revisions",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("model_id", Id, nullable=False),
+        sa.Column("challenger_id", Id, nullable=True),
+        sa.Column("policy", sa.JSON(), nullable=True),
+        sa.Column("forced", sa.Boolean(), nullable=False),
+        sa.Column("previous", sa.Integer(), nullable=True),
+        sa.Column("restores", sa.Integer(), nullable=True),
+        sa.Column("key_id", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["challenger_id"], ["models.id"], name="fk_revisions_challenger_id"
+        ),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], name="fk_revisions_model_id"),
+        sa.ForeignKeyConstraint(
+            ["name"], ["deployments.name"], name="fk_revisions_name", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("name", "revision", name="pk_revisions"),
+    )
+    op.create_index("ix_revisions_challenger_id", "revisions", ["challenger_id"])
+    op.create_index("ix_revisions_model_id", "revisions", ["model_id"])
+    op.create_table(
+        "decisions",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("deployment", sa.String(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("model_id", Id, nullable=False),
+        sa.Column("reference", sa.String(), nullable=True),
+        sa.Column("key_id", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("probability", sa.Double(), nullable=False),
+        sa.Column("score", sa.Integer(), nullable=False),
+        sa.Column("decision", sa.String(), nullable=False),
+        sa.Column("challenger_id", Id, nullable=True),
+        sa.Column("challenger_probability", sa.Double(), nullable=True),
+        sa.Column("outcome", sa.String(), nullable=True),
+        sa.Column("erased_at", sa.DateTime(), nullable=True),
+        sa.Column("bins", sa.LargeBinary(), nullable=True),
+        sa.Column("applicant", sa.LargeBinary(), nullable=True),
+        sa.Column("reasons", sa.JSON(), nullable=False),
+        sa.Column("warnings", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["deployment", "revision"],
+            ["revisions.name", "revisions.revision"],
+            name="fk_decisions_deployment",
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_decisions"),
+    )
+    op.create_index("ix_decisions_created_at", "decisions", ["created_at"])
+    op.create_index("ix_decisions_deployment_id", "decisions", ["deployment", "id"])
+    op.create_index("ix_decisions_reference", "decisions", ["reference"])

@@ -1,19 +1,25 @@
-"""Decides who gets in, before any route runs or any body is read."""
+"""Decides who is calling and whether they may, before any route runs or any body is read."""
 
-import hmac
 import ipaddress
+import re
+from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.types import ASGIApp, Receive, Scope, Send
-
-from service.api.problems import refusal_response
-from service.errors import Forbidden, Refusal, Unauthenticated
-from service.settings import Settings
+from service.errors import Forbidden, Unauthenticated, Unavailable
+from service.workflows.keys import ANYONE, Caller, Keyring, Role
 
 PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json"})
 STATIC_FILES = "/static"
+STRANGER = Caller(None, Role.SCORE)  # On a public path, where the role is never looked at.
+FOR_SCORING = re.compile(
+    r"POST /v1/models/[^/]+/(predict_proba|explain|invocations)"
+    r"|POST /v1/deployments/[^/]+/decisions"
+    r"|GET /v1/models/[^/]+/schema"
+    r"|POST /invocations|GET /ping|(GET|POST) /v2(/.*)?"
+)
 
 
+@lru_cache(64)
 def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
@@ -21,45 +27,40 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-class Access:
-    """Plain ASGI: a middleware class or a dependency would cost more than scoring a row."""
+def may(role: Role, method: str, path: str) -> bool:
+    if role == Role.SCORE:
+        return FOR_SCORING.fullmatch(f"{method} {path}") is not None
+    return role == Role.ADMIN or method == "GET"
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app = app
-        self._key = settings.api_key.get_secret_value().encode() if settings.api_key else None
-        self._local_hosts: set[bytes] = set()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal_response(refusal) if refusal else self._app)(scope, receive, send)
-
-    def _refusal(self, scope: Scope) -> Refusal | None:
-        headers = dict(scope["headers"])
-        if self._key is None:
-            return self._refuse_other_sites(headers.get(b"host", b""), headers.get(b"origin"))
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and hmac.compare_digest(key.strip(), self._key):
-            return None
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if path in PUBLIC_PATHS or path.startswith(STATIC_FILES + "/"):
-            return None
-        return Unauthenticated(
-            "unauthenticated", "Send a valid key as `Authorization: Bearer KEY`."
+def admit(keyring: Keyring, method: str, path: str, headers: dict[bytes, bytes]) -> Caller:
+    if not keyring.is_locked:
+        _refuse_other_sites(headers.get(b"host", b""), headers.get(b"origin"))
+    if path in PUBLIC_PATHS or path.startswith(STATIC_FILES + "/"):
+        return STRANGER
+    if keyring.is_stale:
+        detail = (
+            "The database has been out of reach for too long to trust any key. Try again shortly."
         )
+        raise Unavailable("database_unavailable", detail)
+    if not keyring.is_locked:
+        return ANYONE
+    scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"bearer" or (caller := keyring.find(key.strip())) is None:
+        raise Unauthenticated("unauthenticated", "Send a valid key as `Authorization: Bearer KEY`.")
+    if not may(caller.role, method, path):
+        raise Forbidden("wrong_role", f"A `{caller.role}` key may not do that.")
+    return caller
 
-    def _refuse_other_sites(self, host: bytes, origin: bytes | None) -> Refusal | None:
-        """Without a key, a web page elsewhere must not reach the service through a browser."""
-        if host not in self._local_hosts:
-            try:
-                name = urlsplit(f"//{host.decode('latin-1')}").hostname or ""
-            except ValueError:
-                name = ""
-            if not is_loopback(name):
-                return Forbidden(
-                    "foreign_host",
-                    "With no key, the service answers only as localhost. Set WOODLOT_API_KEY.",
-                )
-            self._local_hosts = {host}
-        if origin is not None and origin.partition(b"://")[2] != host:
-            return Forbidden("cross_site", "With no key, the service refuses other sites' pages.")
-        return None
+
+def _refuse_other_sites(host: bytes, origin: bytes | None) -> None:
+    """Without a key, a web page elsewhere must not reach the service through a browser."""
+    try:
+        name = urlsplit(f"//{host.decode('latin-1')}").hostname or ""
+    except ValueError:
+        name = ""
+    if not is_loopback(name):
+        detail = "With no key, the service answers only as localhost. Set WOODLOT_API_KEY."
+        raise Forbidden("foreign_host", detail)
+    if origin is not None and origin.partition(b"://")[2] != host:
+        raise Forbidden("cross_site", "With no key, the service refuses other sites' pages.")

@@ -1,24 +1,50 @@
 """Builds the application."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
-from starlette.concurrency import run_in_threadpool
 
 from service import __version__
-from service.api import openapi, problems, tags
-from service.api.access import STATIC_FILES, Access
-from service.api.routes import batches, datasets, evaluations, models, operations, results, scoring
-from service.errors import Forbidden, Invalid, Unauthenticated, Unavailable
+from service.api import instruments, openapi, problems, tags
+from service.api.access import STATIC_FILES
+from service.api.gate import Gate
+from service.api.routes import (
+    batches,
+    datasets,
+    decisions,
+    deployments,
+    evaluations,
+    models,
+    monitoring,
+    operations,
+    results,
+    scoring,
+)
+from service.errors import Forbidden, Invalid, StorageFull, Unauthenticated, Unavailable
 from service.ml.warming import warm_kernels
 from service.workflows.context import Context
 
-REFRESH_SECONDS = 0.5
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 0.4
 # Routes are matched in turn, so the busiest come first. Swagger UI follows the tags instead.
-ROUTERS = (scoring, datasets, models, results, evaluations, batches, operations)
+ROUTERS = (
+    scoring,
+    decisions,
+    datasets,
+    models,
+    results,
+    deployments,
+    monitoring,
+    evaluations,
+    batches,
+    operations,
+)
 
 
 def create_app(context: Context) -> FastAPI:
@@ -27,9 +53,12 @@ def create_app(context: Context) -> FastAPI:
         version=__version__,
         description=openapi.INTRODUCTION,
         openapi_tags=[{"name": n, "description": text} for n, text in tags.DESCRIPTIONS.items()],
-        responses=problems.documented(Unauthenticated, Forbidden, Invalid, Unavailable),
+        responses=problems.documented(
+            Unauthenticated, Forbidden, Invalid, Unavailable, StorageFull
+        ),
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
+        redirect_slashes=False,
         redoc_url=None,
         static_url=STATIC_FILES,
         swagger_ui_parameters={"tryItOutEnabled": True, "displayRequestDuration": True},
@@ -39,7 +68,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.context = context
     for routes in ROUTERS:
         app.include_router(routes.router)
-    app.add_middleware(Access, settings=context.settings)
+    app.add_middleware(Gate, context=context)
     problems.install(app)
     openapi.complete(app)
     return app
@@ -48,14 +77,27 @@ def create_app(context: Context) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     warm_kernels()
-    refreshing = asyncio.create_task(_keep_fresh(app.state.context))
+    context: Context = app.state.context
+    context.keyring.refresh()
+    # Apart, so that loading a large model cannot delay a revocation.
+    work = (
+        context.keyring.refresh,
+        context.models.refresh,
+        partial(instruments.note_cache_use, context),
+    )
+    tasks = [asyncio.create_task(_keep_doing(step)) for step in work]
     yield
-    refreshing.cancel()
+    for task in tasks:
+        task.cancel()
 
 
-async def _keep_fresh(context: Context) -> None:
+async def _keep_doing(step: Callable[[], None]) -> None:
     """Lets what other processes change hold here within a second."""
     while True:
         await asyncio.sleep(REFRESH_SECONDS)
-        with suppress(Unavailable):
-            await run_in_threadpool(context.models.refresh)
+        try:
+            await asyncio.to_thread(step)  # Not in the requests' pool, which may be full.
+        except Unavailable:
+            pass
+        except Exception:
+            log.exception("refresh_failed")

@@ -1,13 +1,15 @@
 """Takes in request bodies within their limits: JSON in memory, and files on disk."""
 
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import orjson
 from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
@@ -72,7 +74,8 @@ class JsonRoute(APIRoute):
 
         async def handle_within_limits(request: Request) -> Response:
             body = await json_bytes(request)
-            await run_in_threadpool(parse_json, body, context_of(request).settings.max_json_depth)
+            check = partial(parse_json, body, context_of(request).settings.max_json_depth)
+            check() if len(body) < IN_MEMORY_BYTES else await run_in_threadpool(check)
 
             async def replay() -> Message:
                 return {"type": "http.request", "body": body}
@@ -114,6 +117,17 @@ async def received_file(request: Request, *allowed_fields: str) -> AsyncIterator
         yield Upload(sent.file, {k: v for k, v in form.items() if isinstance(v, str) and v})
     finally:
         await form.close()
+
+
+CSV_ANSWER: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
+}
+
+
+def csv_response(chunks: Iterator[bytes], name: str, size: int | None = None) -> StreamingResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    headers |= {} if size is None else {"Content-Length": str(size)}
+    return StreamingResponse(chunks, headers=headers, media_type="text/csv")
 
 
 def file_body(example: str, **fields: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from service.api.examples import DEPLOYMENT_NAME
 from service.store.lookup import Paging
 from service.workflows.context import Context
 
@@ -33,7 +34,10 @@ def reference(kind: str, example: str | None = "demo") -> Any:
 
 Service = Annotated[Context, Depends(_context)]
 DatasetReference = Annotated[str, reference("dataset")]
-ModelReference = Annotated[str, reference("model")]
+ModelReference = Annotated[str, reference("model's or deployment")]
+DeploymentName = Annotated[
+    str, Path(description="The deployment's name.", openapi_examples=DEPLOYMENT_NAME)
+]
 Name = Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100), AfterValidator(_not_an_id)]
 NAME_RULE = "A unique name, which works wherever the id does. Default: none."
 

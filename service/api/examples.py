@@ -3,7 +3,7 @@
 from typing import Any
 
 from service.ml.algorithms import ALGORITHMS
-from service.ml.data.sample import EXAMPLE_ROW, TARGET, generate_loans
+from service.ml.data.sample import EXAMPLE_ROW, POLICY, TARGET, generate_loans
 
 _DEMO = {"dataset": "demo", "target": TARGET}
 
@@ -23,6 +23,21 @@ EVALUATION: dict[str, Any] = {
         "value": {"model": "demo", "dataset": "demo"},
     }
 }
+DEPLOYMENT_NAME: Any = {"demo-loans": {"value": "demo-loans"}}
+PROMOTION: Any = {
+    "policy": {"summary": "A model and a policy", "value": {"model": "demo", "policy": POLICY}}
+}
+_RISKY = EXAMPLE_ROW | {"checking": "overdrawn", "debt_ratio": 0.6, "late_payments": 3}
+APPLICATION: Any = {
+    name: {"summary": summary, "value": {"reference": "app-1042", "applicant": applicant}}
+    for name, summary, applicant in (
+        ("risky", "A risky applicant, who is declined with reasons", _RISKY),
+        ("mistyped", "A mistyped age, which is referred", EXAMPLE_ROW | {"age": 999}),
+    )
+}
+OUTCOMES = {"outcomes": [{"reference": "app-1042", "label": "bad"}]}
+OUTCOMES_FILE = "reference,label\napp-1042,bad\n"
+ERASURE: Any = {"by age": {"value": {"before": "2020-01-01T00:00:00Z"}}}
 ROWS = {"rows": [EXAMPLE_ROW]}
 TRAINING_FILE = generate_loans(30).write_csv()
 SCORING_FILE = generate_loans(3, seed=1).drop(TARGET).write_csv()

@@ -7,19 +7,20 @@ from pydantic.json_schema import models_json_schema
 
 from service.api.access import PUBLIC_PATHS
 from service.api.problems import Problem
+from service.api.schemas.credit import Outcomes
 from service.api.schemas.scoring import RowsToScore
 
 INTRODUCTION = """
 Upload a CSV, train an ensemble of trees in the background, read its metrics, and score new rows.
 
 The sections below are in the order of the work. Started with `--demo`, the service has a dataset
-and a model named `demo`, and every example runs as it stands: open one and press **Execute**. The
-demo's loans are generated, and describe no real people.
+and a model named `demo` and a deployment `demo-loans`, and every example runs as it stands: open
+one and press **Execute**. The demo's loans are generated, and describe no real people.
 
 Errors are problem documents whose `detail` names the cause and the mend. If the service has a key,
 give it under **Authorize**.
 """
-READ_BY_HAND = (Problem, RowsToScore)
+READ_BY_HAND = (Problem, RowsToScore, Outcomes)
 
 
 def complete(app: FastAPI) -> None:

@@ -25,8 +25,14 @@ STATUSES: dict[type[Refusal], tuple[int, str]] = {
     errors.TooLarge: (413, "Past a stated limit."),
     errors.Invalid: (422, "The input is wrong or ambiguous."),
     errors.Unavailable: (503, "The database cannot be reached. Try again."),
+    errors.Overloaded: (429, "The queue is full. Try again after `Retry-After`."),
+    errors.StorageFull: (507, "The disk is full."),
 }
-HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
+HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "10"},
+    503: {"Retry-After": "5"},
+}
 
 
 class Problem(BaseModel):
@@ -53,7 +59,8 @@ def problem(status: int, code: str, detail: str, faults: list[Fault] | None = No
 
 
 def refusal_response(refusal: Refusal) -> Response:
-    return problem(STATUSES[type(refusal)][0], refusal.code, refusal.detail, refusal.faults)
+    status = next(STATUSES[kind][0] for kind in type(refusal).__mro__ if kind in STATUSES)
+    return problem(status, refusal.code, refusal.detail, refusal.faults)
 
 
 def _describe(found: list[Any]) -> errors.Invalid:
@@ -81,13 +88,14 @@ def _is_branch(part: object) -> bool:
     return isinstance(part, str) and ("[" in part or part.startswith("constrained-"))
 
 
-async def _handle(request: Request, error: Exception) -> Response:
+def response_to(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = _describe(list(error.errors()))
-    if isinstance(error, Refusal):
-        if isinstance(error, errors.Unavailable):
-            log.warning("%s: %s", error.code, type(error.__cause__).__name__)
-        return refusal_response(error)
+    if refusal := errors.as_refusal(error):
+        if isinstance(refusal, errors.Unavailable) and refusal.__cause__:
+            cause = getattr(refusal.__cause__, "orig", refusal.__cause__)
+            log.warning(refusal.code, extra={"error": type(cause).__name__})
+        return refusal_response(refusal)
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
         response = problem(error.status_code, code, f"{error.detail.rstrip('.')}. See /docs.")
@@ -95,13 +103,19 @@ async def _handle(request: Request, error: Exception) -> Response:
         return response
     if isinstance(error, ClientDisconnect):
         return problem(400, "incomplete_request", "The client left before it had sent the body.")
+    log.error("request_failed", exc_info=error)
     return problem(500, "internal_error", "Something unexpected failed: see the server's log.")
 
 
 def invalid_options(error: ValidationError) -> errors.Invalid:
-    return _describe(error.errors())
+    return _describe([found | {"loc": ("body", *found["loc"])} for found in error.errors()])
 
 
 def install(app: FastAPI) -> None:
-    for kind in (Refusal, RequestValidationError, HTTPException, ClientDisconnect, Exception):
-        app.add_exception_handler(kind, _handle)
+    """FastAPI would answer these two in its own way. All other errors rise to the gate."""
+
+    async def handle(request: Request, error: Exception) -> Response:
+        return response_to(request, error)
+
+    for kind in (RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, handle)

@@ -1,14 +1,13 @@
-"""Takes the rows to score from a request, as JSON or as a file, and answers with their result."""
+"""Takes rows from a request, as JSON or as a file."""
 
 from collections.abc import Callable
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import orjson
 from fastapi import Request, Response
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
-from service.api import examples
 from service.api.bodies import file_body, json_bytes, parse_json, received_file
 from service.api.dependencies import context_of
 from service.api.problems import invalid_options
@@ -19,77 +18,104 @@ from service.workflows import scoring
 from service.workflows.context import Context
 from service.workflows.model_cache import Loaded
 
+Result = TypeVar("Result")
 SMALL_BODY = 8_192  # Scored on the event loop: handing it to a thread would cost more.
+_JSON_STARTS = (b'{"', b"{ ", b"{\n", b"{\r", b"[{")
 
-Work = Callable[[Loaded, scoring.Given], Any]
 
-_FILE_OPTIONS = FileOptions.model_json_schema()["properties"]
-OPENAPI = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "application/json": {
-                "schema": {"$ref": "#/components/schemas/RowsToScore"},
-                "example": examples.ROWS,
-            },
-            **file_body(examples.SCORING_FILE),
+def openapi_body(schema: str, example: Any, file_example: str) -> dict[str, Any]:
+    """Describes a route that reads its body and its file options by hand."""
+    as_json = {"schema": {"$ref": f"#/components/schemas/{schema}"}, "example": example}
+    return {
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": as_json, **file_body(file_example)},
         },
-    },
-    "parameters": [
-        {"name": name, "in": "query", "description": schema["description"], "schema": schema}
-        for name, schema in _FILE_OPTIONS.items()
-    ],
-}
+        "parameters": [
+            {"name": name, "in": "query", "description": shape["description"], "schema": shape}
+            for name, shape in FileOptions.model_json_schema()["properties"].items()
+        ],
+    }
 
 
 def json_response(content: Any) -> Response:
-    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
-    return Response(body, media_type="application/json")
+    return Response(
+        orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json"
+    )
+
+
+def file_options(request: Request, *others: str) -> FileOptions:
+    """Read by hand, and only if there are any: declared parameters slow every request."""
+    if not request.scope["query_string"]:
+        return NO_OPTIONS
+    query = {name: value for name, value in request.query_params.items() if name not in others}
+    try:
+        return FileOptions.model_validate(
+            query | {"missing": request.query_params.getlist("missing")}
+        )
+    except ValidationError as error:
+        raise invalid_options(error) from None
 
 
 async def loaded_model(context: Context, reference: str) -> Loaded:
     cache = context.models
-    return cache.cached(reference) or await run_in_threadpool(cache.get, reference)
+    return (cache.cached(reference) or await run_in_threadpool(cache.served, reference)).champion
 
 
-async def answer_rows(request: Request, reference: str, work: Work) -> Response:
-    context = context_of(request)
-    loaded, options = await loaded_model(context, reference), _file_options(request)
+async def json_or_file(
+    request: Request,
+    from_json: Callable[[Any], Result],
+    from_file: Callable[[IO[bytes]], Result],
+    is_quick: bool = False,
+) -> Result:
+    settings = context_of(request).settings
 
-    def from_json(body: bytes) -> Response:
-        content = parse_json(body, context.settings.max_json_depth)
-        if type(content) is not dict or content.keys() != {"rows"}:
-            raise Invalid("invalid_request", 'Send {"rows": [{...}, ...]}, with no other key.')
-        given = scoring.from_json(context, loaded.model, content["rows"], options)
-        return json_response(work(loaded, given))
+    def parsed(body: bytes) -> Result:
+        return from_json(parse_json(body, settings.max_json_depth))
 
-    def from_file(file: IO[bytes]) -> Response:
+    def either(file: IO[bytes]) -> Result:
         file.seek(0)
-        if (
-            file.read(64).lstrip().startswith((b'{"', b"{ ", b"{\n", b"{\r", b"[{"))
-        ):  # From `curl -d`.
-            if file.seek(0, 2) > context.settings.max_json_bytes:
-                raise TooLarge("body_too_large", "The body is over WOODLOT_MAX_JSON_BYTES.")
-            file.seek(0)
-            return from_json(file.read())
-        given = scoring.from_file(context, loaded.model, file, options)
-        return json_response(work(loaded, given))
+        if not file.read(64).lstrip().startswith(_JSON_STARTS):  # `curl -d` calls JSON a form.
+            return from_file(file)
+        if file.seek(0, 2) > settings.max_json_bytes:
+            raise TooLarge("body_too_large", "The body is over WOODLOT_MAX_JSON_BYTES.")
+        file.seek(0)
+        return parsed(file.read())
 
     if "json" in request.headers.get("content-type", ""):
         body = await json_bytes(request)
         return (
-            from_json(body) if len(body) <= SMALL_BODY else await run_in_threadpool(from_json, body)
+            parsed(body)
+            if is_quick and len(body) <= SMALL_BODY
+            else await run_in_threadpool(parsed, body)
         )
     async with received_file(request) as upload:
-        return await run_in_threadpool(from_file, upload.file)
+        return await run_in_threadpool(either, upload.file)
 
 
-def _file_options(request: Request) -> FileOptions:
-    """Read by hand, and only if there are any: declared parameters slow every request."""
-    if not request.scope["query_string"]:
-        return NO_OPTIONS
-    query = request.query_params
-    try:
-        return FileOptions.model_validate({**query, "missing": query.getlist("missing")})
-    except ValidationError as error:
-        raise invalid_options(error) from None
+def only_rows(content: Any) -> Any:
+    if type(content) is not dict or len(content) != 1 or "rows" not in content:
+        raise Invalid("invalid_request", 'Send {"rows": [{...}, ...]}, with no other key.')
+    return content["rows"]
+
+
+async def answer_rows(
+    request: Request,
+    reference: str,
+    work: Callable[[Loaded, scoring.Given], Any],
+    options: FileOptions,
+    is_quick: bool = True,
+    find_rows: Callable[[Any], Any] = only_rows,
+) -> Response:
+    context = context_of(request)
+    loaded = await loaded_model(context, reference)
+
+    def from_json(content: Any) -> Response:
+        return json_response(
+            work(loaded, scoring.from_json(context, loaded.model, find_rows(content), options))
+        )
+
+    def from_file(file: IO[bytes]) -> Response:
+        return json_response(work(loaded, scoring.from_file(context, loaded.model, file, options)))
+
+    return await json_or_file(request, from_json, from_file, is_quick)

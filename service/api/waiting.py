@@ -2,22 +2,28 @@
 
 import asyncio
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from service.api.dependencies import context_of
+from service.api.problems import documented
+from service.errors import Conflict, NotFound, Overloaded, TooLarge
 from service.store.database import Record
 from service.store.jobs import OPEN, Resource
+from service.store.tickets import Ticket
 from service.workflows import long_work
+from service.workflows.once import once
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.5
 
 
 def answers(model: type) -> dict[int | str, dict[str, Any]]:
     """The `responses` of a route that starts long work."""
-    return {
+    return documented(NotFound, Conflict, TooLarge, Overloaded) | {
         201: {"description": "It ended within `wait`: see its `status`.", "model": model},
         202: {"description": "It is queued or running: poll `Location`."},
     }
@@ -45,9 +51,17 @@ async def found(
     return await waited_for(request, resource, record, seconds)
 
 
-async def created(
-    request: Request, response: Response, resource: Resource, record: Record, seconds: float | None
+async def started(
+    request: Request,
+    response: Response,
+    resource: Resource,
+    submit: Callable[[Ticket | None], Record],
+    ticket: Ticket | None,
+    seconds: float | None,
 ) -> Record:
+    context = context_of(request)
+    fetch = partial(long_work.get, context, resource)
+    record = await run_in_threadpool(once, context, ticket, partial(submit, ticket), fetch)
     record = await waited_for(request, resource, record, seconds)
     response.status_code = 202 if record.status in OPEN else 201
     response.headers["Location"] = f"{request.url.path}/{record.id}"

@@ -1,17 +1,19 @@
 """A fitted model: its probabilities, and its artifact of plain arrays and JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from pydantic import BaseModel
 
-from service.errors import Conflict
+from service.errors import Conflict, Invalid
 from service.ml.arrays import Array, from_npz, to_npz
 from service.ml.calibration import Calibration
 from service.ml.classes import likeliest
 from service.ml.data.encoding import Encoder
 from service.ml.data.schema import Feature, Schema
+from service.ml.data.texts import find_class
+from service.ml.explain import Explainer, explainer_of
 from service.ml.networks.ensemble import NetworkEnsemble
 from service.ml.predictor import Predictor
 from service.ml.trees.ensemble import TreeEnsemble
@@ -33,6 +35,7 @@ class Model:
     description: Description
     predictor: Predictor
     precedence: Array
+    explainers: dict[int, Explainer] = field(default_factory=dict, compare=False)
 
     @property
     def classes(self) -> list[str]:
@@ -48,6 +51,19 @@ class Model:
     def calibrated(self, shares: Array) -> Array:
         calibration = self.description.calibration
         return shares if calibration is None else calibration.apply(shares)
+
+    def label_of(self, name: str | None, role: str = "label") -> int:
+        """The named class, or else the positive one."""
+        if name is not None:
+            return self.classes.index(find_class(name, self.classes, role))
+        if self.description.positive is None:
+            raise Invalid("not_applicable", f"The model has many classes, so name one in `{role}`.")
+        return self.description.positive
+
+    def explainer(self, label: int) -> Explainer:
+        if label not in self.explainers:
+            self.explainers[label] = explainer_of(self.predictor, label)
+        return self.explainers[label]
 
     def labels(self, probabilities: Array) -> list[str]:
         classes = self.classes

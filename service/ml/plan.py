@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.errors import Invalid, Notice, listed, notice, suggest
+from service.errors import Invalid, Notice, TooLarge, listed, notice, suggest
 from service.ml import splits
 from service.ml.arrays import Array
 from service.ml.data.columns import StoredColumn
@@ -16,8 +16,9 @@ from service.ml.data.labelled import usable_rows
 from service.ml.data.options import Limits
 from service.ml.data.schema import Feature
 from service.ml.data.table import Table, TableInfo
-from service.ml.data.texts import UNSEEN, LevelFinder, text_key
+from service.ml.data.texts import find_class, text_key
 from service.ml.recipe import Recipe, Validation
+from service.ml.trees.splitting import MAX_ROWS
 
 USUAL_EVENTS = ("1", "true", "yes", "bad")
 FEW_WHOLE_NUMBERS = 20
@@ -193,14 +194,6 @@ def _folds(
     return folds
 
 
-def find_class(label: str, classes: list[str], role: str) -> str:
-    code = LevelFinder(classes, ()).find(label)
-    if code == UNSEEN:
-        detail = f"`{role}` names {label[:100]!r}, which is not a class. {suggest(label, classes)}"
-        raise Invalid("unknown_class", detail)
-    return classes[int(code)]
-
-
 def _with_labels_settled(recipe: Recipe, classes: list[str], counts: Array) -> Recipe:
     event, params = recipe.positive_class, recipe.params
     if len(classes) > 2 and event is not None:
@@ -217,7 +210,17 @@ def _with_labels_settled(recipe: Recipe, classes: list[str], counts: Array) -> R
     return recipe.model_copy(update={"positive_class": event, "params": params})
 
 
+def least_memory(plan: Plan) -> int:
+    """Bytes that training cannot do without: the matrix twice, and trees a twentieth of full size."""
+    n_rows, params = len(plan.labels), plan.recipe.params
+    leaf, depth = getattr(params, "min_samples_leaf", None), getattr(params, "max_depth", None)
+    leaves = min(n_rows // leaf // 20, 2 ** min(depth or 40, 40)) if isinstance(leaf, int) else 0
+    return 16 * n_rows * len(plan.columns) + params.n_bags * (n_rows // 8 + 80 * leaves)
+
+
 def _check_sizes(recipe: Recipe, n_rows: int, n_features: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise TooLarge("too_many_rows", f"A model can learn from at most {MAX_ROWS:,} rows.")
     for name, most, of in (
         ("max_features", n_features, "features"),
         ("max_samples", n_rows, "rows"),

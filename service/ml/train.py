@@ -17,6 +17,7 @@ from service.ml.data.labelled import Rows, read_labelled
 from service.ml.data.schema import Schema, fit_to_rows
 from service.ml.data.table import Table
 from service.ml.evaluation import guards
+from service.ml.evaluation.baseline import FEWEST_ROWS, MOST_ROWS, Baseline
 from service.ml.evaluation.evidence import ROW_SETS, Evidence, RowSet, margins
 from service.ml.evaluation.importance import Importance, Probe, measure_importance
 from service.ml.evaluation.metrics import Metrics, Scored, measure
@@ -26,6 +27,7 @@ from service.ml.plan import Plan
 from service.ml.predictor import NO_BAGS, bags_of
 
 SAMPLE_ROWS = 10_000
+MEMBERS_FOR_STEADY_OOB = 300
 
 Report = Callable[[str, float], None]
 """Told the present stage, and the share of the whole job that is done."""
@@ -50,6 +52,7 @@ class Trained:
     metrics: ModelMetrics
     importance: Importance
     evidence: Evidence
+    baseline: Baseline
     chosen: tuple[Choice, ...]
     rows: dict[str, int]
     timings: dict[str, float]
@@ -113,6 +116,8 @@ def train(table: Table, second: Table | None, plan: Plan, n_jobs: int, report: R
     with stages.run("measuring", until=0.85):
         evidence = _gather_evidence(plan, served, training, trials, hashes, random, n_jobs)
         notices += served.notices + _warnings(plan, schema, training, trials, hashes, random)
+        sample = training.matrix[random.permutation(len(training.labels))[:MOST_ROWS]]
+        baseline = Baseline.of(schema, sample, _out_of_sample_scores(served, trials, evidence))
     with stages.run("importance", until=0.95):
         importance = _importance(served, training, trials, plan.recipe.seed, n_jobs)
     model, is_grouped = served.model, plan.ordering.groups is not None
@@ -130,6 +135,7 @@ def train(table: Table, second: Table | None, plan: Plan, n_jobs: int, report: R
         ModelMetrics(**dict.fromkeys(ROW_SETS) | metrics),
         importance,
         evidence,
+        baseline,
         served.estimator.chosen_,
         counts,
         stages.timings,
@@ -194,6 +200,19 @@ def _gather_evidence(
         bags_of(served.estimator.bags_, sample) if "oob" in found else NO_BAGS,
         random.permutation(plan.used[~plan.training])[:SAMPLE_ROWS],
     )
+
+
+def _out_of_sample_scores(served: Fitted, trials: list[Trial], evidence: Evidence) -> Array | None:
+    """The scores most like those that the served model will give new rows."""
+    validation, inner = evidence.scored.get("validation"), served.out_of_sample
+    if "oob" in evidence.scored and served.model.predictor.n_members >= MEMBERS_FOR_STEADY_OOB:
+        best = [evidence.scored["oob"], validation]
+    elif trials and trials[0].fitted is served and not guards.overlap(trials[0].is_repeat):
+        best = [validation, inner]
+    else:  # Other models made these, so their scores are spread only roughly alike.
+        best = [inner, validation]
+    enough = (scored for scored in best if scored and len(scored.labels) >= FEWEST_ROWS // 2)
+    return next((scored.probabilities for scored in enough), None)
 
 
 def _warnings(

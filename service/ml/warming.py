@@ -5,6 +5,7 @@ import numpy as np
 from service.ml.algorithms.logistic import LogisticClassifier
 from service.ml.algorithms.random_forest import RandomForestClassifier
 from service.ml.evaluation.importance import Probe, measure_importance
+from service.ml.explain import explainer_of
 
 
 def warm_kernels() -> None:
@@ -12,5 +13,6 @@ def warm_kernels() -> None:
     forest = RandomForestClassifier(3, cp=0.01, monotonic_cst={0: 1}, random_state=0)
     for estimator in (forest, LogisticClassifier()):
         predictor = estimator.fit(matrix, labels).predictor_
+        explainer_of(predictor, 1).contributions(matrix)
         probe = Probe(matrix, labels, None)
         measure_importance(predictor, ["a", "b"], None, probe, estimator.precedence_, 0, 1)

@@ -1,8 +1,10 @@
 """The connection to SQLite or Postgres, its transactions and its migrations."""
 
 import sqlite3
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,19 @@ import orjson
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from service.errors import Invalid, Unavailable
+from service.errors import Invalid, StorageFull, Unavailable
 
 __all__ = ["Connection", "Database", "Record"]
 
 Record = sa.Row[*tuple[Any, ...]]
+DISK_FULL = ("SQLITE_FULL", "53100")
 MIGRATION_LOCK = 0x776F6F64  # Any number that no other program on the database locks.
+
+POSTGRES_OPTIONS = {
+    "connect_timeout": 10,
+    # A process that freezes in a transaction must not hold its locks for ever.
+    "options": "-c idle_in_transaction_session_timeout=30000",
+}
 
 
 class Database:
@@ -24,13 +33,17 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = sa.create_engine(
             self.url,
-            connect_args={"timeout": 30} if self.is_sqlite else {"connect_timeout": 10},
+            connect_args={"timeout": 30} if self.is_sqlite else POSTGRES_OPTIONS,
             pool_pre_ping=not self.is_sqlite,
             pool_size=10,
             max_overflow=10,
             hide_parameters=True,
             json_serializer=lambda value: orjson.dumps(value).decode(),
             json_deserializer=orjson.loads,
+        )
+        # SQLite's own lock is polled, so a busy process's writers would starve one another.
+        self._writing: AbstractContextManager[Any] = (
+            threading.Lock() if self.is_sqlite else nullcontext()
         )
         if self.is_sqlite:
             sa.event.listen(self.engine, "connect", _configure_sqlite)
@@ -48,20 +61,27 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
+            cause = getattr(error, "orig", None)
+            if getattr(cause, "sqlite_errorname", getattr(cause, "sqlstate", None)) in DISK_FULL:
+                raise StorageFull from error
             detail = "The database cannot be reached or written just now. Try again shortly."
             raise Unavailable("database_unavailable", detail) from error
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, committed on leaving."""
-        with self.read() as connection, connection.begin():
+        with self._writing, self.read() as connection, connection.begin():
             if self.is_sqlite:  # Waiting for the lock works only if it is asked for at the start.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
-    def check(self) -> None:
-        with self.read() as connection:
-            connection.execute(sa.select(1))
+    def scrub(self, table: str) -> None:
+        """Removes the old copies of rows that were just deleted or overwritten."""
+        command = "PRAGMA wal_checkpoint(TRUNCATE)" if self.is_sqlite else f"VACUUM {table}"
+        with suppress(Unavailable), self._writing, self.read() as connection:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.exec_driver_sql(command)
 
     def migrate(self) -> None:
         from alembic import command, config, util
@@ -100,5 +120,12 @@ def _parse(text: str) -> sa.URL:
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # `write` begins transactions, and the driver does not.
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
+    # Turning a new file to WAL does not wait for another process that is doing the same.
+    for _ in range(100):
+        with suppress(sqlite3.OperationalError):
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        time.sleep(0.05)
+    connection.execute("PRAGMA journal_mode=WAL")

@@ -38,6 +38,22 @@ def is_open(connection: Connection, job_id: str) -> bool:
     return connection.scalar(sa.select(jobs.c.status).where(jobs.c.id == job_id)) in OPEN
 
 
+def open_attempts(connection: Connection) -> dict[str, int]:
+    found = connection.execute(sa.select(jobs.c.id, jobs.c.attempt).where(jobs.c.status.in_(OPEN)))
+    return {job.id: job.attempt for job in found}
+
+
+def count_queued(connection: Connection) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued")) or 0
+
+
+def counts(connection: Connection) -> list[tuple[str, str, int]]:
+    query = sa.select(jobs.c.kind, jobs.c.status, sa.func.count()).group_by(
+        jobs.c.kind, jobs.c.status
+    )
+    return [(kind, status, count) for kind, status, count in connection.execute(query)]
+
+
 def claim(connection: Connection, job_id: str) -> Attempt | None:
     claimed = connection.execute(
         jobs.update()

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 import sqlalchemy as sa
 
-from service.errors import Conflict
+from service.errors import Conflict, NotFound
 from service.store import lookup
 from service.store.database import Connection
 from service.store.tables import documents, models
@@ -16,7 +16,7 @@ MOST_DOCUMENTS = 500  # Of one model. Past that, plots are drawn afresh each tim
 def adding(name: str | None) -> AbstractContextManager[None]:
     """Explains the two constraints that a new model can break."""
     gone = Conflict("dataset_deleted", "The dataset has just been deleted.")
-    return lookup.on_conflict(lookup.name_taken("model", name) if name else gone)
+    return lookup.on_conflict(lookup.name_taken("model or deployment", name) if name else gone)
 
 
 def resolve(connection: Connection, references: Collection[str]) -> dict[str, str]:
@@ -37,4 +37,11 @@ def put_document(connection: Connection, model_id: str, name: str, body: bytes) 
 def get_document(connection: Connection, model_id: str, name: str) -> bytes | None:
     is_it = (documents.c.model_id == model_id) & (documents.c.name == name)
     body: bytes | None = connection.scalar(sa.select(documents.c.body).where(is_it))
+    return body
+
+
+def required_document(connection: Connection, model_id: str, name: str) -> bytes:
+    """One that training wrote."""
+    if (body := get_document(connection, model_id, name)) is None:
+        raise NotFound("model_not_found", "The model has just been deleted.")
     return body

@@ -38,14 +38,14 @@ class Queue:
         DBOS.migrate(self.url)
         self._client.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
 
-    def put(self, connection: Connection, job_id: str) -> None:
+    def put(self, connection: Connection, job_id: str, again_after: int | None = None) -> None:
         """In the caller's transaction, so that a job and its place in the queue exist together."""
         self._client.enqueue_in_transaction(
             connection,
             {
                 "queue_name": QUEUE,
                 "workflow_name": WORKFLOW,
-                "workflow_id": job_id,
+                "workflow_id": job_id if again_after is None else f"{job_id}:{again_after}",
                 "app_version": APPLICATION_VERSION,
                 "serialization_type": WorkflowSerializationFormat.PORTABLE,
             },

@@ -75,6 +75,7 @@ datasets = sa.Table(
     _required("info", sa.JSON),
     sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
     _created_at(),
+    sa.Column("erased_at", Moment),
 )
 
 jobs = sa.Table(
@@ -138,8 +139,87 @@ batches = sa.Table(
     metadata,
     _job_id(),
     _required("model_id", Id, index=True),
+    sa.Column("policy", sa.JSON(none_as_null=True)),
     _required("options", sa.JSON),
     _required("facts", sa.JSON),
     # The file to score until the job is done, and then its result.
     sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
+)
+
+# Models and deployments share one set of names. A deployment's has no model here.
+names = sa.Table(
+    "names",
+    metadata,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("model_id", Id, sa.ForeignKey("models.id", ondelete="CASCADE"), index=True),
+)
+
+deployments = sa.Table(
+    "deployments",
+    metadata,
+    sa.Column("name", sa.String, sa.ForeignKey("names.name", ondelete="CASCADE"), primary_key=True),
+    _required("id", Id, unique=True),
+    _required("revision", sa.Integer),
+)
+
+revisions = sa.Table(
+    "revisions",
+    metadata,
+    sa.Column(
+        "name", sa.String, sa.ForeignKey("deployments.name", ondelete="CASCADE"), primary_key=True
+    ),
+    sa.Column("revision", sa.Integer, primary_key=True),
+    _required("model_id", Id, sa.ForeignKey("models.id"), index=True),
+    sa.Column("challenger_id", Id, sa.ForeignKey("models.id"), index=True),
+    sa.Column("policy", sa.JSON(none_as_null=True)),
+    _required("forced", sa.Boolean),
+    sa.Column("previous", sa.Integer),  # Where a rollback from here leads.
+    sa.Column("restores", sa.Integer),
+    sa.Column("key_id", sa.String),
+    _created_at(),
+)
+
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _required("deployment", sa.String),
+    _required("revision", sa.Integer),
+    _required("model_id", Id),
+    sa.Column("reference", sa.String, index=True),
+    sa.Column("key_id", sa.String),
+    _required("created_at", Moment, index=True),
+    _required("probability", sa.Double),
+    _required("score", sa.Integer),
+    _required("decision", sa.String),
+    sa.Column("challenger_id", Id),
+    sa.Column("challenger_probability", sa.Double),
+    sa.Column("outcome", sa.String),
+    sa.Column("erased_at", Moment),
+    sa.Column("bins", sa.LargeBinary),  # Each feature's bin in the baseline, for monitoring.
+    sa.Column("applicant", sa.LargeBinary),
+    _required("reasons", sa.JSON),
+    _required("warnings", sa.JSON),
+    sa.ForeignKeyConstraint(["deployment", "revision"], ["revisions.name", "revisions.revision"]),
+    sa.Index(None, "deployment", "id"),
+)
+
+tickets = sa.Table(
+    "tickets",
+    metadata,
+    sa.Column("key_id", sa.String, primary_key=True),
+    sa.Column("key", sa.String, primary_key=True),
+    _required("fingerprint", sa.String),
+    _required("created", sa.String),
+)
+
+keys = sa.Table(
+    "keys",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("name", sa.String),
+    _required("role", sa.String),
+    _required("sha256", sa.String, unique=True),
+    _created_at(),
+    sa.Column("revoked_at", Moment),
 )

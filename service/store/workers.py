@@ -24,14 +24,15 @@ def beat(connection: Connection, worker_id: str) -> None:
 
 
 def retire(connection: Connection, worker_id: str) -> None:
-    """Lets the next worker that looks take over this one's jobs without waiting."""
-    connection.execute(workers.update().where(workers.c.id == worker_id).values(heartbeat=0))
+    """Lets the next worker that looks take over this one's job without waiting."""
+    connection.execute(workers.delete().where(workers.c.id == worker_id))
 
 
-def silent_for(connection: Connection, seconds: float) -> list[str]:
-    is_silent = workers.c.heartbeat < _seconds_now(connection) - seconds
-    return list(connection.scalars(sa.select(workers.c.id).where(is_silent)))
+def forget_silent(connection: Connection, seconds: float) -> None:
+    connection.execute(
+        workers.delete().where(workers.c.heartbeat < _seconds_now(connection) - seconds)
+    )
 
 
-def forget(connection: Connection, worker_ids: list[str]) -> None:
-    connection.execute(workers.delete().where(workers.c.id.in_(worker_ids)))
+def every(connection: Connection) -> set[str]:
+    return set(connection.scalars(sa.select(workers.c.id)))

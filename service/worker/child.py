@@ -5,9 +5,13 @@ import os
 import signal
 import threading
 import time
+from enum import StrEnum
 from multiprocessing.connection import Connection
 from typing import Any
 
+import psutil
+
+from service import logs
 from service.errors import Unavailable
 from service.ml.warming import warm_kernels
 from service.settings import Settings
@@ -20,9 +24,18 @@ SPAWN = multiprocessing.get_context("spawn")
 NICENESS = 10  # Scoring comes before training.
 SECONDS_BETWEEN_REPORTS = 0.1
 
-# How a try ends. One that an outage or a stop interrupts is not counted against the job.
-DONE, DIED, INTERRUPTED = "done", "died", "interrupted"
-Message = str | tuple[str, float]
+
+class Ending(StrEnum):
+    """How a try ends. The last three are also the codes of a failed job."""
+
+    DONE = "done"
+    INTERRUPTED = "interrupted"  # By an outage or a stop, which is not counted against the job.
+    DIED = "worker_died"
+    OUT_OF_MEMORY = "out_of_memory"
+    OUT_OF_TIME = "out_of_time"
+
+
+Message = Ending | tuple[str, float]
 
 
 class Child:
@@ -36,6 +49,13 @@ class Child:
     def is_alive(self) -> bool:
         return self._process.is_alive()
 
+    @property
+    def memory(self) -> int:
+        try:
+            return int(psutil.Process(self._process.pid).memory_info().rss)
+        except psutil.Error:
+            return 0
+
     def start(self, attempt: Attempt) -> None:
         try:
             self._pipe.send(attempt)
@@ -46,12 +66,12 @@ class Child:
         """How the try ended, as soon as it has; or else its latest stage and progress, if any."""
         deadline, latest = time.monotonic() + seconds, None
         try:
-            while not isinstance(latest, str) and self._pipe.poll(
+            while not isinstance(latest, Ending) and self._pipe.poll(
                 max(deadline - time.monotonic(), 0)
             ):
                 latest = self._pipe.recv()
         except (EOFError, OSError):
-            return DIED
+            return Ending.DIED
         return latest
 
     def kill(self) -> None:
@@ -74,6 +94,7 @@ def _serve(settings: Settings, pipe: Connection) -> None:
         signal.signal(stop, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(NICENESS)
+    logs.configure(settings.log_level)
     context, sending, last = Context(settings), threading.Lock(), ("", 0.0)
     warm_kernels()
 
@@ -91,6 +112,9 @@ def _serve(settings: Settings, pipe: Connection) -> None:
             return
         try:
             jobs.run(context, attempt, report)
-            pipe.send(DONE)
+            pipe.send(Ending.DONE)
         except Unavailable:
-            pipe.send(INTERRUPTED)
+            time.sleep(1)
+            pipe.send(Ending.INTERRUPTED)
+        except MemoryError:
+            pipe.send(Ending.OUT_OF_MEMORY)

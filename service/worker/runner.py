@@ -1,18 +1,18 @@
-"""A worker: takes jobs from DBOS one at a time, watches its child, and rescues silent peers'."""
+"""A worker: takes jobs from DBOS one at a time, and sees each through in its child process."""
 
 import logging
 import threading
 import time
 from contextlib import suppress
-from types import TracebackType
 from typing import Self
 
 from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 
 from service.errors import Unavailable
-from service.store import blobs, jobs, queue, workers
+from service.store import jobs, queue, workers
 from service.store.lookup import new_id
-from service.worker.child import DIED, DONE, INTERRUPTED, Child
+from service.worker.child import Child, Ending
+from service.worker.rescue import keep_beating
 from service.workflows import jobs as job_workflows
 from service.workflows.context import Context
 
@@ -20,8 +20,11 @@ log = logging.getLogger(__name__)
 
 MOST_TRIES = 3
 WATCH_SECONDS = 0.25
-BEATS_UNTIL_SILENT = 5
-SWEEP_SECONDS = 600
+FAILURES = {
+    Ending.DIED: "Its process or its worker died",
+    Ending.OUT_OF_MEMORY: "It ran out of memory (WOODLOT_JOB_MEMORY_BYTES)",
+    Ending.OUT_OF_TIME: "It ran out of time (WOODLOT_JOB_SECONDS)",
+}
 
 
 class Stopping(BaseException):
@@ -33,9 +36,9 @@ class Worker:
 
     def __init__(self, context: Context) -> None:
         self._context, self._id = context, new_id("wrk")
-        self._stopping = threading.Event()
-        self._busy = threading.Lock()
-        self._heart = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
+        self._stopping, self._busy = threading.Event(), threading.Lock()
+        beat = (context, self._id, self._stopping)
+        self._heart = threading.Thread(target=keep_beating, args=beat, daemon=True)
 
     def __enter__(self) -> Self:
         self._child = Child(self._context.settings)
@@ -46,14 +49,9 @@ class Worker:
         self._heart.start()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._stopping.set()
-        self._heart.join()
+        self._heart.join(10)
         with self._busy:
             self._child.kill()
         DBOS.destroy(destroy_registry=True)
@@ -96,71 +94,72 @@ class Worker:
 
     def _see_through(self, job_id: str) -> None:
         """Returns only when the job has ended or is another worker's."""
-        attempt, outcome = None, DIED
-        while outcome != DONE:
+        attempt, ending = None, Ending.DONE
+        while True:
             try:
-                if attempt and outcome == INTERRUPTED:
-                    with self._context.db.write() as connection:
-                        if not jobs.give_back(connection, attempt):
-                            return
-                    attempt = None
+                if attempt and not self._tries_again(attempt, ending):
+                    return
+                attempt = None
                 if self._stopping.is_set():
                     raise Stopping
                 if (attempt := job_workflows.claim(self._context, job_id)) is None:
                     return
-                outcome = self._try(attempt)
+                ending = self._try(attempt) if attempt.tries <= MOST_TRIES else Ending.DIED
+                log.info(
+                    "job_tried", extra={"job": job_id, "attempt": attempt.number, "ending": ending}
+                )
             except Unavailable:
                 if self._stopping.wait(1):
                     raise Stopping from None
 
-    def _try(self, attempt: jobs.Attempt) -> str:
-        if attempt.tries > MOST_TRIES:
-            detail = f"The job's process died {MOST_TRIES} times, most likely for want of memory."
-            job_workflows.fail(self._context, attempt, "worker_died", detail)
-            return DONE
+    def _tries_again(self, attempt: jobs.Attempt, ending: Ending) -> bool:
+        if ending == Ending.DONE:
+            return False
+        with self._context.db.write() as connection:
+            if ending == Ending.INTERRUPTED:
+                return jobs.give_back(connection, attempt)
+            if attempt.tries < MOST_TRIES:
+                return jobs.report(connection, attempt, "starting", 0)
+            detail = (
+                f"{FAILURES[ending]} on the last of {MOST_TRIES} tries. Ask for less, or "
+                "give it more."
+            )
+            jobs.fail(connection, attempt, ending, detail)
+            return False
+
+    def _try(self, attempt: jobs.Attempt) -> Ending:
         if not self._child.is_alive:
             self._child = Child(self._context.settings)
         self._child.start(attempt)
-        state = ("starting", 0.0)
-        while not isinstance(message := self._child.listen(WATCH_SECONDS), str):
+        state, deadline = ("starting", 0.0), time.monotonic() + self._context.settings.job_seconds
+        while not isinstance(message := self._child.listen(WATCH_SECONDS), Ending):
             state = message or state
-            if self._stopping.is_set():
-                self._child.kill()
-                return INTERRUPTED
-            if not self._still_ours(attempt, *state):
-                if not isinstance(self._child.listen(WATCH_SECONDS), str):  # Unless it just ended.
-                    self._child.kill()
-                    self._child = Child(self._context.settings)
-                return DONE
-        if message == DIED:
-            self._child.kill()
-            log.warning("The process running job %s died", attempt.job_id)
-            return DIED if self._still_ours(attempt, *state) else DONE
+            if ending := self._reason_to_stop(attempt, state, deadline):
+                # Unless it has just ended, in which case it can stay warm.
+                if not (
+                    ending == Ending.DONE and isinstance(self._child.listen(WATCH_SECONDS), Ending)
+                ):
+                    self._replace_child()
+                return ending
+        if message in FAILURES:
+            self._replace_child()
         return message
 
-    def _still_ours(self, attempt: jobs.Attempt, stage: str, progress: float) -> bool:
+    def _reason_to_stop(
+        self, attempt: jobs.Attempt, state: tuple[str, float], deadline: float
+    ) -> Ending | None:
+        if self._stopping.is_set():
+            return Ending.INTERRUPTED
+        if self._child.memory > self._context.job_memory:
+            return Ending.OUT_OF_MEMORY
+        if time.monotonic() > deadline:
+            return Ending.OUT_OF_TIME
         with suppress(Unavailable), self._context.db.write() as connection:
-            return jobs.report(connection, attempt, stage, progress)
-        return True
+            if not jobs.report(connection, attempt, *state):
+                return Ending.DONE  # It was cancelled, or another worker has it.
+        return None
 
-    def _beat(self) -> None:
-        db, period = self._context.db, self._context.settings.heartbeat_seconds
-        patience, judge_from, sweep_at = BEATS_UNTIL_SILENT * period, 0.0, 0.0
-        while True:
-            try:
-                with db.write() as connection:
-                    workers.beat(connection, self._id)
-                    silent = workers.silent_for(connection, patience)
-                if silent and time.monotonic() >= judge_from:
-                    DBOS.recover_workflows(silent)
-                    with db.write() as connection:
-                        workers.forget(connection, silent)
-                if time.monotonic() >= sweep_at:
-                    blobs.sweep(db)
-                    sweep_at = time.monotonic() + SWEEP_SECONDS
-            except Exception as error:
-                log.warning("The heartbeat failed: %s", type(error).__name__)
-                # Peers were cut off too, and need time to be heard again.
-                judge_from = time.monotonic() + patience + period
-            if self._stopping.wait(period):
-                return
+    def _replace_child(self) -> None:
+        self._child.kill()
+        if not self._stopping.is_set():
+            self._child = Child(self._context.settings)

@@ -3,6 +3,7 @@
 import signal
 import threading
 
+from service import logs
 from service.settings import Settings
 from service.worker.child import SPAWN, exit_with_parent
 from service.worker.runner import Worker
@@ -27,6 +28,7 @@ def run_slots(settings: Settings, slots: int) -> None:
 
 def _run_other(settings: Settings) -> None:
     exit_with_parent()
+    logs.configure(settings.log_level)
     run_slots(settings, 1)
 
 

@@ -2,7 +2,8 @@
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import IO
 
 import numpy as np
@@ -10,6 +11,8 @@ import polars as pl
 from pydantic import Field
 
 from service.errors import Invalid, suggest
+from service.ml.arrays import Array
+from service.ml.credit.policy import Policy, rule
 from service.ml.data.column_rules import NAMED_LIKE_AN_ID
 from service.ml.data.encoding import Encoder, Proofs
 from service.ml.data.grid import Chunk, Grid, no_rows
@@ -21,6 +24,7 @@ from service.ml.train import Report
 from service.store import blobs, jobs
 from service.store.database import Record
 from service.store.resources import BATCHES
+from service.store.tickets import Ticket
 from service.workflows import long_work, scoring
 from service.workflows.context import Context
 from service.workflows.model_cache import require_ready
@@ -33,9 +37,9 @@ class BatchOptions(FileOptions):
 
 
 def submit(
-    context: Context, model_reference: str, file: IO[bytes], options: BatchOptions
+    context: Context, model: str, file: IO[bytes], options: BatchOptions, ticket: Ticket | None
 ) -> Record:
-    loaded = context.models.get(model_reference)
+    loaded, revision, policy, _ = context.models.served(model)
     with scoring.open_for(context, loaded.model, file, options) as (grid, _):
         _kept_columns(grid, loaded.model, options)
         if next(grid.chunks(), None) is None:
@@ -48,9 +52,11 @@ def submit(
             context,
             connection,
             BATCHES,
+            ticket,
+            policy=policy and policy.model_dump(),
             model_id=loaded.id,
             options=options.model_dump(),
-            facts={"warnings": grid.notices},
+            facts={"warnings": grid.notices, "revision": revision},
             blob_id=blob_id,
         )
 
@@ -62,11 +68,15 @@ def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
     with tempfile.TemporaryFile() as file:
         file.writelines(blobs.stream(context.db, batch.blob_id))
         with scoring.open_for(context, model, file, options) as (grid, positions):
-            lines = _result(grid, positions, model, options, context.threads, counts, report)
+            policy = Policy(**batch.policy) if batch.policy else None
+            scorer = _Scorer(
+                model, policy, model.encoder.with_options(options), positions, context.threads
+            )
+            lines = _result(grid, scorer, _kept_columns(grid, model, options), counts, report)
             with blobs.staged(context.db, lines) as blob_id, context.db.write() as connection:
                 if not jobs.succeed(connection, attempt):
                     return
-                facts = {"warnings": grid.notices, **counts}
+                facts = batch.facts | {"warnings": grid.notices, **counts}
                 BATCHES.update(connection, batch.id, blob_id=blob_id, facts=facts)
                 blobs.set_published(connection, blob_id, True)
                 blobs.set_published(connection, batch.blob_id, False)
@@ -93,67 +103,104 @@ def _kept_columns(grid: Grid, model: Model, options: BatchOptions) -> list[int]:
     ]
 
 
+@dataclass
+class _Scorer:
+    model: Model
+    policy: Policy | None
+    encoder: Encoder
+    positions: list[int]
+    n_jobs: int
+    proofs: Proofs = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        ruled = ["score", "decision", "reasons"] if self.policy else []
+        return [
+            *(f"probability_{c}" for c in self.model.classes),
+            "label",
+            *ruled,
+            "warnings",
+            "error",
+        ]
+
+    def study(self, chunk: Chunk) -> None:
+        sound = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed))
+        cells = (chunk.columns[at] for at in self.positions)
+        self.encoder.add_proofs(
+            (c.gather(sound) if chunk.malformed else c for c in cells), self.proofs
+        )
+
+    def score(self, chunk: Chunk) -> list[pl.Series]:
+        """A column for each of `names`. A bad row has only its error."""
+        n_rows, cells = len(chunk.lines), (chunk.columns[at] for at in self.positions)
+        encoded = self.encoder.from_cells(cells, n_rows, self.proofs)
+        errors = _by_row((fault["row"], fault["message"]) for fault in encoded.faults())
+        errors |= {at: [refusal.detail] for at, refusal in chunk.malformed.items()}
+        sound = np.setdiff1d(np.arange(n_rows), list(errors))
+        matrix = encoded.matrix[sound] if errors else encoded.matrix
+        columns = (
+            self._scores(matrix)
+            if len(sound)
+            else [pl.Series([], dtype=pl.String)] * (len(self.names) - 1)
+        )
+        if errors:
+            places = pl.Series([None] * n_rows, dtype=pl.Int64).scatter(
+                sound, np.arange(len(sound))
+            )
+            columns = [column.gather(places) for column in columns]
+        return [*columns, _joined(errors, n_rows, " ")]
+
+    def _scores(self, matrix: Array) -> list[pl.Series]:
+        probabilities = self.model.predict_proba(matrix, self.n_jobs)
+        columns = [*map(pl.Series, probabilities.T), pl.Series(self.model.labels(probabilities))]
+        if self.policy:
+            rulings = rule(self.model, self.policy, matrix, probabilities, self.n_jobs)
+            columns += [
+                pl.Series([ruling.score for ruling in rulings]),
+                pl.Series([ruling.decision for ruling in rulings]),
+                pl.Series(["; ".join(r["code"] for r in ruling.reasons) for ruling in rulings]),
+            ]
+            notices = [
+                w | {"row": row} for row, ruling in enumerate(rulings, 1) for w in ruling.warnings
+            ]
+        else:
+            notices = self.encoder.notices(matrix, most=None)
+        warnings = _by_row(
+            (found["row"], f"{found['code']}: {found['column']}") for found in notices
+        )
+        return [*columns, _joined(warnings, len(matrix), "; ")]
+
+
+def _by_row(notes: Iterable[tuple[int | None, str]]) -> dict[int, list[str]]:
+    by_position = defaultdict(list)
+    for row, text in notes:
+        by_position[(row or 1) - 1].append(text)
+    return by_position
+
+
+def _joined(notes: dict[int, list[str]], n_rows: int, joiner: str) -> pl.Series:
+    return pl.Series(
+        [joiner.join(notes[at]) if at in notes else None for at in range(n_rows)], dtype=pl.String
+    )
+
+
 def _result(
-    grid: Grid,
-    positions: list[int],
-    model: Model,
-    options: BatchOptions,
-    n_jobs: int,
-    counts: Counter[str],
-    report: Report,
+    grid: Grid, scorer: _Scorer, kept: list[int], counts: Counter[str], report: Report
 ) -> Iterator[bytes]:
+    n_rows = 0
     # The whole file decides its conventions, so that no row's score depends on its chunk.
-    encoder, n_rows = model.encoder.with_options(options), 0
-    proofs: Proofs = {}
     for chunk in grid.chunks():
         report("reading", 0.0)
-        sound = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed))
-        cells = (chunk.columns[at] for at in positions)
-        encoder.add_proofs((c.gather(sound) if chunk.malformed else c for c in cells), proofs)
+        scorer.study(chunk)
         n_rows += len(chunk.lines)
-
-    kept = _kept_columns(grid, model, options)
-    own = [*(f"probability_{name}" for name in model.classes), "label", "warnings", "error"]
-    copied = [grid.names[at] for at in kept]
-    yield csv_header(["row", *(f"input_{n}" if n in ("row", *own) else n for n in copied), *own])
+    own, copied = ["row", *scorer.names], [grid.names[at] for at in kept]
+    yield csv_header(
+        ["row", *(f"input_{name}" if name in own else name for name in copied), *own[1:]]
+    )
     for chunk in grid.chunks():
         numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
-        *_, warnings, errors = scored = _score_chunk(
-            chunk, positions, model, encoder, proofs, n_jobs
-        )
+        *_, warnings, errors = scored = scorer.score(chunk)
         counts.update(rows=len(numbers), scored=errors.null_count())
         counts.update(failed=errors.count(), warned=warnings.count())
         yield csv_lines([numbers, *(chunk.columns[at] for at in kept), *scored])
         report("scoring", 0.1 + 0.9 * counts["rows"] / n_rows)
-
-
-def _score_chunk(
-    chunk: Chunk, positions: list[int], model: Model, encoder: Encoder, proofs: Proofs, n_jobs: int
-) -> list[pl.Series]:
-    """Each class's probability, the label, the warnings and the error. A bad row has no score."""
-    n_rows = len(chunk.lines)
-    encoded = encoder.from_cells((chunk.columns[at] for at in positions), n_rows, proofs)
-    errors: dict[int, list[str]] = defaultdict(list)
-    for fault in encoded.faults():
-        errors[(fault["row"] or 1) - 1].append(fault["message"])
-    errors |= {at: [refusal.detail] for at, refusal in chunk.malformed.items()}
-    failed = list(errors)
-    encoded.matrix[failed] = np.nan
-    warnings: dict[int, list[str]] = defaultdict(list)
-    for found in encoder.notices(encoded.matrix, most=None):
-        warnings[(found["row"] or 1) - 1].append(f"{found['code']}: {found['column']}")
-    probabilities = model.predict_proba(encoded.matrix, n_jobs)
-    scores = [
-        *(pl.Series(column) for column in probabilities.T),
-        pl.Series(model.labels(probabilities)),
-    ]
-    if failed:
-        scores = [column.scatter(failed, None) for column in scores]
-    notes = (
-        pl.Series(
-            [joiner.join(texts[at]) if at in texts else None for at in range(n_rows)],
-            dtype=pl.String,
-        )
-        for texts, joiner in ((warnings, "; "), (errors, " "))
-    )
-    return [*scores, *notes]

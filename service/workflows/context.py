@@ -1,14 +1,18 @@
 """What every workflow works with: the settings, the database and the queue."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 import joblib
+import psutil
 
 from service.ml.data.options import Limits
 from service.settings import Settings
 from service.store.database import Database
 from service.store.queue import Queue
+from service.workflows.keys import Keyring
 from service.workflows.model_cache import ModelCache
 
 
@@ -18,12 +22,21 @@ class Context:
         self.db = Database(settings.database_url.get_secret_value())
         self.queue = Queue(self.db)
         self.models = ModelCache(self.db, settings.model_cache_bytes)
+        self.keyring = Keyring(self.db, settings)
         self.limits = limits_of(settings)
         self.wake_worker: Callable[[], None] = lambda: None  # A worker in this process sets it.
 
     @cached_property
     def threads(self) -> int:
         return self.settings.threads or int(joblib.cpu_count())
+
+    @cached_property
+    def job_memory(self) -> int:
+        """The setting, or else nine tenths of what this machine or container has."""
+        memory: int = psutil.virtual_memory().total
+        with suppress(OSError, ValueError):
+            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        return self.settings.job_memory_bytes or memory * 9 // 10
 
     def migrate(self) -> None:
         self.db.migrate()

@@ -1,16 +1,17 @@
-"""Adds the generated dataset and the model that the examples in Swagger UI run against."""
+"""Adds the generated dataset, model and deployment that Swagger UI's examples run against."""
 
 import io
 from contextlib import suppress
 
-from service.errors import Conflict, notice
+from service.errors import Conflict, NotFound, Refusal, notice
 from service.ml.data.options import TableOptions
-from service.ml.data.sample import TARGET, generate_loans
+from service.ml.data.sample import POLICY, TARGET, generate_loans
 from service.ml.recipe import Recipe
-from service.workflows import datasets, jobs, models
+from service.workflows import datasets, deployments, jobs, models
 from service.workflows.context import Context
 
 NAME = "demo"
+DEPLOYMENT = "demo-loans"
 ROWS = 3_000
 GENERATED = notice("generated_data", "Woodlot generated these loans. They describe no real people.")
 
@@ -18,9 +19,8 @@ GENERATED = notice("generated_data", "Woodlot generated these loans. They descri
 def add_demo(context: Context) -> None:
     """Leaves alone whatever has the name already."""
     with suppress(Conflict):
-        datasets.check_name(context, NAME)
         file = io.BytesIO(generate_loans(ROWS).write_csv().encode())
-        datasets.upload(context, file, NAME, TableOptions(), GENERATED)
+        datasets.upload(context, file, NAME, TableOptions(), None, GENERATED)
     if GENERATED not in datasets.get(context, NAME).info["warnings"]:
         return
     with suppress(Conflict):
@@ -28,3 +28,10 @@ def add_demo(context: Context) -> None:
         # Here and now, so that the examples work from the first request, with or without a worker.
         if attempt := jobs.claim(context, model.id):
             jobs.run(context, attempt, lambda stage, share: None)
+    try:
+        deployments.get(context, DEPLOYMENT)
+    except NotFound:
+        with suppress(Refusal):
+            deployments.promote(
+                context, DEPLOYMENT, deployments.Promotion(model=NAME, policy=POLICY), None
+            )

@@ -12,6 +12,7 @@ from service.ml.train import Report
 from service.store import jobs
 from service.store.database import Record
 from service.store.resources import EVALUATIONS, MODELS
+from service.store.tickets import Ticket
 from service.workflows import datasets, long_work
 from service.workflows.context import Context
 from service.workflows.results import evidence_of
@@ -33,7 +34,9 @@ def _read(
     return read
 
 
-def submit(context: Context, model: str, dataset_reference: str, against: str | None) -> Record:
+def submit(
+    context: Context, model: str, dataset_reference: str, against: str | None, ticket: Ticket | None
+) -> Record:
     dataset = datasets.get(context, dataset_reference)
     references = [model, *filter(None, [against])]
     ids = [
@@ -45,6 +48,7 @@ def submit(context: Context, model: str, dataset_reference: str, against: str | 
             context,
             connection,
             EVALUATIONS,
+            ticket,
             model_id=ids[0],
             against_id=ids[1] if against else None,
             dataset_id=dataset.id,

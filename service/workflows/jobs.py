@@ -2,7 +2,7 @@
 
 import logging
 
-from service.errors import Refusal, Unavailable
+from service.errors import Refusal, Unavailable, as_refusal
 from service.ml.train import Report
 from service.store import jobs
 from service.workflows import batches, evaluations, models
@@ -14,20 +14,21 @@ RUNNERS = {"model": models.run, "batch": batches.run, "evaluation": evaluations.
 
 
 def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
-    """Raises `Unavailable` if the database is away: that is no fault of the job's."""
+    """Raises `Unavailable` or `MemoryError`, after which the job may be tried again."""
     try:
         RUNNERS[attempt.kind](context, attempt, report)
-    except Unavailable:
-        raise
-    except Refusal as refusal:
-        fail(context, attempt, refusal.code, refusal.detail)
     except MemoryError:
-        fail(context, attempt, "out_of_memory", "The worker ran out of memory. Ask for less.")
-    except Exception:
-        log.exception("Job %s failed", attempt.job_id)
-        fail(
-            context, attempt, "internal_error", "The job failed unexpectedly: see the worker's log."
-        )
+        raise
+    except Exception as error:
+        refusal = as_refusal(error)
+        if refusal is None:
+            log.exception("job_failed", extra={"job": attempt.job_id})
+            refusal = Refusal(
+                "internal_error", "The job failed unexpectedly: see the worker's log."
+            )
+        elif type(refusal) is Unavailable:
+            raise
+        fail(context, attempt, refusal.code, refusal.detail)
 
 
 def fail(context: Context, attempt: jobs.Attempt, code: str, detail: str) -> None:

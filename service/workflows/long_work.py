@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from service.errors import Conflict
-from service.store import blobs, jobs
+from service.errors import Conflict, Overloaded
+from service.store import blobs, jobs, tickets
 from service.store.database import Connection, Record
 from service.store.jobs import Resource
-from service.store.lookup import Page, Paging
+from service.store.lookup import Page, Paging, on_conflict
 from service.store.resources import MODELS
+from service.store.tickets import Ticket
 from service.workflows.context import Context
 
 
@@ -21,8 +22,18 @@ def queued(context: Context) -> Iterator[Connection]:
     context.wake_worker()
 
 
-def add(context: Context, connection: Connection, resource: Resource, **values: Any) -> Record:
+def add(
+    context: Context,
+    connection: Connection,
+    resource: Resource,
+    ticket: Ticket | None,
+    **values: Any,
+) -> Record:
+    if jobs.count_queued(connection) >= (most := context.settings.max_queue):
+        detail = f"{most:,} jobs are waiting already (WOODLOT_MAX_QUEUE). Try again later."
+        raise Overloaded("queue_full", detail)
     job_id = resource.add(connection, **values)
+    tickets.record(connection, ticket, job_id)
     context.queue.put(connection, job_id)
     return resource.get(connection, job_id)
 
@@ -45,6 +56,11 @@ def page_of_model(
     return page(
         context, resource, paging, status, model_id=model and get(context, MODELS, model).id
     )
+
+
+def counts(context: Context) -> list[tuple[str, str, int]]:
+    with context.db.read() as connection:
+        return jobs.counts(connection)
 
 
 def is_open(context: Context, job_id: str) -> bool:
@@ -77,7 +93,8 @@ def delete(
             check(connection, job_id)
         record = resource.get(connection, job_id)._asdict()
         blob_ids = [value for name, value in record.items() if name.endswith("blob_id") and value]
-        jobs.delete(connection, job_id)
+        with on_conflict(Conflict("in_use", f"The {resource.kind} has just been put to use.")):
+            jobs.delete(connection, job_id)
         for blob_id in blob_ids:
             blobs.set_published(connection, blob_id, False)
     for blob_id in blob_ids:

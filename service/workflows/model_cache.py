@@ -1,22 +1,48 @@
 """Keeps recently used models in memory, so that a warm request touches no database."""
 
+import logging
 import threading
+from collections import Counter
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
-from service.errors import Conflict
+from service.errors import Conflict, Refusal, Unavailable
+from service.ml.credit.policy import Policy
+from service.ml.evaluation.baseline import Baseline
 from service.ml.model import Model
-from service.store import blobs, models
+from service.store import blobs, deployments, models
 from service.store.database import Database, Record
 from service.store.resources import MODELS
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
 class Loaded:
     id: str
     model: Model
-    size: int
+    baseline: Baseline
+    artifact_bytes: int
     last_used: int = 0
+
+    @property
+    def size(self) -> int:
+        """Each class's explainer takes about as much again as the model."""
+        return self.artifact_bytes * (1 + len(self.model.explainers))
+
+
+class Served(NamedTuple):
+    """What an id or a name stands for. The last three are a deployment's."""
+
+    champion: Loaded
+    revision: int | None = None
+    policy: Policy | None = None
+    challenger: Loaded | None = None
+
+    @property
+    def loaded(self) -> list[Loaded]:
+        return [self.champion, self.challenger] if self.challenger else [self.champion]
 
 
 def require_ready(record: Record) -> Record:
@@ -33,62 +59,127 @@ def require_ready(record: Record) -> Record:
 class ModelCache:
     def __init__(self, db: Database, max_bytes: int) -> None:
         self._db, self._max_bytes = db, max_bytes
-        self._by_reference: dict[str, Loaded] = {}
-        self._uses = count()
-        self._changes = 0
+        self._served: dict[str, Served] = {}  # Replaced, never changed, so reading needs no lock.
+        self._uses, self._changes = count(), 0
         self._changing = threading.Lock()
         self._loading = threading.Lock()  # One at a time: a burst must not load a model twice.
+        self.lookups: Counter[str] = Counter()
 
-    def cached(self, reference: str) -> Loaded | None:
+    @property
+    def size(self) -> int:
+        return sum(loaded.size for loaded in _distinct(self._served))
+
+    def cached(self, reference: str) -> Served | None:
         """Never blocks."""
-        if loaded := self._by_reference.get(reference):
-            loaded.last_used = next(self._uses)
-        return loaded
+        if served := self._served.get(reference):
+            self.lookups["hit"] += 1
+            for loaded in served.loaded:
+                loaded.last_used = next(self._uses)
+        return served
+
+    def served(self, reference: str) -> Served:
+        return self.cached(reference) or self._resolve(reference)
 
     def get(self, reference: str) -> Loaded:
-        if loaded := self.cached(reference):
-            return loaded
+        return self.served(reference).champion
+
+    def _resolve(self, reference: str) -> Served:
         changes = self._changes
         with self._db.read() as connection:
-            record = require_ready(MODELS.get(connection, reference))
+            revision = deployments.current(connection, [reference]).get(reference)
+            record = None if revision else require_ready(MODELS.get(connection, reference))
+        served = self._deployed(revision) if revision else Served(self._load(record))
+        self._keep(reference, served, changes)
+        return served
+
+    def _deployed(self, revision: Record) -> Served:
+        champion, challenger = self.get(revision.model_id), None
+        if policy := revision.policy and Policy(**revision.policy):
+            champion.model.explainer(champion.model.label_of(policy.bad_class))
+        try:
+            challenger = self.get(revision.challenger_id) if revision.challenger_id else None
+        except Unavailable:
+            raise
+        except Refusal as refusal:  # A challenger never fails a decision.
+            log.warning(
+                "challenger_not_loaded",
+                extra={"model": revision.challenger_id, "code": refusal.code},
+            )
+        return Served(champion, revision.revision, policy, challenger)
+
+    def _load(self, record: Record | None) -> Loaded:
+        assert record is not None
+        changes = self._changes
         with self._loading:
-            if (loaded := self.cached(record.id)) is None:
-                artifact = blobs.read(self._db, record.blob_id)
-                loaded = Loaded(record.id, Model.from_bytes(artifact), len(artifact))
-            loaded.last_used = next(self._uses)
-            with self._changing:
-                if changes == self._changes:  # Else it may have been deleted meanwhile.
-                    self._by_reference = self._within_budget(
-                        self._by_reference | {record.id: loaded, reference: loaded}
-                    )
+            if known := self._served.get(record.id):
+                return known.champion
+            self.lookups["miss"] += 1
+            artifact = blobs.read(self._db, record.blob_id)
+            with self._db.read() as connection:
+                baseline = models.required_document(connection, record.id, "baseline")
+            loaded = Loaded(
+                record.id, Model.from_bytes(artifact), Baseline.from_bytes(baseline), len(artifact)
+            )
+            self._keep(record.id, Served(loaded), changes)
         return loaded
 
-    def _within_budget(self, entries: dict[str, Loaded]) -> dict[str, Loaded]:
-        """Without the least recently used. The newest stays, however large it is."""
-        by_id = {loaded.id: loaded for loaded in entries.values()}
-        kept: set[str] = set()
-        size = 0
-        for loaded in sorted(by_id.values(), key=lambda loaded: -loaded.last_used):
-            size += loaded.size
-            if size <= self._max_bytes or not kept:
-                kept.add(loaded.id)
-        return {reference: loaded for reference, loaded in entries.items() if loaded.id in kept}
+    def _keep(self, reference: str, served: Served, changes: int) -> None:
+        """Drops the least recently used. The newest stays, however large it is."""
+        for loaded in served.loaded:
+            loaded.last_used = next(self._uses)
+        with self._changing:
+            if changes != self._changes:  # It may have been deleted or replaced meanwhile.
+                return
+            entries, kept, size = (
+                self._served | {reference: served},
+                {own.id for own in served.loaded},
+                0,
+            )
+            for loaded in sorted(_distinct(entries), key=lambda loaded: -loaded.last_used):
+                if (size := size + loaded.size) <= self._max_bytes:
+                    kept.add(loaded.id)
+            self._served = {
+                name: entry
+                for name, entry in entries.items()
+                if all(own.id in kept for own in entry.loaded)
+            }
 
-    def changed(self) -> None:
-        """Makes a change committed by this process hold at once, for loads under way too."""
+    def changed(self, *references: str) -> None:
+        """Makes a change that this process has committed hold at once, for loads under way too."""
         with self._changing:
             self._changes += 1
-        self.refresh()
+            self._served = {
+                name: served
+                for name, served in self._served.items()
+                if name not in references and served.champion.id not in references
+            }
 
     def refresh(self) -> None:
-        """Forgets every id or name that no longer stands for the model which it did."""
-        if not (known := self._by_reference):
+        """Follows other processes' changes. An old revision serves until the new one is loaded."""
+        if not (known := self._served):
             return
         with self._db.read() as connection:
-            current = models.resolve(connection, list(known))
-        stale = {name for name, loaded in known.items() if current.get(name) != loaded.id}
-        if stale:
-            with self._changing:
-                self._by_reference = {
-                    name: loaded for name, loaded in self._by_reference.items() if name not in stale
-                }
+            ids = models.resolve(connection, list(known))
+            revisions = deployments.current(connection, list(known))
+        for name, served in known.items():
+            if name in revisions and _is_outdated(served, revisions[name]):
+                try:
+                    self._resolve(name)
+                except Refusal:
+                    self.changed(name)
+            elif name not in revisions and (served.revision or ids.get(name) != served.champion.id):
+                self.changed(name)
+
+
+def _is_outdated(served: Served, revision: Record) -> bool:
+    # A deployment that was deleted and made again counts its revisions from 1 again.
+    policy = served.policy and served.policy.model_dump(mode="json")
+    return (served.revision, served.champion.id, policy) != (
+        revision.revision,
+        revision.model_id,
+        revision.policy,
+    )
+
+
+def _distinct(entries: dict[str, Served]) -> list[Loaded]:
+    return list({own.id: own for served in entries.values() for own in served.loaded}.values())

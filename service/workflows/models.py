@@ -7,14 +7,16 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
+from service.errors import Conflict, Invalid, listed
 from service.ml.data.schema import FeatureView
 from service.ml.data.table import Table
-from service.ml.plan import make_plan
+from service.ml.plan import Plan, least_memory, make_plan
 from service.ml.recipe import Recipe
 from service.ml.train import Report, Trained, check_second_dataset, train
-from service.store import blobs, jobs, models
+from service.store import blobs, deployments, jobs, models, names
 from service.store.database import Connection, Record
 from service.store.resources import MODELS, open_work_on, refuse_if_used
+from service.store.tickets import Ticket
 from service.workflows import datasets, long_work
 from service.workflows.context import Context
 
@@ -22,20 +24,38 @@ LIBRARIES = ("woodlot", "scikit-learn", "numpy", "numba", "polars")
 HEADLINE = {"rows", "auc", "auc_ci", "accuracy", "log_loss"}
 
 
-def submit(context: Context, dataset_reference: str, name: str | None, recipe: Recipe) -> Record:
+def checked_plan(context: Context, table: Table, recipe: Recipe) -> Plan:
+    plan = make_plan(table, recipe, context.limits)
+    if (needed := least_memory(plan)) > context.job_memory:
+        raise Invalid(
+            "too_large_for_memory",
+            f"Training needs at least {needed:,} bytes, and a job may use {context.job_memory:,} "
+            "(WOODLOT_JOB_MEMORY_BYTES). Ask for fewer trees, larger leaves or fewer features.",
+        )
+    return plan
+
+
+def submit(
+    context: Context,
+    dataset_reference: str,
+    name: str | None,
+    recipe: Recipe,
+    ticket: Ticket | None = None,
+) -> Record:
     dataset = datasets.get(context, dataset_reference)
     table = datasets.load_table(context, dataset)
-    plan = make_plan(table, recipe, context.limits)
+    plan = checked_plan(context, table, recipe)
     validation = plan.recipe.validation
     if validation.dataset is not None:
         second = datasets.get(context, validation.dataset)
         check_second_dataset(table, datasets.load_table(context, second), plan)
         validation.dataset = second.id
     with long_work.queued(context) as connection, models.adding(name):
-        return long_work.add(
+        record = long_work.add(
             context,
             connection,
             MODELS,
+            ticket,
             name=name,
             algorithm=recipe.algorithm,
             dataset_id=dataset.id,
@@ -43,6 +63,16 @@ def submit(context: Context, dataset_reference: str, name: str | None, recipe: R
             recipe=plan.recipe.model_dump(mode="json"),
             facts={"classes": plan.classes, "warnings": plan.notices},
         )
+        if name:
+            names.take(connection, name, record.id)
+        return record
+
+
+def find(context: Context, reference: str) -> Record:
+    """By its id, its name, or the name of a deployment that serves it."""
+    with context.db.read() as connection:
+        revision = deployments.current(connection, [reference]).get(reference)
+        return MODELS.get(connection, revision.model_id if revision else reference)
 
 
 def load_tables(context: Context, model: Record) -> tuple[Table, Table | None]:
@@ -88,6 +118,7 @@ def staged(
             for name in ("metrics", "importance"):
                 body = getattr(trained, name).model_dump_json().encode()
                 models.put_document(connection, model_id, name, body)
+            models.put_document(connection, model_id, "baseline", trained.baseline.to_bytes())
 
         yield publish
 
@@ -116,7 +147,11 @@ def _facts(trained: Trained, size: int, seconds: float) -> dict[str, Any]:
 
 def delete(context: Context, reference: str) -> None:
     def check(connection: Connection, model_id: str) -> None:
+        if deployed := deployments.naming(connection, model_id):
+            detail = f"The model is used by a revision of the deployment {listed(deployed)}, "
+            raise Conflict("in_use", detail + "so it must stay.")
         refuse_if_used("model", open_work_on(connection, "model", model_id))
 
-    long_work.delete(context, MODELS, reference, check)
-    context.models.changed()
+    model_id = long_work.get(context, MODELS, reference).id
+    long_work.delete(context, MODELS, model_id, check)
+    context.models.changed(model_id)

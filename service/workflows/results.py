@@ -21,11 +21,10 @@ from service.ml.plan import own_weights
 from service.ml.train import SAMPLE_ROWS
 from service.store import blobs, models
 from service.store.database import Record
-from service.store.resources import MODELS
-from service.workflows import datasets, long_work
+from service.workflows import datasets
 from service.workflows.context import Context
 from service.workflows.model_cache import require_ready
-from service.workflows.models import load_tables
+from service.workflows.models import find, load_tables
 
 FEATURES_IN_THE_REPORT = 4
 _making = threading.RLock()  # One at a time, which leaves the other cores to scoring.
@@ -38,15 +37,12 @@ def evidence_of(context: Context, model: Record) -> Evidence:
 class Results:
     def __init__(self, context: Context, reference: str) -> None:
         self._context = context
-        self._record = require_ready(long_work.get(context, MODELS, reference))
+        self._record = require_ready(find(context, reference))
 
     def stored(self, name: str) -> bytes:
         """`metrics` or `importance`, which training wrote."""
-
-        def gone() -> bytes:
-            raise Conflict("deleted", "The model has just been deleted.")
-
-        return self._kept(name, gone)
+        with self._context.db.read() as connection:
+            return models.required_document(connection, self._record.id, name)
 
     def curve(self, name: str, options: CurveOptions) -> bytes:
         check_options(name, options)
@@ -82,7 +78,7 @@ class Results:
             )
         plots = {}
         for place, (name, options) in wanted.items():
-            with suppress(Invalid):  # The page shows those that apply.
+            with suppress(Invalid, datasets.RowsErased):  # The page shows those that it can.
                 plots[place] = self.plot(name, "svg", options)
         ids = {"Dataset": record.dataset_id, "Second dataset": record.validation_dataset_id}
         used = {role: datasets.get(self._context, id_) for role, id_ in ids.items() if id_}

@@ -1,5 +1,6 @@
 """Scoring rows at once, from JSON or from a file. Nothing is stored."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
@@ -81,5 +82,30 @@ def predict(loaded: Loaded, given: Given) -> dict[str, Any]:
         "classes": model.classes,
         "probabilities": probabilities,
         "labels": model.labels(probabilities),
+        "warnings": given.notices,
+    }
+
+
+def explain(
+    context: Context, label_name: str | None, loaded: Loaded, given: Given
+) -> dict[str, Any]:
+    if len(given.matrix) > (most := context.settings.max_explain_rows):
+        detail = f"One call explains at most {most:,} rows (WOODLOT_MAX_EXPLAIN_ROWS)."
+        raise TooLarge("too_many_rows", detail)
+    model, label = loaded.model, loaded.model.label_of(label_name)
+    explainer, names = model.explainer(label), model.description.inputs.names
+    base, contributions = explainer.base, explainer.contributions(given.matrix, context.threads)
+    return {
+        "model": loaded.id,
+        "label": model.classes[label],
+        "scale": explainer.scale,
+        "explanations": [
+            {
+                "base": base,
+                "output": base + math.fsum(row),
+                "contributions": dict(zip(names, row, strict=True)),
+            }
+            for row in contributions.tolist()
+        ],
         "warnings": given.notices,
     }

@@ -1,7 +1,15 @@
+import json
+import re
+
 import httpx
 import pytest
 
-from tests.support.server import refused, woodlot
+from service.api.access import admit
+from service.errors import Unavailable
+from service.ml.data.sample import EXAMPLE_ROW
+from service.store.database import Database
+from service.workflows import keys
+from tests.support.server import Server, fresh_database, ok, refused, until, woodlot
 
 
 def test_without_a_key_only_loopback_is_allowed(database_url):
@@ -24,11 +32,119 @@ def test_without_a_key_other_sites_pages_are_refused(server, headers, code):
     assert server.api.get("/v1/datasets", headers={"origin": server.url}).is_success
 
 
-def test_with_a_key_only_the_checks_and_docs_are_open(start_server):
-    server = start_server("serve", "--no-worker", api_key="open sesame")
-    with httpx.Client(base_url=server.url, trust_env=False) as stranger:
-        refused(stranger.get("/v1/datasets"), 401, "unauthenticated")
-        wrong = {"authorization": "Bearer open"}
-        refused(stranger.get("/v1/datasets", headers=wrong), 401, "unauthenticated")
-        assert all(stranger.get(path).is_success for path in ("/healthz", "/docs", "/openapi.json"))
-    assert server.api.get("/v1/datasets").is_success
+@pytest.fixture(scope="module")
+def locked(tmp_path_factory):
+    """A service behind a path prefix, with a key of each role."""
+    folder = tmp_path_factory.mktemp("locked")
+    with fresh_database(folder) as url:
+        server = Server(url, folder, "serve", "--demo", api_key="open sesame", root_path="/risk/")
+        db = Database(url)
+        made = {role: keys.create(db, keys.Role(role), None) for role in ("admin", "read", "score")}
+        db.close()
+        until(lambda: server.api.get("/ping", headers=bearer(made["score"][1])).status_code != 401)
+        yield server, made
+        server.stop()
+
+
+def bearer(key):
+    return {"authorization": f"Bearer {key}"}
+
+
+FOR_SCORING = {"predict_proba", "explain", "get_row_schema", "decide"}
+
+
+@pytest.mark.database
+def test_every_route_takes_exactly_the_right_roles(locked):
+    server, made = locked
+    callers = {"none": {}, "wrong": bearer("open")} | {
+        r: bearer(key) for r, (_, key) in made.items()
+    }
+    with httpx.Client(base_url=server.url, trust_env=False) as client:
+        for path, operations in ok(client.get("/openapi.json"))["paths"].items():
+            for method, operation in operations.items():
+                url = re.sub(r"{\w+}", "nothing", path)
+                found = {
+                    n: client.request(method, url, headers=h).status_code
+                    for n, h in callers.items()
+                }
+                scores = operation["operationId"] in FOR_SCORING or operation["tags"] == [
+                    "Protocols"
+                ]
+                expected = {"none": 401, "wrong": 401}
+                expected |= {} if method == "get" else {"read": 403}
+                expected |= {} if scores else {"score": 403}
+                refusals = {name: status for name, status in found.items() if status in (401, 403)}
+                assert refusals == ({} if path in ("/healthz", "/readyz") else expected), (
+                    method,
+                    path,
+                )
+
+
+def test_a_decision_names_its_key_and_tickets_are_each_keys_own(locked):
+    server, made = locked
+    answers = [
+        ok(
+            server.api.decide(
+                "demo-loans", EXAMPLE_ROW, headers=bearer(key) | {"idempotency-key": "k"}
+            ),
+            201,
+        )
+        for _, key in (made["score"], made["admin"])
+    ]
+    assert answers[0]["id"] != answers[1]["id"]
+    assert ok(server.api.get(f"/v1/decisions/{answers[0]['id']}"))["key_id"] == made["score"][0]
+
+
+def test_behind_a_prefix_every_address_given_out_has_it(locked):
+    api = locked[0].api
+    assert api.get("/").headers["location"] == "/risk/docs"
+    assert "'/risk/openapi.json'" in api.get("/docs").text
+    assert api.get("/static/swagger-ui.css").is_success
+    assert ok(api.get("/openapi.json"))["servers"] == [{"url": "/risk"}]
+    assert (
+        api.post("/v1/datasets", content=b"x,y\n1,a\n").headers["location"].startswith("/risk/v1/")
+    )
+    assert (
+        api.decide("demo-loans", EXAMPLE_ROW).headers["location"].startswith("/risk/v1/decisions/")
+    )
+
+
+def test_logs_are_json_with_request_ids_and_without_secrets_or_scores(locked):
+    server, made = locked
+    api, before = server.api, len(server.log)
+    api.score("demo", [EXAMPLE_ROW])
+    failed = api.decide("demo-loans", EXAMPLE_ROW | {"age": "private"}, "private")
+    api.get("/v1/decisions?reference=private", headers={"x-request-id": "mine-1"})
+    until(lambda: "mine-1" in server.log)
+    lines = [json.loads(line) for line in server.log[before:].splitlines()]
+    assert [(line["request_id"], line["route"], line["status"]) for line in lines] == [
+        (failed.headers["x-request-id"], "/v1/deployments/{name}/decisions", 422),
+        ("mine-1", "/v1/decisions", 200),
+    ]
+    assert "private" not in server.log + failed.text
+    assert not any(key in server.log for key in ("open sesame", *(key for _, key in made.values())))
+
+
+@pytest.mark.system
+@pytest.mark.database
+def test_the_first_key_locks_the_service_and_revoking_it_does_not_open_it(
+    start_server, database_url
+):
+    api = start_server("serve", "--no-worker").api
+    key = woodlot(database_url, "keys", "create", "--role", "read").stdout.strip()
+    refused(api.get("/v1/datasets"), 401, "unauthenticated")
+    assert api.get("/v1/datasets", headers=bearer(key)).is_success
+    listing = woodlot(database_url, "keys", "list").stdout
+    assert key not in listing
+    assert woodlot(database_url, "keys", "revoke", listing.split()[0]).returncode == 0
+    for headers in ({}, bearer(key)):
+        refused(api.get("/v1/datasets", headers=headers), 401, "unauthenticated")
+
+
+def test_a_process_that_cannot_refresh_its_keys_trusts_none(context, monkeypatch):
+    context.keyring.refresh()
+    assert admit(context.keyring, "GET", "/v1/models", {b"host": b"localhost"}) == keys.ANYONE
+    monkeypatch.setattr(keys, "STALE_SECONDS", -1)
+    context.keyring.refresh()
+    with pytest.raises(Unavailable):
+        admit(context.keyring, "GET", "/v1/models", {b"host": b"localhost"})

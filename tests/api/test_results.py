@@ -113,9 +113,17 @@ def test_effects_are_what_scoring_gives(api, case):
 @pytest.mark.parametrize("target", ["outcome", "housing"])
 @pytest.mark.parametrize("variety", VARIETY, ids=str)
 def test_every_curve_is_given_or_clearly_refused(api, variety, target):
-    model = api.train(api.upload(as_csv(loans(300)))["id"], target, **variety.request)["id"]
+    model = api.train(api.upload(as_csv(loans(300)))["id"], target, **variety.request)
+    model, chosen = (
+        model["id"],
+        {choice["parameter"]: choice["value"] for choice in model["chosen"]},
+    )
     absent = {"calibration", "gains", "cutoffs"} if target == "housing" else set()
-    absent |= {"error"} if variety.name in ("tree", "logistic") else set()
+    absent |= (
+        {"error"}
+        if variety.name in ("tree", "logistic") or chosen.get("n_estimators") == 1
+        else set()
+    )
     absent |= set() if variety.name in ("bagging", "random_forest") else {"diversity"}
     for name in CURVES:
         response = api.get(f"/v1/models/{model}/curves/{name}")

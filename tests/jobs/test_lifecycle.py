@@ -2,13 +2,12 @@
 
 import signal
 
-import psutil
 import pytest
 
 from tests.support.data import as_csv, loans
-from tests.support.server import ok, refused, until, woodlot
+from tests.support.server import all_gone, ok, refused, until, woodlot
 
-pytestmark = pytest.mark.database
+pytestmark = [pytest.mark.database, pytest.mark.system]
 ENDLESS = {"algorithm": "adaboost", "params": {"n_estimators": 10_000, "max_depth": 8}}
 SLOW = {"algorithm": "adaboost", "params": {"n_estimators": 700, "max_depth": 2}}
 
@@ -21,16 +20,6 @@ def start_training(api, request):
     model = ok(api.ask(api.upload(as_csv(loans(40_000)))["id"], **request), 202)["id"]
     until(lambda: 0.05 < state(api, model)["progress"] < 1)
     return model
-
-
-def all_gone(processes):
-    def is_gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return until(lambda: all(map(is_gone, processes)), seconds=20)
 
 
 def test_a_job_waits_for_a_worker_and_its_model_outlives_a_restart(start_server):

@@ -18,7 +18,9 @@ pytestmark = pytest.mark.parametrize("variety", VARIETY, ids=str)
 def test_it_keeps_scikit_learns_contract(variety):
     draws = "A bootstrap of weighted rows is not one of repeated rows, in scikit-learn either."
     excused = {"check_sample_weight_equivalence_on_dense_data": draws} if variety.draws else {}
-    results = check_estimator(variety.make(), expected_failed_checks=excused, on_fail=None)
+    # Size limits count rows, so only without them is a weight the same as repeating a row.
+    free = {"min_samples_split": 2, "min_samples_leaf": 1} if variety.name == "tree" else {}
+    results = check_estimator(variety.make(**free), expected_failed_checks=excused, on_fail=None)
     assert len(results) > 50
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 

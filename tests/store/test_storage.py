@@ -6,20 +6,16 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from service.errors import Conflict
-from service.settings import Settings
+from service.errors import Conflict, Invalid, StorageFull
 from service.store import blobs, jobs, tables
-from service.workflows.context import Context
+from service.store.database import Database
 
 pytestmark = pytest.mark.database
 
 
 @pytest.fixture
-def db(database_url):
-    context = Context(Settings(database_url=database_url))
-    context.migrate()
-    yield context.db
-    context.db.close()
+def db(context):
+    return context.db
 
 
 def count(db, table):
@@ -87,3 +83,22 @@ def test_only_the_latest_attempt_at_an_open_job_can_write(db):
         jobs.cancel(connection, job_id)
         assert not jobs.succeed(connection, last)
         assert jobs.claim(connection, job_id) is None
+
+
+def test_an_older_program_refuses_a_newer_database(db):
+    with db.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(Invalid, match="newer"):
+        db.migrate()
+
+
+def test_a_full_disk_gives_a_clear_error_and_harms_nothing(tmp_path):
+    db = Database(f"sqlite:///{tmp_path}/small.db")
+    db.migrate()
+    kept = publish(db, [b"kept"])
+    db.close()
+    sa.event.listen(db.engine, "connect", lambda raw, _: raw.execute("PRAGMA max_page_count=700"))
+    with pytest.raises(StorageFull):
+        publish(db, [bytes(5 * blobs.CHUNK_BYTES)])
+    assert (blobs.read(db, kept), count(db, tables.chunks)) == (b"kept", 1)
+    assert blobs.read(db, publish(db, [b"more"])) == b"more"

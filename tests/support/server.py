@@ -22,6 +22,16 @@ def until(condition, seconds=60, pause=0.05):
     return result
 
 
+def all_gone(processes):
+    def is_gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return until(lambda: all(map(is_gone, processes)), seconds=20)
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -99,6 +109,13 @@ class Api(httpx.Client):
     def score(self, model, rows, **options):
         return ok(self.offer(model, rows, **options))["probabilities"]
 
+    def deploy(self, name, model, **request):
+        return self.put(f"/v1/deployments/{name}", json={"model": model, **request})
+
+    def decide(self, name, applicant, reference=None, **options):
+        body = {"reference": reference, "applicant": applicant}
+        return self.post(f"/v1/deployments/{name}/decisions", json=body, **options)
+
     def batch(self, model, content, **options):
         form = {"files": {"file": ("rows.csv", content)}, "data": {"model": model}}
         batch = ok(self.post("/v1/batches", params={"wait": 240, **options}, **form), 201)
@@ -107,8 +124,10 @@ class Api(httpx.Client):
 
 
 class Server:
-    def __init__(self, database_url, folder, *arguments, program=None, wait=True, **settings):
-        self.database_url, self.port = database_url, free_port()
+    def __init__(
+        self, database_url, folder, *arguments, program=None, port=None, wait=True, **settings
+    ):
+        self.database_url, self.port = database_url, port or free_port()
         self._log = folder / f"{uuid.uuid4().hex}.log"
         serves = arguments[0] == "serve"
         command = [*(program or [sys.executable, "-m", "service"]), *arguments]
@@ -123,12 +142,19 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         key = {"authorization": f"Bearer {settings['api_key']}"} if "api_key" in settings else {}
         self.api = Api(base_url=self.url, timeout=300, headers=key, trust_env=False)
+        self._serves = serves
         if wait:
-            try:
-                until(self._is_ready if serves else lambda: "Taking jobs" in self.log, seconds=240)
-            except BaseException:
-                self.stop(signal.SIGKILL)
-                raise
+            self.wait_until_ready()
+
+    def wait_until_ready(self):
+        try:
+            until(
+                self._is_ready if self._serves else lambda: "Taking jobs" in self.log, seconds=240
+            )
+        except BaseException:
+            self.stop(signal.SIGKILL)
+            raise
+        return self
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log

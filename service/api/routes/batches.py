@@ -1,5 +1,6 @@
 """Routes for scoring files in the background."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -7,13 +8,14 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from service.api import examples, tags, waiting
-from service.api.bodies import file_body, received_file
+from service.api.bodies import CSV_ANSWER, csv_response, file_body, received_file
 from service.api.dependencies import Service
+from service.api.idempotency import IdempotencyKey, ticket_for
 from service.api.problems import documented
 from service.api.routes.long_work import add_routes
 from service.api.schemas.common import OfModelQuery
 from service.api.schemas.scoring import Batch, BatchPage, BatchQuery
-from service.errors import Conflict, Invalid, NotFound, TooLarge
+from service.errors import Conflict, Invalid, NotFound
 from service.store.resources import BATCHES
 from service.workflows import batches, long_work
 
@@ -28,19 +30,28 @@ _FORM = {
 @router.post(
     "",
     status_code=202,
-    responses=waiting.answers(Batch) | documented(Conflict, TooLarge),
+    responses=waiting.answers(Batch),
     openapi_extra={"requestBody": {"required": True, "content": _FORM}},
 )
 async def create_batch(
-    request: Request, response: Response, context: Service, query: Annotated[BatchQuery, Query()]
+    request: Request,
+    response: Response,
+    context: Service,
+    query: Annotated[BatchQuery, Query()],
+    key: IdempotencyKey = None,
 ) -> Batch:
-    """Scores every row of a file. A bad row gets an error and no score, and the rest are scored."""
+    """Scores every row of a file. A bad row gets an error and no score, and the rest are scored.
+    Given a deployment with a policy, it adds points, decisions and reasons, without recording them.
+    """
     options = batches.BatchOptions(**query.model_dump(exclude={"model", "wait"}))
     async with received_file(request, "model") as upload:
         if not (model := query.model or upload.fields.get("model")):
             raise Invalid("invalid_request", "Name the model in the form field `model`.")
-        record = await run_in_threadpool(batches.submit, context, model, upload.file, options)
-    return Batch.of(await waiting.created(request, response, BATCHES, record, query.wait))
+        submit = partial(batches.submit, context, model, upload.file, options)
+        ticket = await run_in_threadpool(ticket_for, request, key, model, upload.file)
+        return Batch.of(
+            await waiting.started(request, response, BATCHES, submit, ticket, query.wait)
+        )
 
 
 @router.get("")
@@ -53,21 +64,14 @@ def list_batches(context: Service, query: Annotated[OfModelQuery, Query()]) -> B
 
 
 @router.get(
-    "/{batch}/result",
-    response_class=StreamingResponse,
-    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
-    | documented(Conflict),
+    "/{batch}/result", response_class=StreamingResponse, responses=CSV_ANSWER | documented(Conflict)
 )
 def get_batch_result(context: Service, batch: BatchId) -> StreamingResponse:
     """A CSV with one line for each input row, in order: `row`, the identifier columns, a
     `probability_` column for each class, `label`, `warnings` and `error`.
     """
     record, size, chunks = batches.result(context, batch)
-    headers = {
-        "Content-Length": str(size),
-        "Content-Disposition": f'attachment; filename="{record.id}.csv"',
-    }
-    return StreamingResponse(chunks, headers=headers, media_type="text/csv")
+    return csv_response(chunks, record.id, size)
 
 
 add_routes(router, BATCHES, Batch)

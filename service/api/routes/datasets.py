@@ -1,5 +1,6 @@
 """Routes for datasets."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -8,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from service.api import examples, tags
 from service.api.bodies import file_body, received_file
 from service.api.dependencies import DatasetReference, Service, reference
+from service.api.idempotency import IdempotencyKey, ticket_for
 from service.api.problems import documented
 from service.api.schemas.datasets import (
     Dataset,
@@ -20,6 +22,7 @@ from service.api.schemas.datasets import (
 from service.errors import Conflict, NotFound, TooLarge
 from service.ml.data.options import TableOptions
 from service.workflows import datasets
+from service.workflows.once import once
 
 router = APIRouter(prefix="/v1/datasets", tags=[tags.DATASETS])
 
@@ -31,15 +34,22 @@ router = APIRouter(prefix="/v1/datasets", tags=[tags.DATASETS])
     openapi_extra={"requestBody": {"required": True, "content": file_body(examples.TRAINING_FILE)}},
 )
 async def upload_dataset(
-    request: Request, response: Response, context: Service, query: Annotated[UploadQuery, Query()]
+    request: Request,
+    response: Response,
+    context: Service,
+    query: Annotated[UploadQuery, Query()],
+    key: IdempotencyKey = None,
 ) -> Dataset:
     """Choose a file and execute: an ordinary file needs no option. `read_as` and `columns` in the
     answer show how it was read, and what is ambiguous is refused with the option that settles it.
     """
-    await run_in_threadpool(datasets.check_name, context, query.name)
     options = TableOptions(**query.model_dump(exclude={"name"}))
     async with received_file(request) as upload:
-        record = await run_in_threadpool(datasets.upload, context, upload.file, query.name, options)
+        ticket = await run_in_threadpool(ticket_for, request, key, None, upload.file)
+        create = partial(datasets.upload, context, upload.file, query.name, options, ticket)
+        record = await run_in_threadpool(
+            once, context, ticket, create, partial(datasets.get, context)
+        )
     response.headers["Location"] = f"{request.url.path}/{record.id}"
     return Dataset.of(record)
 
@@ -71,3 +81,9 @@ def list_rows(
 def delete_dataset(context: Service, dataset: Annotated[str, reference("dataset", None)]) -> None:
     """Refused while a model uses it."""
     datasets.delete(context, dataset)
+
+
+@router.delete("/{dataset}/rows", status_code=204, responses=documented(NotFound, Conflict))
+def erase_rows(context: Service, dataset: Annotated[str, reference("dataset", None)]) -> None:
+    """Removes its rows and summaries for good. Its models go on scoring."""
+    datasets.erase_rows(context, dataset)

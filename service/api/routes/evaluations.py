@@ -1,18 +1,19 @@
 """Routes for measuring a model on any labelled dataset."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from service.api import examples, tags, waiting
 from service.api.bodies import JsonRoute
 from service.api.dependencies import Service, Wait
+from service.api.idempotency import IdempotencyKey, ticket_for
 from service.api.problems import documented
 from service.api.routes.long_work import add_routes
 from service.api.schemas.common import OfModelQuery
 from service.api.schemas.evaluations import Evaluation, EvaluationPage, EvaluationRequest
-from service.errors import Conflict, NotFound, TooLarge
+from service.errors import NotFound
 from service.store.resources import EVALUATIONS
 from service.workflows import evaluations, long_work
 
@@ -24,21 +25,21 @@ router = APIRouter(
 )
 
 
-@router.post(
-    "", status_code=202, responses=waiting.answers(Evaluation) | documented(Conflict, TooLarge)
-)
+@router.post("", status_code=202, responses=waiting.answers(Evaluation))
 async def evaluate_model(
     request: Request,
     response: Response,
     context: Service,
     body: Annotated[EvaluationRequest, Body(openapi_examples=examples.EVALUATION)],
     wait: Wait = None,
+    key: IdempotencyKey = None,
 ) -> Evaluation:
     """Gives a model's metrics on a dataset, and warns if it learned from those very rows."""
-    record = await run_in_threadpool(
-        evaluations.submit, context, body.model, body.dataset, body.against
+    submit = partial(evaluations.submit, context, body.model, body.dataset, body.against)
+    ticket = ticket_for(request, key, body.model_dump())
+    return Evaluation.of(
+        await waiting.started(request, response, EVALUATIONS, submit, ticket, wait)
     )
-    return Evaluation.of(await waiting.created(request, response, EVALUATIONS, record, wait))
 
 
 @router.get("")

@@ -1,5 +1,6 @@
 """Routes for training, finding and deleting models."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
@@ -8,9 +9,10 @@ from starlette.concurrency import run_in_threadpool
 from service.api import examples, tags, waiting
 from service.api.bodies import JsonRoute
 from service.api.dependencies import ModelReference, Service, Wait, reference
+from service.api.idempotency import IdempotencyKey, ticket_for
 from service.api.problems import documented
 from service.api.schemas.models import Model, ModelPage, ModelQuery, ModelRequest
-from service.errors import Conflict, NotFound, TooLarge
+from service.errors import Conflict, NotFound
 from service.store.resources import MODELS
 from service.workflows import datasets, long_work, models
 
@@ -18,21 +20,21 @@ router = APIRouter(prefix="/v1/models", tags=[tags.MODELS], route_class=JsonRout
 ChosenModel = Annotated[str, reference("model", None)]
 
 
-@router.post(
-    "", status_code=202, responses=waiting.answers(Model) | documented(NotFound, Conflict, TooLarge)
-)
+@router.post("", status_code=202, responses=waiting.answers(Model))
 async def train_model(
     request: Request,
     response: Response,
     context: Service,
     body: Annotated[ModelRequest, Body(openapi_examples=examples.TRAINING)],
     wait: Wait = None,
+    key: IdempotencyKey = None,
 ) -> Model:
     """Pick an example and execute. Training runs in a worker; `wait` holds the answer until it
     ends. The **Schema** tab describes every field and parameter.
     """
-    record = await run_in_threadpool(models.submit, context, body.dataset, body.name, body.recipe)
-    return Model.of(await waiting.created(request, response, MODELS, record, wait))
+    submit = partial(models.submit, context, body.dataset, body.name, body.recipe)
+    ticket = ticket_for(request, key, body.model_dump(mode="json"))
+    return Model.of(await waiting.started(request, response, MODELS, submit, ticket, wait))
 
 
 @router.get("", responses=documented(NotFound))
@@ -51,9 +53,12 @@ def list_models(context: Service, query: Annotated[ModelQuery, Query()]) -> Mode
 
 
 @router.get("/{model}", responses=documented(NotFound))
-async def get_model(request: Request, model: ModelReference, wait: Wait = None) -> Model:
+async def get_model(
+    request: Request, context: Service, model: ModelReference, wait: Wait = None
+) -> Model:
     """Its progress and, once it is ready, its features, headline metrics and warnings."""
-    return Model.of(await waiting.found(request, MODELS, model, wait))
+    record = await run_in_threadpool(models.find, context, model)
+    return Model.of(await waiting.waited_for(request, MODELS, record, wait))
 
 
 @router.post("/{model}/cancel", responses=documented(NotFound, Conflict))

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from fastapi import APIRouter, Request
-from fastapi.responses import RedirectResponse
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse, RedirectResponse
 from pydantic import BaseModel, Field
 
-from service.api import tags
+from service.api import instruments, tags
 from service.api.dependencies import Service
 
 router = APIRouter(tags=[tags.OPERATIONS])
@@ -32,5 +32,11 @@ async def check_alive() -> Health:
 @router.get("/readyz")
 def check_ready(context: Service) -> Health:
     """The database answers. The kernels are warm, since nothing is served before they are."""
-    context.db.check()
+    context.keyring.refresh()
     return Health()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_prometheus_metrics(context: Service) -> Response:
+    """For Prometheus: latency by route, queue depth, jobs by state, and use of the model cache."""
+    return Response(instruments.exposition(context), media_type=instruments.CONTENT_TYPE)

@@ -1,13 +1,14 @@
 """Routes for scoring rows at once."""
 
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from service.api import rows, tags
+from service.api import examples, rows, tags
 from service.api.dependencies import ModelReference, Service
 from service.api.problems import documented
-from service.api.schemas.scoring import Prediction
+from service.api.schemas.scoring import Explanations, Prediction
 from service.errors import Conflict, NotFound, TooLarge
 from service.workflows import scoring
 
@@ -15,12 +16,14 @@ router = APIRouter(
     prefix="/v1/models/{model}", tags=[tags.SCORING], responses=documented(NotFound, Conflict)
 )
 
+_ROWS = rows.openapi_body("RowsToScore", examples.ROWS, examples.SCORING_FILE)
+
 
 @router.post(
     "/predict_proba",
     response_model=Prediction,
     responses=documented(TooLarge),
-    openapi_extra=rows.OPENAPI,
+    openapi_extra=_ROWS,
 )
 async def predict_proba(request: Request, model: ModelReference) -> Response:
     """Each class's probability, for JSON rows or a file. Nothing is stored.
@@ -28,7 +31,23 @@ async def predict_proba(request: Request, model: ModelReference) -> Response:
     Fields match by name. An absent feature or an unreadable value is refused with its row and
     column. An unseen level, or a number far outside the training range, is scored with a warning.
     """
-    return await rows.answer_rows(request, model, scoring.predict)
+    return await rows.answer_rows(request, model, scoring.predict, rows.file_options(request))
+
+
+@router.post(
+    "/explain", response_model=Explanations, responses=documented(TooLarge), openapi_extra=_ROWS
+)
+async def explain(
+    request: Request,
+    context: Service,
+    model: ModelReference,
+    label: Annotated[str | None, Query(description="The class. Default: the positive one.")] = None,
+) -> Response:
+    """How much each feature moved each row's raw output: exact Shapley values, for trees and for
+    `logistic`. It takes the same rows as `predict_proba`.
+    """
+    work, options = partial(scoring.explain, context, label), rows.file_options(request, "label")
+    return await rows.answer_rows(request, model, work, options, is_quick=False)
 
 
 @router.get("/schema")

@@ -1,5 +1,6 @@
 """Requests and answers about datasets."""
 
+from datetime import datetime
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -42,6 +43,7 @@ class Dataset(BaseModel):
     columns: list[Column] = Field(description="Each column's type and summary.")
     warnings: Warnings
     created_at: CreatedAt
+    erased_at: datetime | None = Field(description="When its rows were erased, if they were.")
 
     @classmethod
     def of(cls, record: Record) -> Self:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from service.api.dependencies import WAIT_RULE
 from service.api.schemas.common import LongWork, Paged, Warnings
+from service.ml.explain import Scale
 from service.store.database import Record
 from service.workflows.batches import BatchOptions
 
@@ -30,6 +31,27 @@ class Prediction(BaseModel):
     warnings: Warnings
 
 
+class Explanation(BaseModel):
+    """`base` and the contributions add up to `output`."""
+
+    base: float = Field(description="The mean raw output over the training rows.")
+    output: float = Field(description="This row's raw output, before calibration.")
+    contributions: dict[str, float] = Field(description="Each feature's exact Shapley value.")
+
+
+class Explanations(BaseModel):
+    """One explanation for each row, in order."""
+
+    model: str = Field(description="The id of the model that was used.")
+    label: str = Field(description="The class whose output is explained.")
+    scale: Scale = Field(
+        description="What the outputs are: a raw share, log-odds, or a class's score before "
+        "softmax."
+    )
+    explanations: list[Explanation] = Field(description="For each row.")
+    warnings: Warnings
+
+
 class BatchQuery(BatchOptions):
     model: str | None = Field(
         None, description="The model's id or name. Default: the form's field `model`."
@@ -41,6 +63,7 @@ class Batch(LongWork):
     """A file being scored in the background."""
 
     model: str = Field(description="The id of the model that scores it.")
+    revision: int | None = Field(description="Of the deployment, if one was named.")
     rows: int | None = Field(None, description="The rows of the file, and so of the result.")
     scored: int | None = Field(None, description="The rows that have a score.")
     failed: int | None = Field(None, description="The rows that have an error instead.")

@@ -129,7 +129,7 @@ def calibration_of(ranked: ranking.Ranking) -> tuple[Band, list[Band]]:
 
 
 def calibration(subject: Subject, options: CurveOptions) -> CalibrationCurve:
-    (rows, scored), label = subject.scored(options), subject.label(options)
+    (rows, scored), label = subject.scored(options), subject.model.label_of(options.label)
     overall, bands = calibration_of(_ranked(scored, label))
     name = subject.model.classes[label]
     return CalibrationCurve(measured_on=rows, label=name, overall=overall, bands=bands)
@@ -154,7 +154,7 @@ class Gains(OfClass):
 
 
 def gains(subject: Subject, options: CurveOptions) -> Gains:
-    (rows, scored), label = subject.scored(options), subject.label(options)
+    (rows, scored), label = subject.scored(options), subject.model.label_of(options.label)
     ranked, tenths = _ranked(scored, label), np.arange(BANDS + 1) / BANDS
     reached = _from_the_top(ranked.events + ranked.others)
     events, others = (
@@ -198,7 +198,7 @@ class Cutoffs(OfClass):
 
 
 def cutoffs(subject: Subject, options: CurveOptions) -> Cutoffs:
-    (rows, scored), label = subject.scored(options), subject.label(options)
+    (rows, scored), label = subject.scored(options), subject.model.label_of(options.label)
     ranked = _ranked(scored, label)
     miss, false_alarm = options.false_negative_cost or 1, options.false_positive_cost or 1
     events, others = (np.r_[0, np.cumsum(side)] for side in (ranked.events, ranked.others))

@@ -12,7 +12,6 @@ from service.ml.evaluation.evidence import ROW_SETS, Evidence, RowSet
 from service.ml.evaluation.importance import Importance
 from service.ml.evaluation.metrics import Scored
 from service.ml.model import Model
-from service.ml.plan import find_class
 
 
 class CurveOptions(BaseModel):
@@ -74,15 +73,9 @@ class Subject:
 
     def labels(self, options: CurveOptions) -> list[int]:
         """The class asked for, or the positive one, or else all of them."""
-        classes, positive = self.model.classes, self.model.description.positive
-        if options.label is not None:
-            return [classes.index(find_class(options.label, classes, "label"))]
-        return list(range(len(classes))) if positive is None else [positive]
-
-    def label(self, options: CurveOptions) -> int:
-        if len(labels := self.labels(options)) > 1:
-            raise not_applicable("it has more than two classes, so name one in `label`")
-        return labels[0]
+        if options.label is None and self.model.description.positive is None:
+            return list(range(len(self.model.classes)))
+        return [self.model.label_of(options.label)]
 
     def position(self, name: str, role: str) -> int:
         if name not in (names := self.model.description.inputs.names):

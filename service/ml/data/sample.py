@@ -1,5 +1,7 @@
 """Generates loan applications to try the service on. They describe no real people."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -15,6 +17,17 @@ EXAMPLE_ROW = {
     "term_months": 36,
     "debt_ratio": 0.31,
     "late_payments": 1,
+}
+POLICY: Any = {
+    "approve_below": 0.2,
+    "decline_above": 0.4,
+    "reasons": {
+        "amount": {"code": "R01", "text": "The amount is high"},
+        "income": {"code": "R02", "text": "Income is low or unverified"},
+        "debt_ratio": {"code": "R03", "text": "Existing debt is high"},
+        "checking": {"code": "R04", "text": "The checking account is low or overdrawn"},
+        "late_payments": {"code": "R05", "text": "There are recent late payments"},
+    },
 }
 _HOUSING = {"rent": 0.3, "mortgage": -0.1, "own": -0.4}
 _CHECKING = {"overdrawn": 1.1, "low": 0.4, "healthy": -0.6}

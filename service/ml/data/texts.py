@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from service.errors import Invalid, suggest
 from service.ml.arrays import Array
 
 PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"
@@ -127,6 +128,14 @@ class LevelFinder:
         if number in self._by_number:
             return self._by_number[number]
         return self._by_truth.get(TRUTHS.get(number or key), UNSEEN)
+
+
+def find_class(label: str, classes: list[str], role: str) -> str:
+    code = LevelFinder(classes, ()).find(label)
+    if code == UNSEEN:
+        detail = f"`{role}` names {label[:100]!r}, which is not a class. {suggest(label, classes)}"
+        raise Invalid("unknown_class", detail)
+    return classes[int(code)]
 
 
 def _unambiguous(pairs: Iterable[tuple[Any, int]]) -> dict[Any, int]:

@@ -7,6 +7,7 @@ files by aborting, or by asking for all the memory there is, and no `except` can
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -92,7 +93,7 @@ def to_tabbed_text(
                 child.kill()
         if child.returncode:
             complaints.seek(0)
-            if b"memory" in complaints.read(10_000).lower():
+            if re.search(b"memory|cell limit", complaints.read(10_000).lower()):
                 raise _too_large(limits, "is damaged, or unpacks")
             raise damaged
     sheet: str | None = facts.get("sheet")

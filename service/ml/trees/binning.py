@@ -41,20 +41,26 @@ class Bins(NamedTuple):
         return self.points[own], self.point_bins[own]
 
 
-def learn_bins(matrix: Array, is_factor: Array, specials: Specials = NO_SPECIALS) -> Bins:
+def learn_bins(
+    matrix: Array,
+    is_factor: Array,
+    specials: Specials = NO_SPECIALS,
+    number_bins: int = MAX_NUMBER_BINS,
+    level_bins: int = MAX_LEVEL_BINS,
+) -> Bins:
     points, point_bins, counts = [], [], []
     for feature, column in enumerate(_columns(matrix)):
         values, rows = np.unique(column[~np.isnan(column)], return_counts=True)
         if is_factor[feature]:
             points.append(values)
-            point_bins.append(pool_levels(rows, MAX_LEVEL_BINS))
+            point_bins.append(_pool_levels(rows, level_bins))
             counts.append(int(point_bins[-1].max(initial=0)) + 1)
             continue
         codes = np.array(specials.get(feature, ()), np.float64)
         if len(codes):
             ordinary = ~np.isin(values, codes)
             values, rows = values[ordinary], rows[ordinary]
-        edges = _edges(values, rows, MAX_NUMBER_BINS - len(codes))
+        edges = _edges(values, rows, min(number_bins, MAX_NUMBER_BINS - len(codes)))
         # Each special value gets a stretch of the number line that holds nothing else.
         points.append(np.unique(np.r_[-np.inf, edges, codes, np.nextafter(codes, np.inf)]))
         point_bins.append(np.searchsorted(edges, points[-1], side="right").astype(np.uint8))
@@ -89,7 +95,7 @@ def _edges(values: Array, rows: Array, most_bins: int) -> Array:
     return np.where(middle > low, middle, high)
 
 
-def pool_levels(rows: Array, most_bins: int) -> Array:
+def _pool_levels(rows: Array, most_bins: int) -> Array:
     """The bin of each level. In a large factor, the rare levels share the last bin."""
     if len(rows) <= POOL_ABOVE_LEVELS:
         return np.arange(len(rows), dtype=np.uint8)

@@ -1,0 +1,71 @@
+"""What every request passes through: its id, its admission, its log line and its timing.
+
+It is plain ASGI, since a middleware class or a dependency would cost more than scoring a row.
+"""
+
+import logging
+import re
+import secrets
+import time
+from functools import cache
+from itertools import count
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service import logs
+from service.api import access, instruments, problems
+from service.workflows.context import Context
+
+log = logging.getLogger(__name__)
+
+_SAFE_ID = re.compile(rb"[\w.-]{1,64}")
+_QUIET = re.compile(r".*/(predict_proba|invocations|infer|healthz|readyz|ping|live|ready)|/metrics")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, context: Context) -> None:
+        self._app, self._keyring = app, context.keyring
+        self._prefix, self._numbers = secrets.token_hex(6), count()
+        self._is_verbose = log.isEnabledFor(logging.DEBUG)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        began, headers, status = time.perf_counter(), dict(scope["headers"]), 0
+        request_id = headers.get(b"x-request-id")
+        if request_id is None or not _SAFE_ID.fullmatch(request_id):
+            request_id = f"{self._prefix}-{next(self._numbers):x}".encode()
+        logs.request_id.set(request_id.decode())
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+            await send(message)
+
+        try:
+            path = scope["path"].removeprefix(scope.get("root_path", ""))
+            scope["caller"] = access.admit(self._keyring, scope["method"], path, headers)
+            await self._app(scope, receive, send_with_id)
+        except Exception as error:
+            if status:  # Too late for an answer: the server cuts the connection.
+                raise
+            await problems.response_to(Request(scope), error)(scope, receive, send_with_id)
+        finally:
+            self._observe(scope, status, time.perf_counter() - began)
+
+    def _observe(self, scope: Scope, status: int, seconds: float) -> None:
+        # The route's pattern, never the path or the query: those hold users' names and references.
+        route = getattr(scope.get("route"), "path", "other")
+        instruments.latency(
+            scope["method"] if route != "other" else "other", route, status
+        ).observe(seconds)
+        if self._is_verbose or status >= 400 or not _is_quiet(route):
+            key_id = scope["caller"].key_id if "caller" in scope else None
+            facts = {"method": scope["method"], "route": route, "status": status, "key": key_id}
+            log.info("request", extra=facts | {"ms": round(seconds * 1000, 1)})
+
+
+_is_quiet = cache(_QUIET.fullmatch)

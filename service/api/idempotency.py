@@ -1,0 +1,39 @@
+"""Turns an `Idempotency-Key` and the request that it came with into a ticket."""
+
+import hashlib
+from typing import IO, Annotated, Any
+
+import orjson
+from fastapi import Header, Request
+
+from service.store.tickets import Ticket
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        pattern=r"^[ -~]{1,255}$",
+        description="Makes the request safe to repeat: a repeat gets what the first one made. The "
+        "same key with another request is refused. Default: none.",
+    ),
+]
+
+
+def key_id(request: Request) -> str | None:
+    return request.scope["caller"].key_id  # type: ignore[no-any-return]
+
+
+def ticket_for(
+    request: Request, key: str | None, content: Any = None, file: IO[bytes] | None = None
+) -> Ticket | None:
+    if key is None:
+        return None
+    query = sorted(pair for pair in request.query_params.multi_items() if pair[0] != "wait")
+    digest = hashlib.sha256(
+        orjson.dumps([request.url.path, query, content], option=orjson.OPT_SORT_KEYS)
+    )
+    if file is not None:
+        file.seek(0)
+        while piece := file.read(2**20):
+            digest.update(piece)
+    return Ticket(key_id(request) or "", key, digest.hexdigest())

@@ -1,0 +1,91 @@
+"""Routes for deployments and their revisions."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Path, Query, Request, Response
+
+from service.api import examples, tags
+from service.api.bodies import JsonRoute
+from service.api.dependencies import DeploymentName, Name, PageQuery, Service
+from service.api.idempotency import IdempotencyKey, key_id, ticket_for
+from service.api.problems import documented
+from service.api.schemas.credit import Deployment, DeploymentPage, RevisionQuery
+from service.errors import Conflict, NotFound, TooLarge
+from service.workflows import deployments
+from service.workflows.deployments import Promotion
+
+router = APIRouter(
+    prefix="/v1/deployments",
+    tags=[tags.DEPLOYMENTS],
+    route_class=JsonRoute,
+    responses=documented(NotFound),
+)
+Chosen = Annotated[str, Path(description="The deployment's name.")]
+
+
+@router.put(
+    "/{name}",
+    responses={201: {"description": "The first revision.", "model": Deployment}}
+    | documented(Conflict, TooLarge),
+)
+def put_deployment(
+    request: Request,
+    response: Response,
+    context: Service,
+    name: Annotated[
+        Name,
+        Path(description="A name that no model has.", openapi_examples=examples.DEPLOYMENT_NAME),
+    ],
+    body: Annotated[Promotion, Body(openapi_examples=examples.PROMOTION)],
+    force: Annotated[bool, Query(description="The same as `force` in the body.")] = False,
+) -> Deployment:
+    """Makes a new revision, unless nothing would change. The model is loaded before the switch, so
+    no request fails. A model with a leak warning, new fields or other classes needs `force`.
+    """
+    body.force |= force
+    record, is_new = deployments.promote(context, name, body, key_id(request))
+    response.status_code = 201 if is_new and record.revision == 1 else 200
+    return Deployment.of(record)
+
+
+@router.get("")
+def list_deployments(context: Service, query: Annotated[PageQuery, Query()]) -> DeploymentPage:
+    """Each one's present revision."""
+    records, cursor = deployments.page(context, query.paging)
+    return DeploymentPage(data=list(map(Deployment.of, records)), next_cursor=cursor)
+
+
+@router.get("/{name}")
+def get_deployment(context: Service, name: DeploymentName) -> Deployment:
+    """Its present revision."""
+    return Deployment.of(deployments.get(context, name))
+
+
+@router.get("/{name}/revisions")
+def list_revisions(
+    context: Service, name: DeploymentName, query: Annotated[RevisionQuery, Query()]
+) -> DeploymentPage:
+    """Its history, newest first."""
+    records = [
+        r
+        for r in deployments.history(context, name)
+        if not query.cursor or r.revision < query.cursor
+    ]
+    cursor = str(records[query.limit - 1].revision) if len(records) > query.limit else None
+    return DeploymentPage(data=list(map(Deployment.of, records[: query.limit])), next_cursor=cursor)
+
+
+@router.post("/{name}/rollback", responses=documented(Conflict))
+def roll_back(
+    request: Request, context: Service, name: Chosen, key: IdempotencyKey = None
+) -> Deployment:
+    """Returns to the revision before, as a new revision. Doing so again goes one further back."""
+    return Deployment.of(
+        deployments.roll_back(context, name, key_id(request), ticket_for(request, key))
+    )
+
+
+@router.delete("/{name}", status_code=204, responses=documented(Conflict))
+def delete_deployment(context: Service, name: Chosen) -> None:
+    """Refused once it has made a decision."""
+    deployments.delete(context, name)

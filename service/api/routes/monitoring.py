@@ -1,0 +1,82 @@
+"""Routes for outcomes, monitoring and drift."""
+
+from typing import IO, Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import ValidationError
+
+from service.api import examples, pictures, rows, tags
+from service.api.dependencies import DeploymentName, ModelReference, Service
+from service.api.problems import documented, invalid_options
+from service.api.schemas.credit import MonitoringQuery, Outcomes
+from service.errors import Conflict, NotFound, TooLarge
+from service.ml.evaluation.baseline import Drift
+from service.store.decisions import Selection
+from service.workflows import monitoring, outcomes
+from service.workflows.monitoring import Monitoring
+
+router = APIRouter(prefix="/v1", tags=[tags.MONITORING], responses=documented(NotFound, Conflict))
+Asked = Annotated[MonitoringQuery, Query()]
+
+
+@router.post(
+    "/deployments/{name}/outcomes",
+    responses=documented(TooLarge),
+    openapi_extra=rows.openapi_body("Outcomes", examples.OUTCOMES, examples.OUTCOMES_FILE),
+)
+async def record_outcomes(
+    request: Request, context: Service, name: DeploymentName
+) -> outcomes.Receipt:
+    """What happened later, as JSON or as a file with the columns `reference` and `label`. It is
+    safe to repeat: a later outcome replaces an earlier one.
+    """
+    options = rows.file_options(request)
+
+    def from_json(content: Any) -> outcomes.Receipt:
+        try:
+            given = Outcomes.model_validate(content).outcomes
+        except ValidationError as error:
+            raise invalid_options(error) from None
+        return outcomes.record(
+            context, name, lambda: ((o.reference, o.label or "") for o in given), options
+        )
+
+    def from_file(file: IO[bytes]) -> outcomes.Receipt:
+        return outcomes.record_file(context, name, file, options)
+
+    return await rows.json_or_file(request, from_json, from_file)
+
+
+@router.get("/deployments/{name}/monitoring")
+def monitor_deployment(context: Service, name: DeploymentName, query: Asked) -> Monitoring:
+    """Drift from training, decision rates and, once outcomes exist, live performance. A figure
+    that would rest on too few rows is null, and `warnings` says so.
+    """
+    selection = Selection(name, since=query.since, until=query.until)
+    return monitoring.monitor(context, selection, query.model, query.by)
+
+
+@router.get(
+    "/deployments/{name}/monitoring.{format}", response_class=Response, responses=pictures.ANSWER
+)
+def plot_monitoring(
+    context: Service, name: DeploymentName, format: pictures.Format, query: Asked
+) -> Response:
+    """The same as a picture."""
+    kind = pictures.known(format, pictures.MEDIA_TYPES, "format")
+    return pictures.response(monitoring.plot(monitor_deployment(context, name, query), kind), kind)
+
+
+@router.get("/models/{model}/drift")
+def measure_drift(
+    context: Service,
+    model: ModelReference,
+    dataset: Annotated[
+        str, Query(description="Its id or name.", openapi_examples={"demo": {"value": "demo"}})
+    ],
+    label: Annotated[
+        str | None, Query(description="The class to score. Default: the positive one.")
+    ] = None,
+) -> Drift:
+    """How far any uploaded dataset is from the model's training rows. It needs no target."""
+    return monitoring.drift_of_dataset(context, model, dataset, label)

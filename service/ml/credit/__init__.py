@@ -1,0 +1,1 @@
+"""From a probability to a credit decision, and how a deployed model fares."""

@@ -1,0 +1,92 @@
+"""Queries on the record of decisions."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from service.store import lookup
+from service.store.database import Connection, Database, Record
+from service.store.tables import decisions, now
+
+ROWS_AT_ONCE = 5_000
+_INSERT = decisions.insert()
+
+
+class Selection(NamedTuple):
+    deployment: str | None = None
+    reference: str | None = None
+    decision: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def narrow(self, query: lookup.Query) -> lookup.Query:
+        query = lookup.having(
+            query,
+            decisions,
+            deployment=self.deployment,
+            reference=self.reference,
+            decision=self.decision,
+        )
+        if self.since:
+            query = query.where(decisions.c.created_at >= self.since)
+        return query.where(decisions.c.created_at < self.until) if self.until else query
+
+
+def add(connection: Connection, row: dict[str, Any]) -> None:
+    connection.execute(_INSERT, row)
+
+
+def get(connection: Connection, decision_id: str) -> Record:
+    query = sa.select(decisions).where(lookup.is_called(decisions, decision_id))
+    return lookup.one(connection, query, "decision", decision_id)
+
+
+def page(connection: Connection, paging: lookup.Paging, selection: Selection) -> lookup.Page:
+    return lookup.newest_first(
+        connection, selection.narrow(sa.select(decisions)), decisions, paging
+    )
+
+
+def scan(db: Database, selection: Selection, *columns: str) -> Iterator[Sequence[Record]]:
+    """Oldest first, a few thousand at a time, and holding no transaction open in between."""
+    chosen = [decisions.c.id, *(decisions.c[name] for name in columns)] if columns else [decisions]
+    query, after = (
+        selection.narrow(sa.select(*chosen)).order_by(decisions.c.id).limit(ROWS_AT_ONCE),
+        "",
+    )
+    while True:
+        with db.read() as connection:
+            found = connection.execute(query.where(decisions.c.id > after)).all()
+        if not found:
+            return
+        yield found
+        after = found[-1].id
+
+
+def set_outcomes(connection: Connection, deployment: str, labels: dict[str, str]) -> set[str]:
+    """Gives each reference's latest decision its outcome, and returns the references found."""
+    # Only the reference is in the query: given the deployment too, SQLite picks the wrong index.
+    own = sa.select(decisions.c.id, decisions.c.reference, decisions.c.deployment)
+    found = connection.execute(own.where(decisions.c.reference.in_(labels))).all()
+    found = sorted((row for row in found if row.deployment == deployment), key=lambda row: row.id)
+    latest = {row.reference: row.id for row in found}
+    changes = [
+        {
+            "which": row.id,
+            "label": labels[row.reference] if row.id == latest[row.reference] else None,
+        }
+        for row in found
+    ]
+    if changes:
+        change = decisions.update().where(decisions.c.id == sa.bindparam("which"))
+        connection.execute(change.values(outcome=sa.bindparam("label")), changes)
+    return set(latest)
+
+
+def erase(connection: Connection, decision_ids: list[str]) -> int:
+    change = decisions.update().where(
+        decisions.c.id.in_(decision_ids), decisions.c.erased_at.is_(None)
+    )
+    return connection.execute(change.values(applicant=None, bins=None, erased_at=now())).rowcount

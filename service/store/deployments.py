@@ -1,0 +1,73 @@
+"""Queries on deployments and their revisions, which are never changed once written."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from service.errors import Conflict
+from service.store import lookup, names
+from service.store.database import Connection, Record
+from service.store.tables import decisions, deployments, revisions
+
+_CURRENT = sa.select(revisions, deployments.c.id).join_from(
+    deployments,
+    revisions,
+    (revisions.c.name == deployments.c.name) & (revisions.c.revision == deployments.c.revision),
+)
+
+
+def current(connection: Connection, wanted: Collection[str]) -> dict[str, Record]:
+    query = _CURRENT.where(deployments.c.name.in_([name for name in wanted if name.isprintable()]))
+    return {record.name: record for record in connection.execute(query)}
+
+
+def get(connection: Connection, name: str) -> Record:
+    return lookup.one(
+        connection, lookup.having(_CURRENT, deployments, name=name), "deployment", name
+    )
+
+
+def page(connection: Connection, paging: lookup.Paging) -> lookup.Page:
+    return lookup.newest_first(connection, _CURRENT, deployments, paging)
+
+
+def history(connection: Connection, name: str) -> Sequence[Record]:
+    """Newest first."""
+    query = sa.select(revisions).where(revisions.c.name == get(connection, name).name)
+    return connection.execute(query.order_by(revisions.c.revision.desc())).all()
+
+
+def add_revision(connection: Connection, name: str, after: int, **values: Any) -> Record:
+    """Refuses unless `after` is still the latest revision: 0 for a new deployment."""
+    if after == 0:
+        names.take(connection, name)
+        connection.execute(
+            deployments.insert().values(id=lookup.new_id("dep"), name=name, revision=1)
+        )
+    changed = Conflict(
+        "changed_meanwhile", "The deployment or its model has just changed. Try again."
+    )
+    with lookup.on_conflict(changed):
+        connection.execute(revisions.insert().values(name=name, revision=after + 1, **values))
+    connection.execute(
+        deployments.update().where(deployments.c.name == name).values(revision=after + 1)
+    )
+    return get(connection, name)
+
+
+def naming(connection: Connection, model_id: str) -> list[str]:
+    """The deployments of which any revision names this model."""
+    uses = (revisions.c.model_id == model_id) | (revisions.c.challenger_id == model_id)
+    return list(connection.scalars(sa.select(revisions.c.name).where(uses).distinct()))
+
+
+def delete(connection: Connection, name: str) -> None:
+    has_records = Conflict(
+        "in_use", "The deployment has made decisions, and their record needs it."
+    )
+    made = sa.select(decisions.c.id).where(decisions.c.deployment == get(connection, name).name)
+    if connection.scalar(made.limit(1)):
+        raise has_records
+    with lookup.on_conflict(has_records):
+        names.release(connection, name)

@@ -1,0 +1,16 @@
+"""The one set of names that models and deployments share."""
+
+from service.store import lookup
+from service.store.database import Connection
+from service.store.tables import names
+
+
+def take(connection: Connection, name: str, model_id: str | None = None) -> None:
+    """A model's name is released when the model is deleted."""
+    with lookup.on_conflict(lookup.name_taken("model or deployment", name)):
+        connection.execute(names.insert().values(name=name, model_id=model_id))
+
+
+def release(connection: Connection, name: str) -> None:
+    """Takes the deployment and its revisions with it."""
+    connection.execute(names.delete().where(names.c.name == name))

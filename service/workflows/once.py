@@ -1,0 +1,34 @@
+"""Makes a creating request safe to repeat."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from service.errors import Conflict
+from service.store import tickets
+from service.store.tickets import Ticket
+from service.workflows.context import Context
+
+Made = TypeVar("Made")
+
+
+def once(
+    context: Context,
+    ticket: Ticket | None,
+    create: Callable[[], Made],
+    fetch: Callable[[str], Made],
+) -> Made:
+    """`create` must record the ticket in its transaction. A repeat fetches what the first made."""
+    if ticket is None:
+        return create()
+
+    def earlier() -> str | None:
+        with context.db.read() as connection:
+            return tickets.created_by(connection, ticket)
+
+    if (created := earlier()) is None:
+        try:
+            return create()
+        except Conflict:  # Its twin may have won the race for the ticket, or for a name.
+            if (created := earlier()) is None:
+                raise
+    return fetch(created)

@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from service.errors import Invalid
+from service.ml.algorithms import ALGORITHMS
+from service.ml.credit.policy import Points
+from service.ml.evaluation.baseline import psi
+from tests.support.data import as_csv, loans, messy_task, read
+from tests.support.training import plan_for, trained
+
+CODES = [-9, -8, 5]
+MONOTONE = [
+    ("random_forest", {"n_estimators": 25}),
+    ("bagging", {"n_estimators": 25, "aggregation": "weighted_vote", "cp": 0.002}),
+    ("gradient_boosting", {"n_estimators": 30, "early_stopping": False}),
+    ("tree", {"max_depth": 20, "min_samples_leaf": 1}),
+]
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(MONOTONE),
+    st.sampled_from(["auto", "sigmoid", "isotonic"]),
+    st.sampled_from([0, 1]),
+    st.sampled_from(["increasing", "decreasing"]),
+)
+def test_probabilities_are_monotone_after_calibration(seed, kind, calibration, positive, way):
+    matrix, labels = messy_task(300, seed=seed)
+    matrix[::7, 1] = -9
+    frame = pd.DataFrame(matrix, columns=list("abcd")).assign(outcome=labels)
+    model = trained(
+        frame,
+        algorithm=kind[0],
+        params=kind[1],
+        categorical=["c"],
+        monotone={"a": "increasing", "b": way},
+        special_values={"b": CODES},
+        positive_class=positive,
+        calibration=calibration,
+    ).model
+    for at, values, sign in (
+        (0, np.linspace(-4, 4, 40), 1),
+        (1, np.setdiff1d(np.arange(-10, 22), CODES), 1 if way == "increasing" else -1),
+    ):
+        rows = np.repeat(matrix[:40], len(values), axis=0)
+        rows[:, at] = np.tile(values, 40)
+        curves = model.predict_proba(rows)[:, positive].reshape(40, -1)
+        assert (sign * np.diff(curves) >= -1e-12).all()
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_each_special_value_is_its_own_case_and_exempt_from_order(algorithm):
+    random = np.random.default_rng(0)
+    months = np.where(
+        random.random(3000) < 0.4, random.choice([-9, -8, -7], 3000), random.integers(0, 60, 3000)
+    )
+    risk = np.select([months == -8, months < 0], [0.9, 0.05], 0.1 + months / 100)
+    frame = pd.DataFrame({"months": months, "outcome": random.random(3000) < risk})
+    monotone = {} if algorithm in ("adaboost", "logistic") else {"months": "increasing"}
+    model = trained(
+        frame, algorithm=algorithm, special_values={"months": [-7, -8, -9]}, monotone=monotone
+    ).model
+    rows = np.array([[-9], [-8], [-7], [10], [50.0]])
+    assert model.predict_proba(rows)[:, 1] == pytest.approx([0.05, 0.9, 0.05, 0.2, 0.6], abs=0.12)
+    assert model.description.inputs.features[0].low == 0
+    assert model.encoder.unusual(np.array([[-8], [-6.0]])).tolist() == [[False], [True]]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"algorithm": "adaboost"},
+        {"algorithm": "logistic"},
+        {"algorithm": "bagging", "params": {"base": "mlp"}},
+        {"target": "housing"},
+        {"categorical": ["age"]},
+    ],
+)
+def test_monotonicity_is_refused_where_it_cannot_be_guaranteed(request_):
+    with pytest.raises(Invalid, match="monotone"):
+        plan_for(read(as_csv(loans())), monotone={"age": "decreasing"}, **request_)
+
+
+@given(st.floats(0.001, 1000), st.integers(5, 100))
+def test_points_rise_by_pdo_when_the_odds_double(odds, pdo):
+    points = Points(pdo=pdo)
+    assert points.of(1 / (1 + 2 * odds)) - points.of(1 / (1 + odds)) == pytest.approx(pdo, abs=1)
+
+
+def test_points_are_anchored_and_finite():
+    assert [Points().of(p) for p in (1 / 51, 0.46, 0, 1)] == [600, 492, 886, 88]
+
+
+def test_psi_follows_its_formula_and_stays_finite_with_an_empty_bin():
+    expected = 0.3 * np.log(0.8 / 0.5) - 0.3 * np.log(0.2 / 0.5)
+    assert psi(np.array([5e5, 5e5, 0]), np.array([8e5, 2e5, 0])) == pytest.approx(expected, 1e-5)
+    assert 0.25 < psi(np.array([500, 500, 0]), np.array([0, 500, 500])) < 20
