@@ -1,5 +1,6 @@
 """The `woodlot` command. Each command imports what it needs, so that `--help` is quick."""
 
+import os
 import signal
 import sys
 import time
@@ -44,8 +45,10 @@ def serve(
     from service.api import server
     from service.api.access import is_loopback
     from service.worker.runner import Worker
-    from service.workflows.demo import add_demo
+    from service.workflows.demo import DEPLOYMENT, add_demo
 
+    if demo:  # Through the environment, so that every API process learns of it.
+        os.environ.setdefault("WOODLOT_SERVED_DEPLOYMENT", DEPLOYMENT)
     with _migrated() as context:
         context.keyring.refresh()
         if not is_loopback(host) and not context.keyring.is_locked:

@@ -16,6 +16,7 @@ class Settings(BaseSettings):
     database_url: SecretStr = SecretStr("sqlite:///woodlot.db")
     api_key: SecretStr | None = None
     root_path: str = ""
+    served_deployment: str | None = None
     log_level: Literal["debug", "info", "warning"] = "info"
     threads: PositiveInt | None = None
     model_cache_bytes: PositiveInt = 1024 * MIB

@@ -114,6 +114,19 @@ def upgrade() -> None:
     op.create_index("ix_evaluations_dataset_id", "evaluations", ["dataset_id"])
     op.create_index("ix_evaluations_model_id", "evaluations", ["model_id"])
     op.create_table(
+        "searches",
+        sa.Column("id", Id, nullable=False),
+        sa.Column("model_name", sa.String(), nullable=True),
+        sa.Column("dataset_id", Id, nullable=False),
+        sa.Column("validation_dataset_id", Id, nullable=True),
+        sa.Column("recipe", sa.JSON(), nullable=False),
+        sa.Column("facts", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["id"], ["jobs.id"], name="fk_searches_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_searches"),
+    )
+    op.create_index("ix_searches_dataset_id", "searches", ["dataset_id"])
+    op.create_index("ix_searches_validation_dataset_id", "searches", ["validation_dataset_id"])
+    op.create_table(
         "models",
         sa.Column("id", Id, nullable=False),
         sa.Column("name", sa.String(), nullable=True),

@@ -8,14 +8,17 @@ from urllib.parse import urlsplit
 from service.errors import Forbidden, Unauthenticated, Unavailable
 from service.workflows.keys import ANYONE, Caller, Keyring, Role
 
-PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json"})
+PUBLIC_PATHS = frozenset(
+    {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
+    | {"/ping", "/v2/health/live", "/v2/health/ready"}
+)
 STATIC_FILES = "/static"
 STRANGER = Caller(None, Role.SCORE)  # On a public path, where the role is never looked at.
 FOR_SCORING = re.compile(
     r"POST /v1/models/[^/]+/(predict_proba|explain|invocations)"
     r"|POST /v1/deployments/[^/]+/decisions"
     r"|GET /v1/models/[^/]+/schema"
-    r"|POST /invocations|GET /ping|(GET|POST) /v2(/.*)?"
+    r"|POST /invocations|(GET|POST) /v2(/.*)?"
 )
 
 

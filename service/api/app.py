@@ -22,8 +22,10 @@ from service.api.routes import (
     models,
     monitoring,
     operations,
+    protocols,
     results,
     scoring,
+    searches,
 )
 from service.errors import Forbidden, Invalid, StorageFull, Unauthenticated, Unavailable
 from service.ml.warming import warm_kernels
@@ -35,12 +37,14 @@ REFRESH_SECONDS = 0.4
 # Routes are matched in turn, so the busiest come first. Swagger UI follows the tags instead.
 ROUTERS = (
     scoring,
+    protocols,
     decisions,
     datasets,
     models,
     results,
     deployments,
     monitoring,
+    searches,
     evaluations,
     batches,
     operations,

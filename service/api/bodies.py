@@ -1,8 +1,9 @@
 """Takes in request bodies within their limits: JSON in memory, and files on disk."""
 
+import json
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import IO, Any, NamedTuple
 
@@ -43,18 +44,29 @@ async def json_bytes(request: Request) -> bytes:
     return b"".join([piece async for piece in limited(request, "max_json_bytes")])
 
 
-def parse_json(body: bytes, max_depth: int) -> Any:
+def parse_json(body: bytes, max_depth: int, allow_nan: bool = False) -> Any:
     if body.count(b"[") + body.count(b"{") > max_depth and _depth(body) > max_depth:
         detail = f"The JSON is nested over {max_depth} levels deep (WOODLOT_MAX_JSON_DEPTH)."
         raise Invalid("json_too_deep", detail)
     try:
         return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
     except orjson.JSONDecodeError as error:
+        if allow_nan:  # Which is how the clients of other servers send a missing value.
+            with suppress(ValueError):
+                return json.loads(
+                    body,
+                    parse_constant=lambda name: None if name == "NaN" else name,
+                    parse_int=_number,
+                )
         detail = (
             f"The body is not valid JSON, at line {error.lineno}, column {error.colno}. "
             "JSON has no NaN or Infinity: send null for a missing value."
         )
         raise Invalid("invalid_json", detail) from None
+
+
+def _number(digits: str) -> float:
+    return int(digits) if len(digits) < 19 else float(digits)
 
 
 def _depth(body: bytes) -> int:

@@ -23,6 +23,28 @@ EVALUATION: dict[str, Any] = {
         "value": {"model": "demo", "dataset": "demo"},
     }
 }
+SEARCH: Any = {
+    "everything": {
+        "summary": "Every algorithm, for ten seconds",
+        "value": _DEMO | {"time_budget": 10},
+    },
+    "grid": {
+        "summary": "A grid of your own",
+        "value": _DEMO | {"metric": "log_loss", "grid": {"tree": {"max_depth": [2, 4, 8]}}},
+    },
+}
+INVOCATION = {"dataframe_records": [EXAMPLE_ROW]}
+INFERENCE = {
+    "inputs": [
+        {
+            "name": name,
+            "datatype": "BYTES" if isinstance(value, str) else "FP64",
+            "shape": [1],
+            "data": [value],
+        }
+        for name, value in EXAMPLE_ROW.items()
+    ]
+}
 DEPLOYMENT_NAME: Any = {"demo-loans": {"value": "demo-loans"}}
 PROMOTION: Any = {
     "policy": {"summary": "A model and a policy", "value": {"model": "demo", "policy": POLICY}}

@@ -6,7 +6,9 @@ from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
 from service.api.access import PUBLIC_PATHS
-from service.api.problems import Problem
+from service.api.problems import MEDIA_TYPE, Problem, error_form
+from service.api.protocols.inference import InferenceError, InferenceRequest
+from service.api.protocols.mlflow import Invocation, MlflowError
 from service.api.schemas.credit import Outcomes
 from service.api.schemas.scoring import RowsToScore
 
@@ -20,7 +22,23 @@ one and press **Execute**. The demo's loans are generated, and describe no real 
 Errors are problem documents whose `detail` names the cause and the mend. If the service has a key,
 give it under **Authorize**.
 """
-READ_BY_HAND = (Problem, RowsToScore, Outcomes)
+READ_BY_HAND = (
+    Problem,
+    RowsToScore,
+    Outcomes,
+    Invocation,
+    MlflowError,
+    InferenceRequest,
+    InferenceError,
+)
+
+
+def _answer_errors_as(schema: str, responses: dict[str, Any]) -> None:
+    responses["400"] = responses.pop("422")
+    content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{schema}"}}}
+    for status, response in responses.items():
+        if MEDIA_TYPE in response.get("content", {}):
+            responses[status] = response | {"content": content}
 
 
 def complete(app: FastAPI) -> None:
@@ -39,6 +57,8 @@ def complete(app: FastAPI) -> None:
             for path, operations in document["paths"].items():
                 for operation in operations.values():
                     operation["security"] = [] if path in PUBLIC_PATHS else [{"key": []}]
+                    if form := error_form(path):
+                        _answer_errors_as(form.__name__, operation["responses"])
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

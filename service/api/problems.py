@@ -1,6 +1,7 @@
 """Turns every failure into an RFC 9457 problem document."""
 
 import logging
+import re
 from http import HTTPStatus
 from typing import Any
 
@@ -12,6 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from service import errors
+from service.api.protocols.inference import InferenceError
+from service.api.protocols.mlflow import MlflowError
 from service.errors import Fault, Refusal
 
 log = logging.getLogger(__name__)
@@ -88,7 +91,25 @@ def _is_branch(part: object) -> bool:
     return isinstance(part, str) and ("[" in part or part.startswith("constrained-"))
 
 
+def error_form(path: str) -> type[MlflowError] | type[InferenceError] | None:
+    """The protocols have their own forms of error, and call wrong input a 400."""
+    if path.startswith("/v2"):
+        return InferenceError
+    return MlflowError if re.fullmatch("/ping|(/v1/models/[^/]+)?/invocations", path) else None
+
+
 def response_to(request: Request, error: Exception) -> Response:
+    response = _as_problem(error)
+    if (
+        form := error_form(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
+    ) is None:
+        return response
+    status = 400 if response.status_code == 422 else response.status_code
+    body = form.of(status, orjson.loads(response.body)["detail"]).model_dump_json()
+    return Response(body, status, HEADERS.get(status), "application/json")
+
+
+def _as_problem(error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = _describe(list(error.errors()))
     if refusal := errors.as_refusal(error):

@@ -67,11 +67,12 @@ async def json_or_file(
     from_json: Callable[[Any], Result],
     from_file: Callable[[IO[bytes]], Result],
     is_quick: bool = False,
+    allow_nan: bool = False,
 ) -> Result:
     settings = context_of(request).settings
 
     def parsed(body: bytes) -> Result:
-        return from_json(parse_json(body, settings.max_json_depth))
+        return from_json(parse_json(body, settings.max_json_depth, allow_nan))
 
     def either(file: IO[bytes]) -> Result:
         file.seek(0)
@@ -105,14 +106,13 @@ async def answer_rows(
     work: Callable[[Loaded, scoring.Given], Any],
     options: FileOptions,
     is_quick: bool = True,
-    find_rows: Callable[[Any], Any] = only_rows,
 ) -> Response:
     context = context_of(request)
     loaded = await loaded_model(context, reference)
 
     def from_json(content: Any) -> Response:
         return json_response(
-            work(loaded, scoring.from_json(context, loaded.model, find_rows(content), options))
+            work(loaded, scoring.from_json(context, loaded.model, only_rows(content), options))
         )
 
     def from_file(file: IO[bytes]) -> Response:

@@ -17,8 +17,8 @@ from service.ml.evaluation.metrics import Scored
 from service.ml.model import Description, Model
 from service.ml.plan import Plan
 
-INNER_HOLDOUT = 0.2
 INNER_FOLDS = {2_000: 5, 50_000: 3}  # Up to so many rows. With more, one inner holdout is enough.
+ROWS_FOR_ONE_HOLDOUT = 10_000  # From here, the scores that early stopping made will do.
 FEWEST_MEMBERS_FOR_OOB = 20  # With fewer, out-of-bag shares are too unlike the whole ensemble's.
 FEWEST_ROWS_TO_CALIBRATE = 20
 
@@ -65,7 +65,7 @@ def inner_splits(
 ) -> tuple[Array | None, list[Array]]:
     """One holdout, and the folds for out-of-sample scores: both of validation's kind."""
     placed = ordering.positions(rows.labels, np.random.default_rng([seed, 1]))
-    holdout = placed >= 1 - INNER_HOLDOUT
+    holdout = placed >= 1 - splits.INNER_HOLDOUT
     count = next((count for most, count in INNER_FOLDS.items() if len(placed) <= most), None)
     folds = splits.folds(placed, count) if count and ordering.times is None else [holdout]
     usable = [held for held in folds if splits.leaves_every_class(held, rows.labels)]
@@ -97,7 +97,9 @@ def fit_model(
         notices.append(notice("stopped_early", f"Training stopped: {estimator.stop_reason_}."))
     oob = estimator.predictor_.predict(rows.matrix, estimator.bags_, n_jobs) if has_oob else None
     shares = oob
-    if needs_folds:
+    if estimator.held_out_shares_ is not None and len(rows.labels) >= ROWS_FOR_ONE_HOLDOUT:
+        shares = estimator.held_out_shares_
+    elif needs_folds:
         shares = np.full((len(rows.labels), len(plan.classes)), np.nan)
         for done, held in enumerate(folds, 2):
             inner = fit_estimator(_with_choices_made(estimator), rows.take(~held))
@@ -124,6 +126,6 @@ def fit_model(
 def _with_choices_made(fitted: Classifier) -> Classifier:
     """An unfitted copy that takes the parameters which this one chose, and chooses none again."""
     params: dict[str, Any] = fitted.get_params() | {c.parameter: c.value for c in fitted.chosen_}
-    if fitted.chosen_ and "early_stopping" in params:
+    if "early_stopping" in params:
         params["early_stopping"] = False
     return type(fitted)(**params)

@@ -3,7 +3,7 @@
 This is quick, so it runs when a model is asked for: what it can see to be wrong is refused then.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,13 +70,23 @@ def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
         raise Invalid.at("one_class", detail, column=target.name)
     ordering = _ordering(table, recipe.validation, used)
     folds = _folds(labels, ordering, classes, recipe)
-    recipe = _with_labels_settled(recipe, classes, np.bincount(labels))
-    _check_sizes(
-        recipe, len(labels) - max((int(held.sum()) for held in folds), default=0), len(columns)
-    )
-    _check_constraints(recipe, columns, len(classes))
+    recipe = _with_event_settled(recipe, classes, np.bincount(labels))
     weights = None if weights is None else weights[used]
-    return Plan(recipe, classes, columns, used, labels, weights, ordering, folds, notices)
+    plan = Plan(recipe, classes, columns, used, labels, weights, ordering, folds, notices)
+    return replace(plan, recipe=with_params_settled(plan, recipe))
+
+
+def with_params_settled(plan: Plan, recipe: Recipe) -> Recipe:
+    """Checks an algorithm and its parameters against the plan's rows, features and classes."""
+    most_held = max((int(held.sum()) for held in plan.folds), default=0)
+    _check_sizes(recipe, len(plan.labels) - most_held, len(plan.columns))
+    _check_constraints(recipe, plan.columns, len(plan.classes))
+    if not isinstance(given := recipe.params.class_weight, dict):
+        return recipe
+    weights = {find_class(label, plan.classes, "class_weight"): w for label, w in given.items()}
+    return recipe.model_copy(
+        update={"params": recipe.params.model_copy(update={"class_weight": weights})}
+    )
 
 
 def _choose_features(info: TableInfo, recipe: Recipe) -> tuple[list[StoredColumn], list[Notice]]:
@@ -194,8 +204,8 @@ def _folds(
     return folds
 
 
-def _with_labels_settled(recipe: Recipe, classes: list[str], counts: Array) -> Recipe:
-    event, params = recipe.positive_class, recipe.params
+def _with_event_settled(recipe: Recipe, classes: list[str], counts: Array) -> Recipe:
+    event = recipe.positive_class
     if len(classes) > 2 and event is not None:
         detail = f"`positive_class` is for two classes, and the target has {len(classes)}: "
         raise Invalid("invalid_request", detail + f"{listed(classes)}.")
@@ -204,14 +214,11 @@ def _with_labels_settled(recipe: Recipe, classes: list[str], counts: Array) -> R
     elif len(classes) == 2:
         usual = (name for name in classes if text_key(name) in USUAL_EVENTS)
         event = next(usual, classes[int(counts[1] <= counts[0])])
-    if isinstance(given := params.class_weight, dict):
-        weights = {find_class(label, classes, "class_weight"): w for label, w in given.items()}
-        params = params.model_copy(update={"class_weight": weights})
-    return recipe.model_copy(update={"positive_class": event, "params": params})
+    return recipe.model_copy(update={"positive_class": event})
 
 
 def least_memory(plan: Plan) -> int:
-    """Bytes that training cannot do without: the matrix twice, and trees a twentieth of full size."""
+    """Bytes that training cannot do without: the matrix twice, and trees of a twentieth size."""
     n_rows, params = len(plan.labels), plan.recipe.params
     leaf, depth = getattr(params, "min_samples_leaf", None), getattr(params, "max_depth", None)
     leaves = min(n_rows // leaf // 20, 2 ** min(depth or 40, 40)) if isinstance(leaf, int) else 0
@@ -228,7 +235,9 @@ def _check_sizes(recipe: Recipe, n_rows: int, n_features: int) -> None:
         if isinstance(given := getattr(recipe.params, name, None), int) and given > most:
             detail = f"`{name}` is {given:,}, but there are only {most:,} {of} to train on."
             raise Invalid("invalid_request", detail)
-    if isinstance(leaf := getattr(recipe.params, "min_samples_leaf", 0), int) and 2 * leaf > n_rows:
+    leaf = getattr(recipe.params, "min_samples_leaf", 0)
+    is_default = leaf == getattr(type(recipe.params)(), "min_samples_leaf", 0)
+    if not is_default and isinstance(leaf, int) and 2 * leaf > n_rows:
         detail = f"`min_samples_leaf` is {leaf:,}, so {n_rows:,} training rows cannot be split."
         raise Invalid("invalid_request", detail)
 

@@ -92,18 +92,14 @@ _VALIDATION_FIELDS: dict[str, dict[str, object]] = {
 }
 
 
-class Recipe(Options):
+class Study(Options):
+    """What to predict from which columns, and how to measure it: all but the algorithm."""
+
     target: str = Field(description="The column to predict. Rows without it are left out.")
     positive_class: Label | None = Field(
         None,
         description="The event, of two classes. Default: `1`, `true`, `yes` or `bad` if a label is "
         "one of these, else the rarer class.",
-    )
-    algorithm: AlgorithmName = Field(DEFAULT_ALGORITHM, description="The kind of model.")
-    params: SerializeAsAny[AnyParams] = Field(
-        default_factory=dict,
-        validate_default=True,
-        description="The algorithm's parameters. Each has a default.",
     )
     categorical: list[str] = Field([], description="Columns of numbers to treat as levels.")
     ignore: list[str] = Field([], description="Columns that are not to be features.")
@@ -128,6 +124,15 @@ class Recipe(Options):
         "a case of its own, never a small number, and exempt from `monotone`.",
     )
     seed: int = Field(0, ge=0, lt=2**32, description="The same seed gives the same model.")
+
+
+class Recipe(Study):
+    algorithm: AlgorithmName = Field(DEFAULT_ALGORITHM, description="The kind of model.")
+    params: SerializeAsAny[AnyParams] = Field(
+        default_factory=dict,
+        validate_default=True,
+        description="The algorithm's parameters. Each has a default.",
+    )
 
     @field_validator("params", mode="before")
     @classmethod

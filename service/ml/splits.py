@@ -10,6 +10,7 @@ import numpy as np
 
 from service.ml.arrays import Array
 
+INNER_HOLDOUT = 0.2
 ALMOST_ONE = 1 - 1e-12
 
 

@@ -15,6 +15,10 @@ AMBER = "#d9b44a"
 
 def draw(figure: Figure, numbers: tuple[Drift, Performance | None, Performance | None]) -> None:
     drift, champion, challenger = numbers
+    if drift.score_psi is None and drift.features[0].psi is None:
+        figure.set_size_inches(7.5, 1)
+        figure.text(0.5, 0.5, drift.warnings[0]["message"], ha="center")
+        return
     figure.set_size_inches(11 if champion else 7.5, 3.6)
     scores, features, *live = figure.subplots(1, 3 if champion else 2)
 

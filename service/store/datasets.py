@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from service.errors import Conflict
 from service.store import blobs, lookup
 from service.store.database import Connection, Record
-from service.store.resources import MODELS, open_work_on, refuse_if_used
+from service.store.resources import open_work_on, refuse_if_used
 from service.store.tables import datasets, models, now
 
 
@@ -38,20 +38,14 @@ def page(connection: Connection, paging: lookup.Paging, name: str | None) -> loo
 def delete(connection: Connection, dataset: Record) -> None:
     uses = (models.c.dataset_id == dataset.id) | (models.c.validation_dataset_id == dataset.id)
     users = connection.scalars(sa.select(models.c.id).where(uses).order_by(models.c.id)).all()
-    refuse_if_used("dataset", [*users, *open_work_on(connection, "dataset", dataset.id)])
+    refuse_if_used("dataset", sorted({*users, *open_work_on(connection, "dataset", dataset.id)}))
     with lookup.on_conflict(Conflict("in_use", "The dataset has just been put to use.")):
         connection.execute(datasets.delete().where(datasets.c.id == dataset.id))
     blobs.set_published(connection, dataset.blob_id, False)
 
 
 def erase(connection: Connection, dataset: Record, info: dict[str, Any]) -> None:
-    uses = [
-        MODELS.open_ids(connection, **{c: dataset.id})
-        for c in ("dataset_id", "validation_dataset_id")
-    ]
-    refuse_if_used(
-        "dataset", [*uses[0], *uses[1], *open_work_on(connection, "dataset", dataset.id)]
-    )
+    refuse_if_used("dataset", open_work_on(connection, "dataset", dataset.id))
     erased = {"blob_id": None, "info": info, "erased_at": dataset.erased_at or now()}
     connection.execute(datasets.update().where(datasets.c.id == dataset.id).values(erased))
     blobs.set_published(connection, dataset.blob_id, False)

@@ -116,6 +116,13 @@ class Resource:
         connection.execute(self.table.insert().values(id=job_id, **values))
         return job_id
 
+    def add_ready(self, connection: Connection, **values: Any) -> str:
+        """For what another job has made."""
+        job_id = self.add(connection, **values)
+        done = {"status": "ready", "progress": 1, "started_at": now(), "finished_at": now()}
+        connection.execute(jobs.update().where(jobs.c.id == job_id).values(done))
+        return job_id
+
     def get(self, connection: Connection, reference: str) -> Record:
         query = with_state(self.table).where(lookup.is_called(self.table, reference))
         return lookup.one(connection, query, self.kind, reference)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 import sqlalchemy as sa
 
 from service.errors import Conflict, NotFound
-from service.store import lookup
+from service.store import lookup, names
 from service.store.database import Connection
 from service.store.tables import documents, models
 
@@ -16,7 +16,7 @@ MOST_DOCUMENTS = 500  # Of one model. Past that, plots are drawn afresh each tim
 def adding(name: str | None) -> AbstractContextManager[None]:
     """Explains the two constraints that a new model can break."""
     gone = Conflict("dataset_deleted", "The dataset has just been deleted.")
-    return lookup.on_conflict(lookup.name_taken("model or deployment", name) if name else gone)
+    return lookup.on_conflict(names.taken(name) if name else gone)
 
 
 def resolve(connection: Connection, references: Collection[str]) -> dict[str, str]:

@@ -1,13 +1,22 @@
 """The one set of names that models and deployments share."""
 
+from service.errors import Conflict
 from service.store import lookup
 from service.store.database import Connection
 from service.store.tables import names
 
 
+def taken(name: str) -> Conflict:
+    return lookup.name_taken("model or deployment", name)
+
+
+def is_taken(connection: Connection, name: str) -> bool:
+    return connection.execute(names.select().where(names.c.name == name)).first() is not None
+
+
 def take(connection: Connection, name: str, model_id: str | None = None) -> None:
     """A model's name is released when the model is deleted."""
-    with lookup.on_conflict(lookup.name_taken("model or deployment", name)):
+    with lookup.on_conflict(taken(name)):
         connection.execute(names.insert().values(name=name, model_id=model_id))
 
 

@@ -134,6 +134,17 @@ evaluations = sa.Table(
     _required("facts", sa.JSON),
 )
 
+searches = sa.Table(
+    "searches",
+    metadata,
+    _job_id(),
+    sa.Column("model_name", sa.String),
+    _required("dataset_id", Id, index=True),
+    sa.Column("validation_dataset_id", Id, index=True),
+    _required("recipe", sa.JSON),
+    _required("facts", sa.JSON),
+)
+
 batches = sa.Table(
     "batches",
     metadata,

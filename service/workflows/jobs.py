@@ -5,12 +5,17 @@ import logging
 from service.errors import Refusal, Unavailable, as_refusal
 from service.ml.train import Report
 from service.store import jobs
-from service.workflows import batches, evaluations, models
+from service.workflows import batches, evaluations, models, searches
 from service.workflows.context import Context
 
 log = logging.getLogger(__name__)
 
-RUNNERS = {"model": models.run, "batch": batches.run, "evaluation": evaluations.run}
+RUNNERS = {
+    "model": models.run,
+    "batch": batches.run,
+    "evaluation": evaluations.run,
+    "search": searches.run,
+}
 
 
 def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:

@@ -24,7 +24,10 @@ LIBRARIES = ("woodlot", "scikit-learn", "numpy", "numba", "polars")
 HEADLINE = {"rows", "auc", "auc_ci", "accuracy", "log_loss"}
 
 
-def checked_plan(context: Context, table: Table, recipe: Recipe) -> Plan:
+def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan, dict[str, Any]]:
+    """The plan and the ids of its datasets, once all that can be checked quickly has been."""
+    dataset = datasets.get(context, reference)
+    table = datasets.load_table(context, dataset)
     plan = make_plan(table, recipe, context.limits)
     if (needed := least_memory(plan)) > context.job_memory:
         raise Invalid(
@@ -32,36 +35,30 @@ def checked_plan(context: Context, table: Table, recipe: Recipe) -> Plan:
             f"Training needs at least {needed:,} bytes, and a job may use {context.job_memory:,} "
             "(WOODLOT_JOB_MEMORY_BYTES). Ask for fewer trees, larger leaves or fewer features.",
         )
-    return plan
-
-
-def submit(
-    context: Context,
-    dataset_reference: str,
-    name: str | None,
-    recipe: Recipe,
-    ticket: Ticket | None = None,
-) -> Record:
-    dataset = datasets.get(context, dataset_reference)
-    table = datasets.load_table(context, dataset)
-    plan = checked_plan(context, table, recipe)
-    validation = plan.recipe.validation
-    if validation.dataset is not None:
+    if (validation := plan.recipe.validation).dataset is not None:
         second = datasets.get(context, validation.dataset)
         check_second_dataset(table, datasets.load_table(context, second), plan)
         validation.dataset = second.id
+    return plan, {"dataset_id": dataset.id, "validation_dataset_id": validation.dataset}
+
+
+def columns_of(plan: Plan) -> dict[str, Any]:
+    """What a model shows before it is trained."""
+    facts = {"classes": plan.classes, "warnings": plan.notices}
+    return {
+        "algorithm": plan.recipe.algorithm,
+        "recipe": plan.recipe.model_dump(mode="json"),
+        "facts": facts,
+    }
+
+
+def submit(
+    context: Context, dataset: str, name: str | None, recipe: Recipe, ticket: Ticket | None = None
+) -> Record:
+    plan, dataset_ids = checked_plan(context, dataset, recipe)
     with long_work.queued(context) as connection, models.adding(name):
         record = long_work.add(
-            context,
-            connection,
-            MODELS,
-            ticket,
-            name=name,
-            algorithm=recipe.algorithm,
-            dataset_id=dataset.id,
-            validation_dataset_id=validation.dataset,
-            recipe=plan.recipe.model_dump(mode="json"),
-            facts={"classes": plan.classes, "warnings": plan.notices},
+            context, connection, MODELS, ticket, name=name, **dataset_ids, **columns_of(plan)
         )
         if name:
             names.take(connection, name, record.id)

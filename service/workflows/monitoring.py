@@ -163,7 +163,5 @@ def drift_of_dataset(context: Context, model: str, dataset: str, label_name: str
 def plot(report: Monitoring, kind: str) -> bytes:
     from service.reports import drawing, monitoring  # matplotlib is slow to import.
 
-    if report.score_psi is None and report.features[0].psi is None:
-        raise Invalid("too_few_rows", report.warnings[0]["message"])
     challenger = report.challenger and report.challenger.performance
     return drawing.render(monitoring.draw, (report, report.performance, challenger), kind)

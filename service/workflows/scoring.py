@@ -30,7 +30,7 @@ def from_json(context: Context, model: Model, rows: Any, options: FileOptions) -
     if type(rows) is not list or not rows or not all(type(row) is dict for row in rows):
         raise Invalid(
             "invalid_request",
-            "`rows` must be a list of one or more objects, each with a field for every feature.",
+            "Send a list of one or more rows, each an object with a field for every feature.",
         )
     _check_count(context, len(rows))
     matrix = model.encoder.with_options(options).from_json(rows).checked()

@@ -41,7 +41,7 @@ def locked(tmp_path_factory):
         db = Database(url)
         made = {role: keys.create(db, keys.Role(role), None) for role in ("admin", "read", "score")}
         db.close()
-        until(lambda: server.api.get("/ping", headers=bearer(made["score"][1])).status_code != 401)
+        until(lambda: server.api.get("/v2", headers=bearer(made["score"][1])).status_code != 401)
         yield server, made
         server.stop()
 
@@ -50,6 +50,7 @@ def bearer(key):
     return {"authorization": f"Bearer {key}"}
 
 
+CHECKS = ("/healthz", "/readyz", "/ping", "/v2/health/live", "/v2/health/ready")
 FOR_SCORING = {"predict_proba", "explain", "get_row_schema", "decide"}
 
 
@@ -74,7 +75,7 @@ def test_every_route_takes_exactly_the_right_roles(locked):
                 expected |= {} if method == "get" else {"read": 403}
                 expected |= {} if scores else {"score": 403}
                 refusals = {name: status for name, status in found.items() if status in (401, 403)}
-                assert refusals == ({} if path in ("/healthz", "/readyz") else expected), (
+                assert refusals == ({} if path in CHECKS else expected), (
                     method,
                     path,
                 )

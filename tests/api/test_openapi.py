@@ -37,8 +37,11 @@ def test_every_reference_resolves_and_errors_are_problems(document):
     named = set(re.findall(r"#/components/schemas/([\w-]+)", str(document)))
     assert named == document["components"]["schemas"].keys()
     for _, _, operation in operations(document):
+        kind = (
+            "application/json" if operation["tags"] == ["Protocols"] else "application/problem+json"
+        )
         for status, response in operation["responses"].items():
-            assert status < "400" or list(response["content"]) == ["application/problem+json"]
+            assert status < "400" or list(response["content"]) == [kind]
 
 
 def test_every_example_body_runs_unedited_against_the_demo(api, document):

@@ -90,7 +90,8 @@ def test_the_other_curves_agree_with_the_metrics(api, case):
 def test_averaging_removes_exactly_the_variance_between_members(api, case):
     found, oob = api.part(case[0], "curves/diversity"), api.part(case[0], "metrics")["oob"]
     assert found["ensemble_brier"] == pytest.approx(oob["brier"])
-    # A voting member's Brier score is its error rate, and with two classes strength is 1 - 2 x that.
+    # A voting member's Brier score is its error rate, and with two classes strength is 1 - 2 x
+    # that.
     assert found["member_brier"] == pytest.approx((1 - found["strength"]) / 2)
     assert 0.1 < found["correlation"] < 0.5
 

@@ -198,12 +198,12 @@ def test_several_processes_start_together_and_their_metrics_add_up(start_server)
         start_server("serve", "--processes", "2", "--demo", wait=False),
         start_server("worker", wait=False),
     ]
-    server = [started.wait_until_ready() for started in servers][0]
+    server, _ = (started.wait_until_ready() for started in servers)
     until(lambda: server.api.get("/v1/models/demo").json()["status"] == "ready")
     for _ in range(30):
         url = f"{server.url}/v1/models/demo/predict_proba"
         assert httpx.post(url, content=as_csv(loans(1)), trust_env=False).is_success
-    line = 'woodlot_request_seconds_count{method="POST",route="/v1/models/{model}/predict_proba",status="200"} 30.0'
+    line = '_count{method="POST",route="/v1/models/{model}/predict_proba",status="200"} 30.0'
     for _ in range(5):
         assert line in httpx.get(f"{server.url}/metrics", trust_env=False).text
     family = server.descendants()

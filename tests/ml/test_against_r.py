@@ -32,7 +32,9 @@ def test_adaboost_equals_adabag(coefficient):
     training, oracle = german_training_mask(), reference("adaboost_oracle.json")[coefficient]
 
     def fit(rounds):
-        model = AdaBoostClassifier(rounds, coefficient=coefficient, categorical_features=factors)
+        model = AdaBoostClassifier(
+            rounds, max_depth=1, coefficient=coefficient, categorical_features=factors
+        )
         return model.fit(matrix[training], labels[training])
 
     model, held_out, truth = fit(20), matrix[~training], labels[~training]
@@ -52,8 +54,11 @@ def test_adaboost_equals_adabag(coefficient):
     ("in_r", "model"),
     [
         ("adabag_bagging", BaggingClassifier(50, **WORKED)),
-        ("adabag_boosting_boos_true", AdaBoostClassifier(coefficient="breiman", resample=True)),
-        ("adabag_boosting_boos_false", AdaBoostClassifier(coefficient="breiman")),
+        (
+            "adabag_boosting_boos_true",
+            AdaBoostClassifier(100, max_depth=1, coefficient="breiman", resample=True),
+        ),
+        ("adabag_boosting_boos_false", AdaBoostClassifier(100, max_depth=1, coefficient="breiman")),
         ("randomForest", RandomForestClassifier(min_samples_leaf=1, aggregation="vote")),
         ("ranger", RandomForestClassifier()),
     ],

@@ -13,7 +13,9 @@ from tests.support.data import messy_task
 def test_the_three_ways_to_aggregate_combine_the_same_trees():
     matrix, labels = messy_task(301)
     fits = {
-        way: BaggingClassifier(7, max_depth=3, aggregation=way, random_state=1).fit(matrix, labels)
+        way: BaggingClassifier(
+            7, max_depth=3, min_samples_leaf=1, aggregation=way, random_state=1
+        ).fit(matrix, labels)
         for way in ("mean", "vote", "weighted_vote")
     }
     mean = fits["mean"].predictor_
@@ -30,7 +32,7 @@ def test_the_three_ways_to_aggregate_combine_the_same_trees():
 
 def test_a_tie_goes_to_the_class_that_is_more_frequent_in_training():
     matrix, labels = np.array([[0], [0], [1], [1], [1]]), np.array(["a", "b", "b", "b", "b"])
-    assert AdaBoostClassifier(1).fit(matrix, labels).predict([[0]]) == ["b"]
+    assert AdaBoostClassifier(1, max_depth=1).fit(matrix, labels).predict([[0]]) == ["b"]
     assert likeliest(np.array([[0.4, 0.2, 0.4]]), np.array([1, 2, 0])) == [2]
 
 
@@ -55,7 +57,9 @@ def test_zhu_with_many_classes_equals_scikit_learns_samme(learning_rate):
     matrix, labels = load_digits(return_X_y=True)
     # Uneven weights rule out ties within a leaf, which scikit-learn breaks in another way.
     weights = np.random.default_rng(0).uniform(1, 2, len(labels))
-    ours = AdaBoostClassifier(30, learning_rate=learning_rate).fit(matrix, labels, weights)
+    ours = AdaBoostClassifier(30, max_depth=1, learning_rate=learning_rate).fit(
+        matrix, labels, weights
+    )
     theirs = ensemble.AdaBoostClassifier(
         n_estimators=30, learning_rate=learning_rate, random_state=0
     )
@@ -71,9 +75,11 @@ def test_zhu_with_many_classes_equals_scikit_learns_samme(learning_rate):
 @pytest.mark.parametrize("coefficient", ["breiman", "freund", "zhu"])
 def test_boosting_ends_when_a_tree_is_perfect_or_useless(values, reason, coefficient):
     matrix, labels = np.array(values)[:, None], [0, 0, 1, 1]
-    stopped = AdaBoostClassifier(50, coefficient=coefficient).fit(matrix, labels)
+    stopped = AdaBoostClassifier(50, max_depth=1, coefficient=coefficient).fit(matrix, labels)
     assert reason in stopped.stop_reason_
-    resampled = AdaBoostClassifier(50, coefficient=coefficient, resample=True).fit(matrix, labels)
+    resampled = AdaBoostClassifier(50, max_depth=1, coefficient=coefficient, resample=True).fit(
+        matrix, labels
+    )
     assert len(resampled.predictor_.forest.roots) == 50
     for model in (stopped, resampled):
         np.testing.assert_allclose(model.predict_proba(matrix).sum(axis=1), 1)

@@ -27,7 +27,12 @@ def test_converted_boosting_equals_scikit_learns_own(n_classes, factors):
     matrix, labels = messy_task(1500, n_classes)
     matrix = matrix.round(1)
     shared = {"learning_rate": 0.2, "early_stopping": False, "categorical_features": factors}
-    shared |= {"max_leaf_nodes": 15, "min_samples_leaf": 20, "l2_regularization": 1.0}
+    shared |= {
+        "max_leaf_nodes": 15,
+        "min_samples_leaf": 20,
+        "l2_regularization": 1.0,
+        "max_features": 1.0,
+    }
     theirs = HistGradientBoostingClassifier(max_iter=30, **shared).fit(matrix, labels)
     ours = GradientBoostingClassifier(30, **shared).fit(matrix, labels)
     random = np.random.default_rng(0)

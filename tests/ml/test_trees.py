@@ -27,10 +27,9 @@ def one_tree(matrix, labels, weights=None, factors=(), depth=99, split=2, leaf=1
     matrix = np.asarray(matrix, float).reshape(len(labels), -1)
     bins = learn_bins(matrix, np.isin(np.arange(matrix.shape[1]), factors))
     precedence = tie_precedence(labels, max(labels.max() + 1, 2))
-    data = training_set(
-        view_of(bins, np.zeros(matrix.shape[1], int)), apply_bins(bins, matrix), labels, precedence
-    )
-    grower = Grower(data, Rules(depth, split, leaf, matrix.shape[1], cp, False))
+    view = view_of(bins, np.zeros(matrix.shape[1], int))
+    data = training_set(view, apply_bins(bins, matrix), labels, precedence)
+    grower = Grower(data, view, Rules(depth, split, leaf, matrix.shape[1], cp, False))
     tree = grower.grow(np.ones(len(labels)) if weights is None else weights, new_stream(0))
     return TreeEnsemble(bins, join_trees([tree], np.ones(1)))
 

@@ -34,7 +34,10 @@ class Cluster:
         return debians[-1] if debians else name
 
     def control(self, *action):
-        options = f"-p {self._port} -k {self._folder} -c listen_addresses=127.0.0.1 -c max_connections=300"
+        options = (
+            f"-p {self._port} -k {self._folder} -c listen_addresses=127.0.0.1 -c "
+            "max_connections=300"
+        )
         self._run("pg_ctl", "-w", "-l", "log", "-o", options, *action)
 
     def _run(self, name, *arguments):

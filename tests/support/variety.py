@@ -20,7 +20,11 @@ class Variety:
     @property
     def params(self):
         has_members = "n_estimators" in self.algorithm.estimator.Params.model_fields
-        return ({"n_estimators": 25} if has_members else {}) | self.options
+        return (
+            ({"n_estimators": 25} if has_members else {})
+            | ({"learning_rate": 0.2} if self.name == "gradient_boosting" else {})
+            | self.options
+        )
 
     @property
     def request(self):

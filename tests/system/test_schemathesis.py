@@ -5,17 +5,20 @@ from pathlib import Path
 import pytest
 
 pytestmark = pytest.mark.system
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+CHECKS = [
+    "not_a_server_error",
+    *(f"{kind}_conformance" for kind in ("status_code", "content_type", "response_schema")),
+]
 
 
 def test_no_request_gets_a_5xx_or_an_answer_outside_its_schema(start_server, tmp_path):
     # With no worker and no waiting, whatever is asked for stays queued and costs nothing.
-    server = start_server("serve", "--demo", "--no-worker", served_deployment="demo-loans")
+    server = start_server("serve", "--demo", "--no-worker")
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"query.wait" = 0\n')
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
     options = [
         "--checks",
-        CHECKS,
+        ",".join(CHECKS),
         "--seed",
         "1",
         "--max-examples",

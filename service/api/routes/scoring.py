@@ -1,4 +1,4 @@
-"""Routes for scoring rows at once."""
+"""Routes for scoring rows at once, here or elsewhere."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from service.api.dependencies import ModelReference, Service
 from service.api.problems import documented
 from service.api.schemas.scoring import Explanations, Prediction
 from service.errors import Conflict, NotFound, TooLarge
-from service.workflows import scoring
+from service.workflows import exports, scoring
 
 router = APIRouter(
     prefix="/v1/models/{model}", tags=[tags.SCORING], responses=documented(NotFound, Conflict)
@@ -54,3 +54,29 @@ async def explain(
 def get_row_schema(context: Service, model: ModelReference) -> dict[str, Any]:
     """The JSON Schema of one row to score, with an example that works."""
     return context.models.get(model).model.description.inputs.json_schema()
+
+
+@router.get(
+    "/export",
+    response_class=Response,
+    responses={
+        200: {
+            "content": {
+                "application/octet-stream": {"schema": {"type": "string", "format": "binary"}}
+            }
+        }
+    },
+)
+def export_model(
+    context: Service,
+    model: ModelReference,
+    format: Annotated[exports.Format, Query(description="The kind of file.")] = "onnx",
+) -> Response:
+    """The model as a file: `onnx` for ONNX Runtime alone, or `joblib` where Woodlot is installed."""
+    name, content = exports.export(context, model, format)
+    return Response(
+        content,
+        200,
+        {"Content-Disposition": f'attachment; filename="{name}"'},
+        "application/octet-stream",
+    )

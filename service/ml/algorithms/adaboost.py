@@ -6,22 +6,34 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
+from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task
 from service.ml.algorithms.params import MaxDepth, NEstimators, TreeParams
 from service.ml.algorithms.tree_fitting import BinnedTask
+from service.ml.arrays import unobserved
+from service.ml.evaluation.ranking import macro_auc
 from service.ml.trees.forest import Tree
 from service.ml.trees.growing import Grower
 from service.ml.trees.sampling import new_stream
 
 NUDGE = 0.001  # As in adabag: how far an error of zero or of chance is moved, to stay finite.
 ROUNDING = 1e-12
+ROUNDS_TO_TRY = (50, 100, 200, 400)
+DEEPEST = 16
+MOST_TRIAL_ROWS, FEWEST_HELD_ROWS = 40_000, 30
 
 
 class AdaBoostParams(TreeParams):
     """Parameters of `adaboost`."""
 
-    n_estimators: NEstimators = 100
-    max_depth: MaxDepth = 1
+    n_estimators: Literal["auto"] | NEstimators = Field(
+        "auto",
+        description="How many rounds. `auto` chooses up to 400, on a fifth of the training rows.",
+    )
+    max_depth: Literal["auto"] | MaxDepth = Field(  # type: ignore[assignment]
+        "auto",
+        description="The most splits from root to leaf: 1 is a stump, null is no limit. `auto` "
+        "starts from a stump (deeper with many classes), and doubles it while that helps.",
+    )
     coefficient: Literal["breiman", "freund", "zhu"] = Field(
         "zhu",
         description="A tree's weight, with L = ln((1 - error) / error): L/2 for `breiman`, L for "
@@ -49,13 +61,13 @@ def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
 
 def boost(task: Task, params: AdaBoostParams) -> Fit:
     binned, n_rows, n_classes = BinnedTask(task), len(task.labels), len(np.unique(task.labels))
-    grower = Grower(binned.data, binned.rules(params, vote=True))
+    grower = Grower(binned.data, binned.view, binned.rules(params, vote=True))
     chance = 1 - 1 / n_classes if params.coefficient == "zhu" else 0.5
     weights = first_weights = task.weights / task.weights.sum()
     trees: list[Tree] = []
     votes: list[float] = []
-    stop_reason = None
-    while len(trees) < params.n_estimators and stop_reason is None:
+    stop_reason, n_rounds = None, int(params.n_estimators)
+    while len(trees) < n_rounds and stop_reason is None:
         shown = task.random.multinomial(n_rows, weights) * 1.0 if params.resample else weights
         tree = grower.grow(shown, new_stream(0))
         wrong = binned.misclassified(tree)
@@ -75,8 +87,50 @@ def boost(task: Task, params: AdaBoostParams) -> Fit:
                     break
         trees.append(tree)
         votes.append(vote)
-        task.progress(len(trees) / params.n_estimators)
+        task.progress(len(trees) / n_rounds)
     return Fit(*binned.join(trees, votes), stop_reason=stop_reason)
+
+
+def choose_size(task: Task, params: AdaBoostParams) -> tuple[Choice, ...]:
+    """The depth and rounds that were left open, by the AUC of trial fits on rows set aside."""
+    if not (
+        open_ := [name for name in ("max_depth", "n_estimators") if getattr(params, name) == "auto"]
+    ):
+        return ()
+    rounds = ROUNDS_TO_TRY if params.n_estimators == "auto" else (params.n_estimators,)
+    # A tree needs at least a leaf for each class.
+    depth = (
+        math.ceil(math.log2(len(task.precedence)))
+        if params.max_depth == "auto"
+        else params.max_depth
+    )
+    is_held, used = (
+        task.held_for_choosing(),
+        task.random.permutation(len(task.labels))[:MOST_TRIAL_ROWS],
+    )
+    held, rest = used[is_held[used]], used[~is_held[used]]
+    best = {"max_depth": depth, "n_estimators": rounds[:2][-1]}
+    reason = "There are too few rows to choose by."
+    if len(held) >= FEWEST_HELD_ROWS and np.ptp(task.labels[held]) and np.ptp(task.labels[rest]):
+        own = {name: getattr(task, name)[rest] for name in ("matrix", "labels", "weights")}
+        trial, lowest = task._replace(**own, progress=unobserved), math.inf
+        margin = 1 / math.sqrt(
+            len(held)
+        )  # A larger model must do better by more than chance would.
+        while True:
+            size = {"max_depth": depth, "n_estimators": rounds[-1]}
+            predictor, before = boost(trial, params.model_copy(update=size)).predictor, lowest
+            for count in rounds:
+                shares = predictor.first(count).predict(task.matrix[held])
+                shortfall = 1 - (macro_auc(shares, task.labels[held], task.weights[held]) or 0)
+                if shortfall < lowest * (1 - margin):
+                    best, lowest = size | {"n_estimators": count}, shortfall
+            if params.max_depth != "auto" or lowest == before or depth is None or depth >= DEEPEST:
+                break
+            depth = min(2 * depth, DEEPEST)
+        reason = f"It had an AUC of {1 - lowest:.3f} on {len(held):,} training rows set aside for "
+        reason += "this, and no larger model did clearly better."
+    return tuple(Choice(parameter=name, value=best[name], reason=reason) for name in open_)
 
 
 class AdaBoostClassifier(Classifier):
@@ -86,12 +140,12 @@ class AdaBoostClassifier(Classifier):
 
     def __init__(
         self,
-        n_estimators: int = 100,
+        n_estimators: int | str = "auto",
         *,
         coefficient: str = "zhu",
         resample: bool = False,
         learning_rate: float = 1.0,
-        max_depth: int | None = 1,
+        max_depth: int | str | None = "auto",
         min_samples_split: int = 2,
         min_samples_leaf: int = 1,
         cp: float = 0.0,
@@ -104,7 +158,9 @@ class AdaBoostClassifier(Classifier):
         self._keep(locals())
 
     def _fit(self, task: Task, params: AdaBoostParams) -> Fit:
-        return boost(task, params)
+        chosen = choose_size(task, params)
+        settled = params.model_copy(update={choice.parameter: choice.value for choice in chosen})
+        return boost(task, settled)._replace(chosen=chosen)
 
 
 ADABOOST = Algorithm(
@@ -112,4 +168,5 @@ ADABOOST = Algorithm(
     "AdaBoost: 100 stumps, here with adabag's coefficient and resampling",
     AdaBoostClassifier,
     {"n_estimators": 100, "max_depth": 1, "coefficient": "breiman", "resample": True},
+    {"learning_rate": [0.1, 0.3, 1.0], "max_depth": [1, 2, 4, 12], "n_estimators": [300]},
 )

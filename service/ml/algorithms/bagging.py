@@ -57,7 +57,7 @@ class BaggingClassifier(Classifier):
         base: str = "tree",
         max_depth: int | None = None,
         min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
+        min_samples_leaf: int | str = "auto",
         cp: float = 0.0,
         max_samples: float = 1.0,
         aggregation: str = "mean",
@@ -78,5 +78,11 @@ BAGGING = Algorithm(
     "bagging",
     "Bagging: deep trees on bootstrap samples, here voting as in R's adabag",
     BaggingClassifier,
-    {"n_estimators": 50, "max_depth": 10, "min_samples_split": 5, "aggregation": "vote"},
+    {
+        "n_estimators": 50,
+        "max_depth": 10,
+        "min_samples_split": 5,
+        "min_samples_leaf": 2,
+        "aggregation": "vote",
+    },
 )

@@ -1,6 +1,6 @@
 """The scikit-learn estimator contract, kept once for every algorithm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from service.ml.algorithms.params import Params
 from service.ml.arrays import Array, Progress, unobserved
 from service.ml.classes import likeliest, tie_precedence
 from service.ml.predictor import NO_BAGS, Predictor
+from service.ml.splits import INNER_HOLDOUT, positions
 from service.ml.trees.binning import Specials
 
 
@@ -33,6 +34,14 @@ class Task(NamedTuple):
     n_jobs: int | None
     progress: Progress
 
+    def held_for_choosing(self) -> Array:
+        """The given holdout, or else a random fifth of each class."""
+        return (
+            positions(self.labels, self.random) >= 1 - INNER_HOLDOUT
+            if self.holdout is None
+            else self.holdout
+        )
+
 
 class Choice(BaseModel):
     """A parameter that the model chose for itself, from its training rows alone."""
@@ -48,6 +57,7 @@ class Fit(NamedTuple):
     bags: Array = NO_BAGS  # packed bits (members, rows): which rows each member drew
     stop_reason: str | None = None  # Why there are fewer members than were asked for.
     chosen: tuple[Choice, ...] = ()
+    held_out_shares: Array | None = None  # From a trial fit, for the rows set aside; else NaN.
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -106,9 +116,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.n_jobs,
             progress,
         )
-        self.predictor_, gains, self.bags_, self.stop_reason_, self.chosen_ = self._fit(
-            task, params
-        )
+        fit = self._fit(task, params)
+        self.predictor_, gains, self.bags_, self.stop_reason_, self.chosen_ = fit[:5]
+        self.held_out_shares_ = fit.held_out_shares
         if gains is not None:
             self.feature_importances_ = gains / (gains.sum() or 1)
         return self
@@ -161,3 +171,4 @@ class Algorithm:
     summary: str
     estimator: type[Classifier]
     example_params: dict[str, Any]
+    search_space: dict[str, list[Any]] = field(default_factory=dict)

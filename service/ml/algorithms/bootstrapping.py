@@ -3,14 +3,22 @@
 import threading
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
+from pydantic import Field
 
 from service.ml.algorithms.base import Fit, Task
-from service.ml.algorithms.params import Aggregation, MaxSamples, NEstimators, TreeParams
+from service.ml.algorithms.leaf_size import choose_leaf_size
+from service.ml.algorithms.params import (
+    Aggregation,
+    MaxSamples,
+    MinSamplesLeaf,
+    NEstimators,
+    TreeParams,
+)
 from service.ml.algorithms.tree_fitting import BinnedTask
-from service.ml.arrays import Array
+from service.ml.arrays import Array, unobserved
 from service.ml.threads import in_threads
 from service.ml.trees.forest import Tree
 from service.ml.trees.growing import Grower
@@ -21,6 +29,11 @@ SMALLEST_VOTE = 1e-9  # Keeps shares defined when every member is always wrong.
 
 
 class BootstrapParams(TreeParams):
+    min_samples_leaf: Literal["auto"] | MinSamplesLeaf = Field(  # type: ignore[assignment]
+        "auto",
+        description="The fewest distinct rows that a leaf may have. `auto` chooses among 1, 3, 9, "
+        "... by the out-of-bag Brier score of a few trial trees.",
+    )
     max_samples: MaxSamples = 1.0
     aggregation: Aggregation = "mean"
     n_estimators: NEstimators = 100
@@ -59,14 +72,38 @@ def bag(
 
 
 def bag_trees(task: Task, params: BootstrapParams, max_features: int | None = None) -> Fit:
-    binned, own = BinnedTask(task), threading.local()
-    rules = binned.rules(params, params.aggregation != "mean", max_features)
+    binned, chosen = BinnedTask(task), []
 
-    def grow(weights: Array, stream: Array) -> Tree:
-        if not hasattr(own, "grower"):
-            own.grower = Grower(binned.data, rules)
-        tree: Tree = own.grower.grow(weights, stream)
-        return tree
+    def grow_all(
+        task: Task, params: BootstrapParams
+    ) -> tuple[Sequence[Tree], Sequence[float], Array]:
+        rules, own = (
+            binned.rules(params, params.aggregation != "mean", max_features),
+            threading.local(),
+        )
 
-    trees, votes, bags = bag(task, params, grow, binned.misclassified)
-    return Fit(*binned.join(trees, votes), bags)
+        def grow(weights: Array, stream: Array) -> Tree:
+            if not hasattr(own, "grower"):
+                own.grower = Grower(binned.data, binned.view, rules)
+            # A small sample can hold nothing but rows that were set aside.
+            tree: Tree = own.grower.grow(weights if weights.any() else task.weights, stream)
+            return tree
+
+        return bag(task, params, grow, binned.misclassified)
+
+    def trial(n_trees: int, size: int, weights: Array) -> tuple[Sequence[Tree], Array]:
+        # The same seeds at every size, so that the sizes differ by less chance.
+        same = task._replace(
+            weights=weights, random=np.random.default_rng(seed), progress=unobserved
+        )
+        trees, _, bags = grow_all(
+            same, params.model_copy(update={"min_samples_leaf": size, "n_estimators": n_trees})
+        )
+        return trees, bags
+
+    if params.min_samples_leaf == "auto":
+        seed = task.random.integers(2**63)
+        chosen.append(choose_leaf_size(task, binned, trial, params.n_estimators))
+        params = params.model_copy(update={"min_samples_leaf": chosen[0].value})
+    trees, votes, bags = grow_all(task, params)
+    return Fit(*binned.join(trees, votes), bags, chosen=tuple(chosen))

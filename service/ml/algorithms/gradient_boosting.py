@@ -1,6 +1,6 @@
 """Gradient boosting: scikit-learn's, fitted on our bins and converted to our tree format."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -12,23 +12,28 @@ from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task
 from service.ml.algorithms.params import MAX_MEMBERS, MaxDepth, MinSamplesLeaf, Params
 from service.ml.algorithms.tree_fitting import BinnedTask
 from service.ml.arrays import Array
-from service.ml.splits import positions
 from service.ml.trees.converting import as_numbers, convert
 
-STOPPING_SHARE = 0.2
 FEWEST_ROWS_TO_STOP_ON = 20
-PATIENCE = 20
+PATIENCE = 30
 
 
 class GradientBoostingParams(Params):
     """Parameters of `gradient_boosting`."""
 
     n_estimators: int = Field(1000, ge=1, le=MAX_MEMBERS, description="The most rounds.")
-    learning_rate: float = Field(0.05, ge=1e-6, le=1, description="Scales every tree's values.")
+    learning_rate: Literal["auto"] | Annotated[float, Field(ge=1e-6, le=1)] = Field(
+        "auto",
+        description="Scales every tree's values. `auto` rises from 0.03 at 1,000 rows to 0.17 at a "
+        "million, and is doubled for many classes.",
+    )
+    max_features: float = Field(
+        0.3, gt=0, le=1, description="The share of the features that each node tries."
+    )
     max_leaf_nodes: int = Field(31, ge=2, le=4096, description="The most leaves of a tree.")
     max_depth: MaxDepth = None
     min_samples_leaf: MinSamplesLeaf = 20
-    l2_regularization: float = Field(1.0, ge=0, le=1e9, description="Shrinks the leaves' values.")
+    l2_regularization: float = Field(3.0, ge=0, le=1e9, description="Shrinks the leaves' values.")
     early_stopping: bool = Field(
         True,
         description="Find the best number of rounds on a fifth of the training rows, and then fit "
@@ -45,11 +50,12 @@ class GradientBoostingClassifier(Classifier):
         self,
         n_estimators: int = 1000,
         *,
-        learning_rate: float = 0.05,
+        learning_rate: float | str = "auto",
+        max_features: float = 0.3,
         max_leaf_nodes: int = 31,
         max_depth: int | None = None,
         min_samples_leaf: int = 20,
-        l2_regularization: float = 1.0,
+        l2_regularization: float = 3.0,
         early_stopping: bool = True,
         class_weight: Any = None,
         categorical_features: Any = None,
@@ -63,18 +69,30 @@ class GradientBoostingClassifier(Classifier):
     def _fit(self, task: Task, params: GradientBoostingParams) -> Fit:
         binned = BinnedTask(task)
         with threadpool_limits(effective_n_jobs(task.n_jobs), "openmp"):
-            booster, chosen = fit_booster(task, binned, params)
+            booster, chosen, held_out = fit_booster(task, binned, params)
         trees, baseline = convert(booster, binned.view.is_factor)
-        return Fit(*binned.join(trees, [1.0] * len(trees), baseline), chosen=chosen)
+        return Fit(
+            *binned.join(trees, [1.0] * len(trees), baseline),
+            chosen=chosen,
+            held_out_shares=held_out,
+        )
 
 
 def fit_booster(
     task: Task, binned: BinnedTask, params: GradientBoostingParams
-) -> tuple[Any, tuple[Choice, ...]]:
+) -> tuple[Any, tuple[Choice, ...], Array | None]:
     if not np.bincount(task.labels, minlength=len(task.precedence)).all():
         raise ValueError("Gradient boosting needs rows with weight in every class.")
     matrix, labels = as_numbers(binned.data.binned), task.labels
     matrix[:, np.isnan(matrix).all(axis=0)] = 0  # scikit-learn cannot bin an empty column.
+    choices, held_out = [], None
+    if params.learning_rate == "auto":
+        rate = 0.03 * (len(labels) / 1000) ** 0.25 * (2 if len(task.precedence) > 2 else 1)
+        reason = "More rows, and more classes, bear larger steps."
+        choices.append(
+            Choice(parameter="learning_rate", value=round(min(rate, 0.2), 3), reason=reason)
+        )
+        params = params.model_copy(update={"learning_rate": choices[0].value})
     is_weighted = np.ptp(task.weights) > 0
     booster = HistGradientBoostingClassifier(
         **params.model_dump(exclude={"n_estimators", "class_weight", "early_stopping"}),
@@ -89,18 +107,18 @@ def fit_booster(
     def rows(chosen: Array | slice) -> tuple[Array, Array, Array | None]:
         return matrix[chosen], labels[chosen], task.weights[chosen] if is_weighted else None
 
-    held, choices = task.holdout, []
-    if held is None:
-        held = positions(labels, task.random) >= 1 - STOPPING_SHARE
+    held = task.held_for_choosing()
     if params.early_stopping and held.sum() >= FEWEST_ROWS_TO_STOP_ON:
         stopping = dict(zip(("X_val", "y_val", "sample_weight_val"), rows(held), strict=True))
         booster.set_params(early_stopping=True).fit(*rows(~held), **stopping)
+        held_out = np.full((len(labels), len(task.precedence)), np.nan)
+        held_out[held] = booster.predict_proba(matrix[held])
         rounds = max(int(booster.validation_score_.argmax()), 1)
         booster.set_params(early_stopping=False, max_iter=rounds)
         reason = f"It had the lowest log loss on {held.sum():,} training rows set aside for this."
         choices.append(Choice(parameter="n_estimators", value=rounds, reason=reason))
         task.progress(0.5)
-    return booster.fit(*rows(slice(None))), tuple(choices)
+    return booster.fit(*rows(slice(None))), tuple(choices), held_out
 
 
 GRADIENT_BOOSTING = Algorithm(
@@ -108,4 +126,9 @@ GRADIENT_BOOSTING = Algorithm(
     "Gradient boosting: often the most accurate on large data",
     GradientBoostingClassifier,
     {"learning_rate": 0.05, "max_leaf_nodes": 8},
+    {
+        "max_leaf_nodes": [4, 8, 16, 64],
+        "max_features": [0.15, 0.3, 0.6],
+        "l2_regularization": [0.3, 3, 30],
+    },
 )

@@ -43,7 +43,7 @@ class RandomForestClassifier(Classifier):
         max_features: str | float = "sqrt",
         max_depth: int | None = None,
         min_samples_split: int = 2,
-        min_samples_leaf: int = 1,
+        min_samples_leaf: int | str = "auto",
         cp: float = 0.0,
         max_samples: float = 1.0,
         aggregation: str = "mean",
@@ -65,4 +65,5 @@ RANDOM_FOREST = Algorithm(
     "Random forest: the default, and a sound first choice",
     RandomForestClassifier,
     {"n_estimators": 300, "max_features": "sqrt"},
+    {"max_features": [0.1, 0.3, 0.5], "max_samples": [0.5, 1.0]},
 )

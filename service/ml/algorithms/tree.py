@@ -40,7 +40,7 @@ class TreeClassifier(Classifier):
 
     def _fit(self, task: Task, params: SingleTreeParams) -> Fit:
         binned = BinnedTask(task)
-        grower = Grower(binned.data, binned.rules(params, vote=False))
+        grower = Grower(binned.data, binned.view, binned.rules(params, vote=False))
         return Fit(*binned.join([grower.grow(task.weights, new_stream(0))], [1.0]))
 
 

@@ -135,7 +135,7 @@ class Encoder:
                 kind = type(cell)
                 if is_number and (kind is float or kind is int):
                     values.append(cell)
-                elif cell is None:
+                elif cell is None or cell != cell:
                     values.append(math.nan)
                 elif finder and kind is not list and kind is not dict:
                     values.append(finder.find(cell if kind is str else as_text(cell)))
@@ -150,6 +150,9 @@ class Encoder:
                         feature = self.schema.features[at]
                         misread.append(Misread(np.array([number]), names[at], _NOT_A[feature.type]))
         encoded = Encoded(np.array(values, np.float64).reshape(len(rows), width), misread)
+        if np.isinf(encoded.matrix).any():  # JSON has no infinity, but binary tensors do.
+            for at, column in enumerate(np.isinf(encoded.matrix).T):
+                _note(encoded, np.flatnonzero(column), self.schema.features[at], _NOT_A["numeric"])
         columns = (
             (at, np.array([row for row, _ in cells]), pl.Series([text for _, text in cells]))
             for at, cells in texts.items()

@@ -6,8 +6,9 @@ import numpy as np
 
 from service.ml.arrays import Array
 from service.ml.compiling import kernel, step
-from service.ml.trees.forest import EMPTY_SET, N_THRESHOLD_SETS, NODE, SET_WORDS, Tree
+from service.ml.trees.forest import EMPTY_SET, N_THRESHOLD_SETS, NODE, SET_WORDS, Tree, goes_right
 from service.ml.trees.splitting import ROW_BITS, Rules
+from service.ml.trees.view import View
 
 LEAF = 0  # As a `left`: the root is nobody's child.
 NO_BOUNDS = np.zeros((0, 2))
@@ -25,13 +26,14 @@ class Draft(NamedTuple):
     bin_sets: Array  # uint64, as in a `Forest`
 
 
-def finish_tree(
-    draft: Draft, n_nodes: int, rules: Rules, precedence: Array, directions: Array
-) -> Tree:
+def finish_tree(draft: Draft, n_nodes: int, rules: Rules, precedence: Array, view: View) -> Tree:
     if rules.cp > 0:
         _prune(draft, n_nodes, rules.cp)
-    bounds = _monotone_bounds(draft, n_nodes, directions) if directions.any() else NO_BOUNDS
-    return Tree(*_compact(draft, n_nodes, rules.vote, precedence, bounds, len(directions)))
+    bounds = NO_BOUNDS
+    if len(held := np.flatnonzero(view.directions)):
+        constraint = np.where(np.isin(view.source, held), np.searchsorted(held, view.source), -1)
+        bounds = _monotone_bounds(draft, n_nodes, view.directions, constraint)
+    return Tree(*_compact(draft, n_nodes, rules.vote, precedence, bounds, len(view.source)))
 
 
 @kernel
@@ -60,27 +62,37 @@ def _misclassified(tallies: Array) -> float:
 
 
 @kernel
-def _monotone_bounds(draft: Draft, n_nodes: int, directions: Array) -> Array:
+def _monotone_bounds(draft: Draft, n_nodes: int, directions: Array, constraint: Array) -> Array:
     """The least and greatest share of class 1 that each node may give.
 
     A split on a monotone feature fixes a share between those of its two sides, and nothing under
-    either side may cross it. So no later split can undo the order.
+    either side may cross it. So no later split can undo the order. A node that only the feature's
+    missing or special values reach is free of that feature's bounds. `constraint` numbers the
+    monotone features, by column.
     """
-    bounds = np.zeros((n_nodes, 2))
-    bounds[:, 1] = 1
+    bounds = np.empty((n_nodes, 2))
+    lows, highs = (
+        np.zeros((n_nodes, constraint.max() + 1)),
+        np.ones((n_nodes, constraint.max() + 1)),
+    )
     for number in range(n_nodes):
         node = draft.nodes[number]
+        low, high = lows[number].max(), highs[number].min()
+        bounds[number, 0], bounds[number, 1] = low, high
         if node.left == LEAF:
             continue
-        low, high = bounds[number, 0], bounds[number, 1]
-        middle = 0.0
-        for child in range(node.left, node.left + 2):
-            bounds[child, 0], bounds[child, 1] = low, high
+        middle, own, left = 0.0, constraint[node.feature], np.int64(node.left)
+        for child in range(left, left + 2):
+            for other in range(lows.shape[1]):
+                lows[child, other], highs[child, other] = lows[number, other], highs[number, other]
             share = draft.tallies[child, 1] / (draft.tallies[child, 0] + draft.tallies[child, 1])
             middle += min(max(share, low), high) / 2
-        if directions[node.feature] != 0 and node.bin_set < EMPTY_SET:
-            rises = int(directions[node.feature] > 0)
-            bounds[node.left, rises], bounds[node.left + 1, 1 - rises] = middle, middle
+        if own >= 0 and node.bin_set < EMPTY_SET:
+            higher = int(directions[node.feature] > 0)
+            lows[left + higher, own], highs[left + 1 - higher, own] = middle, middle
+        elif own >= 0:  # All ordinary values go the way of bin 0.
+            free = left + 1 - np.int64(goes_right(draft.bin_sets, node.bin_set, 0))
+            lows[free, own], highs[free, own] = 0, 1
     return bounds
 
 

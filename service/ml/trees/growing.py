@@ -66,7 +66,7 @@ class Workspace(NamedTuple):
 class Grower:
     """Grows trees one after another in the same memory. Each thread needs its own."""
 
-    def __init__(self, data: TrainingSet, rules: Rules) -> None:
+    def __init__(self, data: TrainingSet, view: View, rules: Rules) -> None:
         (n_rows, n_features), n_classes = data.binned.shape, len(data.precedence)
         most_leaves = min(max(n_rows // rules.min_samples_leaf, 1), 2 ** min(rules.max_depth, 32))
         bin_sets = np.empty((N_THRESHOLD_SETS + most_leaves, SET_WORDS), np.uint64)
@@ -76,7 +76,7 @@ class Grower:
             np.empty((2 * most_leaves, n_classes), np.int64),
             bin_sets.ravel(),
         )
-        self._data, self._rules = data, rules
+        self._data, self._view, self._rules = data, view, rules
         self._workspace = Workspace(
             _empty_sample(n_rows),
             _empty_sample(n_rows),
@@ -89,7 +89,7 @@ class Grower:
         """A tree on the rows whose weight is above zero."""
         data, rules, draft = self._data, self._rules, self._workspace.draft
         n_nodes = _grow(data, weights, rules, self._workspace, stream)
-        return finish_tree(draft, n_nodes, rules, data.precedence, data.features.directions)
+        return finish_tree(draft, n_nodes, rules, data.precedence, self._view)
 
 
 def _empty_sample(size: int) -> Sample:

@@ -59,7 +59,7 @@ def _trace_paths(
 ) -> tuple[Array, Array, Array, Array, Array, float]:
     nodes, cover, roots = forest.nodes, forest.cover, forest.roots
     n_splits = (len(nodes) - len(roots)) // 2
-    splits, z, values = np.empty(n_splits, SPLIT), np.empty((n_splits, 2)), np.ones((n_splits, 2))
+    splits, z, values = np.empty(n_splits, SPLIT), np.empty((n_splits, 2)), np.empty((n_splits, 2))
     starts, n_points = np.zeros(len(roots) + 1, np.int64), np.zeros(len(roots), np.int64)
     at, base = 0, 0.0
     for tree in range(len(roots)):
@@ -91,6 +91,7 @@ def _trace_paths(
                 parent[child], reach[child] = number, reach[number] * share
                 distinct[child] = distinct[number] + (split.earlier == 0)
                 passed[child] = z[at, side] = passed[split.earlier] * share
+                values[at, side] = 1
                 if nodes[before + child].left == before + child:
                     values[at, side] = (
                         forest.weights[tree] * leaf_values[nodes[before + child].output]

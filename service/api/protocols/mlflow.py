@@ -1,0 +1,85 @@
+"""MLflow's scoring format."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from service.errors import Invalid, Notice, listed
+
+FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
+ERROR_CODES = {
+    400: "BAD_REQUEST",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "RESOURCE_DOES_NOT_EXIST",
+    409: "INVALID_STATE",
+    413: "RESOURCE_EXHAUSTED",
+    503: "TEMPORARILY_UNAVAILABLE",
+}
+
+
+class Invocation(BaseModel):
+    """Exactly one of these. Bare arrays are in the order of the model's `features`."""
+
+    dataframe_records: list[dict[str, Any]] | None = Field(None, description="One object a row.")
+    dataframe_split: dict[str, Any] | None = Field(
+        None, description="`columns`, and `data` by row."
+    )
+    instances: list[Any] | None = Field(None, description="One object or array a row.")
+    inputs: Any = Field(
+        None, description="An array of rows, a list for each column, or one object."
+    )
+
+
+class Predictions(BaseModel):
+    """MLflow's answer. The header `Woodlot-Model` has the model's id."""
+
+    predictions: list[list[float]] = Field(description="For each row, each class's probability.")
+    warnings: list[Notice] = Field([], description="Only if there are any.")
+
+
+class MlflowError(BaseModel):
+    """MLflow's form of an error."""
+
+    error_code: str = Field(description="One of MLflow's codes.")
+    message: str = Field(description="The cause, and how to mend it.")
+
+    @classmethod
+    def of(cls, status: int, detail: str) -> "MlflowError":
+        return cls(error_code=ERROR_CODES.get(status, "INTERNAL_ERROR"), message=detail)
+
+
+def rows_of(content: Any, features: list[str]) -> Any:
+    forms = [form for form in FORMS if form in content] if isinstance(content, dict) else []
+    if len(forms) != 1 or any(value for key, value in content.items() if key not in FORMS):
+        raise Invalid("invalid_request", f"Send an object with exactly one of {listed(FORMS)}.")
+    given = content[forms[0]]
+    if forms == ["dataframe_split"]:
+        columns = given.get("columns", features) if isinstance(given, dict) else None
+        if not isinstance(columns, list) or len(set(names := list(map(str, columns)))) < len(names):
+            raise Invalid(
+                "invalid_request", "`dataframe_split` needs `data`, and distinct `columns`."
+            )
+        return _named(given.get("data"), names)
+    if not isinstance(given, dict):
+        return _named(given, features)
+    lengths = {len(column) if isinstance(column, list) else None for column in given.values()}
+    if len(lengths) > 1:
+        raise Invalid("invalid_request", "The columns are not all of one length.")
+    return (
+        [given]
+        if None in lengths
+        else _named(list(map(list, zip(*given.values(), strict=True))), list(given))
+    )
+
+
+def _named(rows: Any, names: list[str]) -> Any:
+    if not isinstance(rows, list):
+        return rows
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, list) and len(row) != len(names):
+            detail = (
+                f"Row {number} has {len(row)} values, for the {len(names)} columns {listed(names)}."
+            )
+            raise Invalid.at("invalid_request", detail, row=number)
+    return [dict(zip(names, row, strict=True)) if isinstance(row, list) else row for row in rows]

@@ -1,0 +1,81 @@
+"""Chooses the leaf size of a forest or of bagging, from a few trial trees at each size."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from service.ml.algorithms.base import Choice, Task
+from service.ml.algorithms.tree_fitting import BinnedTask
+from service.ml.arrays import Array
+from service.ml.predictor import bags_of
+from service.ml.trees.forest import Tree, join_trees
+from service.ml.trees.routing import sum_outputs
+
+STEP = 3
+FEWEST_LEAVES = 50  # At the largest size that is tried.
+MOST_ROWS = 20_000
+WORTHWHILE = 0.001  # The share of the Brier score that smaller leaves must save, as they cost more.
+
+FEWEST_TRIAL_TREES, MOST_TRIAL_TREES = 6, 120
+TRIAL_ROWS_IN_ALL = 1_500_000  # Of trees x rows: on many rows, a few trees tell enough.
+
+Trial = Callable[[int, int, Array], tuple[Sequence[Tree], Array]]
+"""Grows so many trial trees, with a leaf size and row weights, and gives them with their bags."""
+
+
+def choose_leaf_size(task: Task, binned: BinnedTask, trial: Trial, n_trees: int) -> Choice:
+    """Goes from large leaves, which are quick to grow, to smaller ones for as long as they help."""
+    n_rows, weights = len(task.labels), task.weights
+    candidates = np.arange(n_rows) if task.holdout is None else np.flatnonzero(task.holdout)
+    rows = np.sort(task.random.permutation(candidates)[:MOST_ROWS])
+    if task.holdout is not None:
+        weights = weights * ~task.holdout
+    size, n_sizes = 1, 1
+    while size * STEP * FEWEST_LEAVES <= n_rows:
+        size, n_sizes = size * STEP, n_sizes + 1
+    # All the trials together grow fewer trees than the final fit.
+    affordable = min(
+        n_trees // (n_sizes + 2), max(TRIAL_ROWS_IN_ALL // n_rows, 20), MOST_TRIAL_TREES
+    )
+    scores: dict[int, float] = {}
+    best = size
+    while size >= 1 and (scores or size > 1):
+        trees, bags = trial(max(affordable, FEWEST_TRIAL_TREES), size, weights)
+        bags = bags_of(bags, rows) * np.uint8(task.holdout is None)
+        scores[size] = _brier_with_all_trees(
+            trees, bags, binned.data.binned[rows], task, rows, n_trees
+        )
+        if size < best and not scores[size] < scores[best] * (1 - WORTHWHILE):
+            break
+        best, size = size, size // STEP
+    tried = ", ".join(f"{score:.4f} at {size}" for size, score in scores.items())
+    on = "out of bag" if task.holdout is None else "on training rows set aside for this"
+    reason = f"The Brier score {on} was {tried}." if scores else "There are too few rows for more."
+    return Choice(parameter="min_samples_leaf", value=best, reason=reason)
+
+
+def _brier_with_all_trees(
+    trees: Sequence[Tree], bags: Array, binned: Array, task: Task, rows: Array, n_trees: int
+) -> float:
+    """The trial's Brier score, less the variance that the full number of trees would remove.
+
+    The shares are first stretched about their mean as far as fits best. Large leaves are too
+    cautious, but calibration mends that, so it should not count against them.
+    """
+    forest = join_trees(trees, np.ones(len(trees)))
+    # Two more columns make the same walk add up each output's square, and count the trees.
+    outputs = np.column_stack(
+        [forest.outputs, (forest.outputs**2).sum(axis=1), np.ones(len(forest.outputs))]
+    )
+    sums = sum_outputs(forest._replace(outputs=outputs), binned, bags, task.n_jobs)
+    if not (counted := sums[:, -1] > 1).any():
+        return np.inf
+    sums, rows, counts = sums[counted], rows[counted], sums[counted, -1]
+    means, weights = sums[:, :-2] / counts[:, None], task.weights[rows] / task.weights[rows].sum()
+    between_trees = (sums[:, -2] - counts * (means**2).sum(axis=1)) / (counts - 1)
+    truth = np.eye(means.shape[1])[task.labels[rows]]
+    means, truth = means - weights @ means, truth - weights @ truth
+    spread = weights @ ((means**2).sum(axis=1) - between_trees * (1 / counts - 1 / n_trees))
+    agreement = max(weights @ (means * truth).sum(axis=1), 0)
+    brier = weights @ (truth**2).sum(axis=1) - (agreement**2 / spread if spread > 0 else 0)
+    return float(brier) / (2 if means.shape[1] == 2 else 1)

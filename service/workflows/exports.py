@@ -1,0 +1,16 @@
+"""Giving a model away as a file."""
+
+from typing import Literal
+
+from service.workflows.context import Context
+
+Format = Literal["onnx", "joblib"]
+
+
+def export(context: Context, reference: str, kind: Format) -> tuple[str, bytes]:
+    """The file's name and bytes."""
+    from service.ml.exports import onnx_graph, portable  # onnx is slow to import.
+
+    loaded = context.models.get(reference)
+    write = onnx_graph.to_onnx if kind == "onnx" else portable.to_joblib
+    return f"{loaded.id}.{kind}", write(loaded.model)

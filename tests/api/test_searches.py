@@ -1,0 +1,80 @@
+import pytest
+
+from service.ml.algorithms import ALGORITHMS
+from service.ml.data.sample import POLICY
+from service.ml.plan import make_plan
+from service.ml.search import SearchRecipe, search
+from tests.support.data import LIMITS, as_csv, loans, read
+from tests.support.server import ok, refused, until
+
+TREES = {"tree": {"max_depth": [1, 3], "min_samples_leaf": [5, 30]}}
+
+
+def ask(api, wait=120, dataset="demo", **request):
+    return api.post(
+        f"/v1/searches?wait={wait}", json={"dataset": dataset, "target": "outcome", **request}
+    )
+
+
+@pytest.mark.database
+def test_a_grids_winner_is_an_ordinary_model(api):
+    found = ok(ask(api, grid=TREES, metric="log_loss", name="winner"), 201)
+    board = found["leaderboard"]
+    assert (len(board), sum(entry["is_baseline"] for entry in board)) == (5, 1)
+    assert [entry["score"] for entry in board] == sorted(entry["score"] for entry in board)
+    assert all(
+        e["standard_error"] > 0 and e["fit_seconds"] > 0 and e["size_bytes"] > 0 for e in board
+    )
+    assert board[-1]["behind"] > 2 * board[-1]["behind_standard_error"]
+    model = ok(api.get("/v1/models/winner"))
+    assert (model["id"], model["params"]) == (found["best_model"], board[0]["params"])
+    assert (
+        model["metrics"]
+        == api.train("demo", algorithm=model["algorithm"], params=model["params"])["metrics"]
+    )
+    assert api.deploy("searched", "winner", policy=POLICY).is_success
+
+
+def test_by_default_every_algorithm_is_tried_first():
+    request = SearchRecipe(target="outcome")
+    plan = make_plan(read(as_csv(loans())), request.any_recipe, LIMITS)
+    assert {recipe.algorithm for recipe in request.candidates(plan)[:6]} == set(ALGORITHMS)
+
+
+def test_a_baseline_that_is_not_monotone_cannot_win(api):
+    found = ok(ask(api, grid=TREES, monotone={"income": "decreasing"}), 201)
+    assert found["leaderboard"][0]["is_baseline"]
+    assert ok(api.get(f"/v1/models/{found['best_model']}"))["algorithm"] == "tree"
+
+
+def test_the_validation_rows_play_no_part_in_the_ranking():
+    request, frame, boards = SearchRecipe(target="outcome", grid=TREES), loans(), []
+    for _ in range(2):
+        plan = make_plan(table := read(as_csv(frame)), request.any_recipe, LIMITS)
+        boards.append(
+            [entry.score for entry in search(table, plan, request, 1, lambda *_: None)[1]]
+        )
+        frame.loc[plan.folds[0], "debt_ratio"] = 0.9
+    assert boards[0] == boards[1]
+
+
+def test_a_search_shows_progress_and_can_be_cancelled(api):
+    dataset = api.upload(as_csv(loans(20_000)))["id"]
+    path = ask(api, wait=0, dataset=dataset, time_budget=600).headers["location"]
+    until(lambda: ok(api.get(path))["progress"] > 0)
+    refused(api.delete(f"/v1/datasets/{dataset}"), 409, "in_use")
+    assert ok(api.post(f"{path}/cancel"))["status"] == "cancelled"
+    assert ok(api.get("/v1/models", params={"dataset": dataset}))["data"] == []
+
+
+@pytest.mark.parametrize(
+    ("request_", "word"),
+    [
+        ({"grid": {"tree": {"max_depth": [0]}}}, "max_depth"),
+        ({"grid": {"tree": {"coefficient": ["zhu"]}}}, "adaboost"),
+        ({"grid": {"tree": {"max_depth": []}}}, "empty"),
+        ({"validation": {"method": "cv"}}, "untouched"),
+    ],
+)
+def test_a_wrong_search_is_refused_at_once(api, request_, word):
+    refused(ask(api, **request_), 422, "invalid_request", word)

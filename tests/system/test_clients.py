@@ -1,0 +1,35 @@
+"""The clients that users already have. `make test-system` installs them in .venv-clients."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.support.data import ROOT, as_csv, loans
+
+pytestmark = pytest.mark.system
+NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
+
+
+@pytest.mark.parametrize(
+    "client", ["mlflow", "triton-binary", "triton-json", "triton-matrix", "kserve", "generated"]
+)
+def test_a_real_client_gets_the_services_probabilities(server, tmp_path, client):
+    api, frame, model = (
+        server.api,
+        loans(150),
+        "generated" if client == "generated" else "demo-loans",
+    )
+    if client == "triton-matrix":
+        model = api.train("demo", ignore=["housing", "checking", "purpose"])["id"]
+    (file := tmp_path / "loans.csv").write_bytes(as_csv(frame))
+    driver = [ROOT / ".venv-clients/bin/python", ROOT / "tests/clients/drive.py"]
+    command = [*driver, client, server.url, "unused", model, file]
+    result = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | NO_TELEMETRY, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr[-5000:]
+    found = json.loads(result.stdout.splitlines()[-1])
+    np.testing.assert_allclose(found, api.score(model, as_csv(frame)), atol=1e-12)
