@@ -12,7 +12,7 @@ run: .venv/.installed  ## Serve on SQLite, with the demo
 test: .venv/.installed-test  ## The suite; pass pytest's options as ARGS
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile $(ARGS)
 
-test-system: .venv/.installed-test .venv/.installed-ci  ## Faults, packaging, real clients, Chromium
+test-system: .venv/.installed-test .venv/.installed-ci .venv-clients/.installed  ## Faults, packaging, real clients, Chromium
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m system $(ARGS)
 
 lint: .venv/.installed-ci
@@ -21,7 +21,7 @@ lint: .venv/.installed-ci
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed-test  ## Speed beside the peers; name some parts as ARGS
+bench: .venv/.installed-test .venv/.installed-bench .venv-mlflow/.installed .venv-mlserver/.installed  ## Speed beside the peers; name some parts as ARGS
 	$(BIN)/python -m benchmarks $(ARGS)
 
 up: .env  ## Postgres, the API and a worker in Docker
@@ -45,6 +45,12 @@ $(BIN)/python:
 
 .venv/.installed-%: $(PINS) | $(BIN)/python
 	$(INSTALL) '.[$*]'
+	touch $@
+
+.venv-%/.installed: pyproject.toml $(wildcard constraints-*.txt)
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet 'pip>=25.1'
+	.venv-$*/bin/python -m pip install --quiet --group $* $(addprefix --constraint ,$(wildcard constraints-$*.txt))
 	touch $@
 
 .DELETE_ON_ERROR:

@@ -221,7 +221,8 @@ def least_memory(plan: Plan) -> int:
     """Bytes that training cannot do without: the matrix twice, and trees of a twentieth size."""
     n_rows, params = len(plan.labels), plan.recipe.params
     leaf, depth = getattr(params, "min_samples_leaf", None), getattr(params, "max_depth", None)
-    leaves = min(n_rows // leaf // 20, 2 ** min(depth or 40, 40)) if isinstance(leaf, int) else 0
+    leaves = n_rows // leaf // 20 if isinstance(leaf, int) else 0
+    leaves = min(leaves, 2 ** min(depth, 40)) if isinstance(depth, int) else leaves
     return 16 * n_rows * len(plan.columns) + params.n_bags * (n_rows // 8 + 80 * leaves)
 
 

@@ -51,7 +51,7 @@ class SearchRecipe(Study):
     )
     grid: dict[AlgorithmName, dict[str, list[Any]]] | None = Field(
         None,
-        description='Every combination to try, by algorithm: `{"adaboost": {"max_depth": [1, 2]}}`. '
+        description='Every combination to try, by algorithm: `{"tree": {"max_depth": [2, 4]}}`. '
         "Default: each algorithm's defaults, and then other sensible parameters.",
     )
 
@@ -72,7 +72,7 @@ class SearchRecipe(Study):
     def recipe(self, algorithm: str, params: dict[str, Any], **changes: Any) -> Recipe:
         study = self.model_dump(include=set(Study.model_fields)) | changes
         try:
-            return Recipe(**study, algorithm=algorithm, params=params)
+            return Recipe.model_validate(study | {"algorithm": algorithm, "params": params})
         except ValidationError as error:
             first = error.errors()[0]
             where = "".join(f"`{part}`: " for part in first["loc"][1:2])
@@ -86,7 +86,7 @@ class SearchRecipe(Study):
         return self.recipe("tree", {"min_samples_leaf": 1})
 
     def candidates(self, plan: Plan) -> list[Recipe]:
-        """The baseline, and then the algorithms by turns, so that each has had one when time is up."""
+        """The baseline, and then the algorithms by turns, so that none is left out."""
         if self.grid is not None:
             tries = {name: list(ParameterGrid(own)) for name, own in self.grid.items()}
         else:

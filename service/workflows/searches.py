@@ -1,6 +1,7 @@
 """Asking for a search, and running it in a worker. Its winner becomes an ordinary model."""
 
 import time
+from typing import Any
 
 from service.errors import notice
 from service.ml.plan import make_plan
@@ -23,7 +24,7 @@ def submit(
     with long_work.queued(context) as connection:
         if name and names.is_taken(connection, name):
             raise names.taken(name)
-        values = {
+        values: dict[str, Any] = {
             "model_name": name,
             "recipe": request.model_dump(mode="json"),
             "facts": {"warnings": []},

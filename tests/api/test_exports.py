@@ -46,7 +46,7 @@ def with_onnx_runtime(content, frame):
     )
 
 
-@pytest.mark.filterwarnings("ignore:Row|ignore:.*more warnings")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("target", "calibration"), [("outcome", "sigmoid"), ("housing", "isotonic")]
 )

@@ -133,7 +133,8 @@ def test_every_curve_is_given_or_clearly_refused(api, variety, target):
 
 def test_plots_show_users_text_as_text(api):
     frame = awkward_loans().assign(day=pd.date_range("2024-01-01", periods=600))
-    path = f"/v1/models/{api.train(api.upload(as_csv(frame))['id'], params={'n_estimators': 20})['id']}"
+    model = api.train(api.upload(as_csv(frame))["id"], params={"n_estimators": 20})["id"]
+    path = f"/v1/models/{model}"
     texts = set()
     for name in CURVES:
         response = api.get(f"{path}/plots/{name}.svg")

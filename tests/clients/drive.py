@@ -79,12 +79,11 @@ def generated():
     """The whole job, from upload to decision. It makes the model and a deployment of that name."""
     generator = Path(sys.executable).with_name("openapi-python-client")
     Path("config.json").write_text('{"post_hooks": []}')
-    options = ["--meta", "none", "--config", "config.json", "--fail-on-warning"]
-    subprocess.run(
-        [generator, "generate", "--url", f"{url}/openapi.json", *options],
-        check=True,
-        stdout=sys.stderr,
-    )
+    options = ["--meta", "none", "--config", "config.json"]
+    command = [generator, "generate", "--url", f"{url}/openapi.json", *options]
+    output = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    # It has no support for CSV bodies or for pictures, and must find nothing else to complain of.
+    assert output.count("WARNING") == output.count("Unsupported content"), output
     sys.path.insert(0, ".")
     from woodlot_client import AuthenticatedClient, models
     from woodlot_client.api.datasets import upload_dataset
@@ -100,7 +99,7 @@ def generated():
     assert get_model.sync("nobody", **session).code == "model_not_found"
     with Path(file).open("rb") as opened:
         dataset = upload_dataset.sync(
-            body=models.UploadDatasetBody(File(opened, "loans.csv")), **session
+            body=models.UploadDatasetFilesBody(File(opened, "loans.csv")), **session
         )
     trained = train_model.sync(
         body=models.ModelRequest(dataset=dataset.id, target="outcome"), wait=120, **session

@@ -67,7 +67,7 @@ def _served_at_the_root(context: Context) -> str:
 
 @router.post("/invocations", response_model=mlflow.Predictions, openapi_extra=_INVOCATION)
 async def invoke_at_the_root(request: Request) -> Response:
-    """The same, where MLflow's own client posts: for the deployment in WOODLOT_SERVED_DEPLOYMENT."""
+    """The same, for WOODLOT_SERVED_DEPLOYMENT: this is where MLflow's own client posts."""
     return await invoke(request, _served_at_the_root(context_of(request)))
 
 
@@ -185,7 +185,7 @@ async def check_model_ready(request: Request, model: ModelReference) -> ModelRea
     "/v2/models/{model}/infer", response_model=inference.InferenceAnswer, openapi_extra=_INFERENCE
 )
 async def infer(request: Request, model: ModelReference) -> Response:
-    """Scores tensors, sent as JSON or as raw bytes after `Inference-Header-Content-Length` of it."""
+    """Scores tensors, sent as JSON or as raw bytes after it."""
     context, loaded, body = (
         context_of(request),
         await _model_of(request, model),

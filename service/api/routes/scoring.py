@@ -72,7 +72,7 @@ def export_model(
     model: ModelReference,
     format: Annotated[exports.Format, Query(description="The kind of file.")] = "onnx",
 ) -> Response:
-    """The model as a file: `onnx` for ONNX Runtime alone, or `joblib` where Woodlot is installed."""
+    """A file: `onnx` for ONNX Runtime alone, or `joblib` for where Woodlot is installed."""
     name, content = exports.export(context, model, format)
     return Response(
         content,
