@@ -1,4 +1,4 @@
-"""Runs the named parts, or all of them, and prints each ratio beside its target."""
+"""Runs the named parts, or the usual ones, and prints each ratio beside its target."""
 
 import importlib
 import os
@@ -7,12 +7,20 @@ import sys
 
 from benchmarks.report import TABLE_HEAD
 
-PARTS = ("training", "serving", "uploading")
+USUAL = ("training", "kernels", "serving", "uploading", "jobs")
+WITH_OWN_TABLES = {
+    "features": "features.run",
+    "quality": "quality.run",
+    "other-sets": "quality.run_other_sets",
+    "searches": "quality.run_searches",
+}
+PARTS = {name: f"{name}.run" for name in (*USUAL, "soak")} | WITH_OWN_TABLES
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"Unknown: {', '.join(unknown)}. Choose from {', '.join(PARTS)}.")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    for part in sys.argv[1:] or PARTS:
-        print(f"\n## {part.capitalize()}\n\n{TABLE_HEAD}", flush=True)
-        importlib.import_module(f"benchmarks.{part}").run()
+    for part in sys.argv[1:] or USUAL:
+        print(f"\n## {part}\n" + ("" if part in WITH_OWN_TABLES else f"\n{TABLE_HEAD}"), flush=True)
+        module, function = PARTS[part].split(".")
+        getattr(importlib.import_module(f"benchmarks.{module}"), function)()

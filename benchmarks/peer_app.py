@@ -5,7 +5,10 @@ import numpy as np
 import orjson
 from fastapi import FastAPI, Request, Response
 
+from benchmarks.onnx_peer import session_for
+
 forest, names = joblib.load("forest.joblib")
+session = session_for(forest)
 app = FastAPI(
     telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
 )
@@ -29,3 +32,8 @@ async def empty():
 @app.post("/scikit-learn")
 async def with_scikit_learn(request: Request):
     return answer(forest.predict_proba(await matrix_of(request)))
+
+
+@app.post("/onnx-runtime")
+async def with_onnx_runtime(request: Request):
+    return answer(session.run(None, {"x": await matrix_of(request)})[0])

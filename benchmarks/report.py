@@ -1,6 +1,9 @@
 """Times work, and prints one line of a Markdown table for each comparison."""
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 TABLE_HEAD = "| Work | Woodlot | Against | Ratio | Target | |\n|---|---|---|---|---|---|"
 
@@ -13,6 +16,23 @@ def timed(work, repeats=3):
         result = work()
         times.append(time.perf_counter() - began)
     return min(times), result
+
+
+@contextmanager
+def peak_memory(process):
+    """A list that comes to hold the most memory that the process had meanwhile, in bytes."""
+    stop, peak = threading.Event(), [0]
+
+    def watch():
+        while not stop.wait(0.005):
+            peak[0] = max(peak[0], process.memory_info().rss)
+
+    with ThreadPoolExecutor(1) as watcher:
+        watcher.submit(watch)
+        try:
+            yield peak
+        finally:
+            stop.set()
 
 
 def duration(seconds):

@@ -37,10 +37,15 @@ class Load(NamedTuple):
 
 
 @contextmanager
-def woodlot(*arguments):
+def woodlot(*arguments, **settings):
     with tempfile.TemporaryDirectory() as folder:
         server = Server(
-            f"sqlite:///{folder}/woodlot.db", Path(folder), "serve", *arguments, api_key=KEY
+            f"sqlite:///{folder}/woodlot.db",
+            Path(folder),
+            "serve",
+            *arguments,
+            api_key=KEY,
+            **settings,
         )
         try:
             yield server

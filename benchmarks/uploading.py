@@ -1,36 +1,18 @@
 """Uploading clean CSV files: time, memory, growth, and scoring meanwhile."""
 
 import io
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pandas as pd
 import polars as pl
 import psutil
 
 from benchmarks import data, services
-from benchmarks.report import duration, show, timed
+from benchmarks.report import duration, peak_memory, show, timed
 from service.ml.data.sample import EXAMPLE_ROW, generate_loans
 
 MB = 10**6
-
-
-@contextmanager
-def peak_growth(process):
-    """A list that comes to hold how far the process's memory rose, in bytes."""
-    stop, start = threading.Event(), process.memory_info().rss
-    peak = [0]
-
-    def watch():
-        while not stop.wait(0.005):
-            peak[0] = max(peak[0], process.memory_info().rss - start)
-
-    with ThreadPoolExecutor(1) as watcher:
-        watcher.submit(watch)
-        yield peak
-        stop.set()
 
 
 def first_megabytes(content, size):
@@ -41,8 +23,11 @@ def measure(name, content):
     small, large = first_megabytes(content, 10), first_megabytes(content, 100)
     with services.woodlot("--demo") as server:
         time.sleep(3)  # The worker's child is still loading.
-        with peak_growth(psutil.Process(server.process.pid)) as peak:
+        process = psutil.Process(server.process.pid)
+        before = process.memory_info().rss
+        with peak_memory(process) as peak:
             server.api.upload(large)
+        added = peak[0] - before
         seconds, _ = timed(lambda: server.api.upload(large), 2)
         tenth, _ = timed(lambda: server.api.upload(small))
         url, body = f"{server.url}/v1/models/demo/predict_proba", {"rows": [EXAMPLE_ROW]}
@@ -55,7 +40,7 @@ def measure(name, content):
     show(
         work, duration(seconds), f"pandas.read_csv {duration(pandas)}", seconds / pandas, at_most=8
     )
-    show(f"{work}: memory", f"+{peak[0] / MB:.0f} MB", "the file", peak[0] / len(large), at_most=6)
+    show(f"{work}: memory", f"+{added / MB:.0f} MB", "the file", added / len(large), at_most=6)
     show(
         f"{work}: growth",
         duration(seconds),

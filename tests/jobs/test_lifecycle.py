@@ -72,15 +72,20 @@ def test_a_job_that_keeps_killing_its_child_fails_and_the_service_goes_on(server
         until(lambda: state(api, model)["stage"] == "training")
         (child,), started = server.job_children(), state(api, model)["started_at"]
         child.kill()
-        until(lambda started=started: state(api, model)["started_at"] != started)
+        until(lambda was=started: (now := state(api, model))["started_at"] != was or now["error"])
     assert state(api, model, wait=30)["error"]["code"] == "worker_died"
     assert api.train("demo", params={"n_estimators": 5})["status"] == "ready"
 
 
-def test_a_deletion_reaches_other_processes(start_server):
+def test_a_promotion_and_a_deletion_reach_other_processes(start_server):
     first, second = start_server("serve", "--demo").api, start_server("serve", "--no-worker").api
     rows = first.rows("demo")
     assert second.score("demo", rows) == first.score("demo", rows)
+    assert second.score("demo-loans", rows) == first.score("demo", rows)
+    promoted = first.train("demo", algorithm="tree")["id"]
+    first.deploy("demo-loans", promoted)
+    assert until(lambda: ok(second.offer("demo-loans", rows))["model"] == promoted, seconds=5)
+    first.delete("/v1/deployments/demo-loans")
     first.delete("/v1/models/demo")
     assert until(lambda: second.offer("demo", rows).status_code == 404, seconds=5)
 

@@ -1,0 +1,187 @@
+"""Every feature through HTTP, on data of very different shapes. These have no peer, only a time."""
+
+import gzip
+import io
+
+import numpy as np
+import polars as pl
+import psutil
+
+from benchmarks import data, services
+from benchmarks.report import duration, peak_memory, timed
+from service.ml.algorithms import ALGORITHMS
+from service.ml.data.sample import EXAMPLE_ROW
+from service.store import tables
+from service.store.database import Database
+from tests.support.server import ok
+
+ROWS = 20_000
+POLICY = {"approve_below": 0, "decline_above": 0.5, "bad_class": 1}
+
+
+def frame_of(matrix, labels):
+    return pl.DataFrame(matrix).with_columns(y=labels)
+
+
+def shapes():
+    random = np.random.default_rng(0)
+    matrix, labels = data.generated(ROWS, 20)
+    codes = {
+        f"code_{n}": np.char.add("c", random.integers(0, 3000, ROWS).astype(str)) for n in range(3)
+    }
+    gaps = np.where(random.random(matrix.shape) < 0.8, np.nan, matrix)
+    return {
+        "20k x 20": frame_of(matrix, labels),
+        "2k x 2,000": frame_of(*data.generated(2000, 2000)),
+        "26 classes": frame_of(*data.generated(ROWS, 20, n_classes=26)),
+        "3,000 levels": frame_of(matrix, labels).with_columns(**codes),
+        "80% missing": frame_of(gaps, labels).fill_nan(None),
+        "1% events": frame_of(matrix, labels * (random.random(ROWS) < 0.02)),
+    }
+
+
+def features_of(api, frame):
+    """Yields each feature's name and the work to time, in an order in which they can run."""
+    csv, parquet, workbook = frame.write_csv().encode(), io.BytesIO(), io.BytesIO()
+    frame.write_parquet(parquet)
+    frame[: 100_000 // frame.width].write_excel(workbook)
+    dataset = api.upload(csv)["id"]
+    files = {
+        "CSV": csv,
+        "gzip": gzip.compress(csv, 1),
+        "Parquet": parquet.getvalue(),
+        "xlsx, 100k cells": workbook.getvalue(),
+    }
+    for name, content in files.items():
+        yield f"Upload {name}", lambda content=content: api.upload(content)
+    models = {}
+    for name in ALGORITHMS:
+        yield (
+            f"Default `{name}` job",
+            lambda name=name: models.update({name: api.train(dataset, "y", algorithm=name)["id"]}),
+        )
+    model, rows = models["random_forest"], frame.drop("y")[: min(10_000, 2_000_000 // frame.width)]
+
+    def get(path):
+        return lambda: api.get(f"/v1/models/{model}/{path}").raise_for_status()
+
+    def post(path, **body):
+        request = api.build_request("POST", path.format(model), **body)
+        api.send(request)
+        return lambda: api.send(request).raise_for_status()
+
+    yield "First score, loading the model", lambda: api.score(model, rows[:1].to_dicts())
+    for count, name in ((1, "1 row"), (100, "100 rows"), (len(rows), "10,000 rows (999 if wide)")):
+        yield (
+            f"Score {name}, JSON",
+            post("/v1/models/{}/predict_proba", json={"rows": rows[:count].to_dicts()}),
+        )
+        yield (
+            f"Score {name}, CSV",
+            post("/v1/models/{}/predict_proba", content=rows[:count].write_csv()),
+        )
+    some = rows[:100]
+    yield (
+        "MLflow format, 100 rows",
+        post("/v1/models/{}/invocations", json={"dataframe_records": some.to_dicts()}),
+    )
+    tensors = [
+        {
+            "name": c.name,
+            "datatype": "BYTES" if c.dtype == pl.String else "FP64",
+            "shape": [100],
+            "data": c.to_list(),
+        }
+        for c in some
+    ]
+    yield "Open Inference, 100 rows", post("/v2/models/{}/infer", json={"inputs": tensors})
+    yield "Explain 1 row", post("/v1/models/{}/explain?label=1", json={"rows": rows[:1].to_dicts()})
+    api.deploy(f"for {model}", model, policy=POLICY, force=True).raise_for_status()
+    yield (
+        "Decision with reasons",
+        post("/v1/deployments/for {}/decisions", json={"applicant": rows[:1].to_dicts()[0]}),
+    )
+    yield "Batch of the whole file", lambda: api.batch(model, csv)
+    yield (
+        "Evaluation",
+        lambda: ok(
+            api.post("/v1/evaluations?wait=300", json={"model": model, "dataset": dataset}), 201
+        ),
+    )
+    yield "Drift of the whole file", get(f"drift?dataset={dataset}&label=1")
+    for name in (
+        "roc",
+        "confusion",
+        "importance",
+        "error",
+        "margins",
+        "diversity",
+        "boundary",
+        "partial_dependence",
+    ):
+        yield f"First `{name}` plot", get(f"plots/{name}.svg")
+    for name in ("calibration", "gains", "cutoffs"):
+        yield f"First `{name}` plot", get(f"plots/{name}.svg?label=1")
+    yield "Then the report", get("report")
+    for kind in ("onnx", "joblib"):
+        yield f"Export {kind}", get(f"export?format={kind}")
+
+
+def multiply(db, count, *sources, **changes):
+    """Copies the first row of each table, under new ids."""
+    with db.write() as connection:
+        for table in sources:
+            row = connection.execute(table.select()).first()._asdict()
+            for first in range(0, count, 10_000):
+                own = {name: change for name, change in changes.items() if name in row}
+                copies = [
+                    row | {"id": f"{row['id'][:4]}{n:024x}"} | {k: f(n) for k, f in own.items()}
+                    for n in range(first, first + 10_000)
+                ]
+                connection.execute(table.insert(), copies)
+
+
+def at_scale():
+    print("\n| With 10,000 models and a million decisions | Time | Memory added |\n|---|---|---|")
+    with services.woodlot("--demo", "--no-worker") as server:
+        api, db, path = server.api, Database(server.database_url), "/v1/deployments/demo-loans"
+        api.decide("demo-loans", EXAMPLE_ROW)
+        multiply(db, 10_000, tables.jobs, tables.models, name=lambda n: None)
+        changes = {
+            "reference": str,
+            "probability": lambda n: n * 0.618 % 1,
+            "outcome": lambda n: ("bad", "good", None)[n % 3],
+        }
+        multiply(db, 1_000_000, tables.decisions, **changes)
+        outcomes = "reference,label\n" + "".join(f"{n},bad\n" for n in range(100_000))
+        for name, work in {
+            "List 50 models": lambda: api.get("/v1/models?status=ready&algorithm=random_forest"),
+            "Find a decision by reference": lambda: api.get(
+                "/v1/decisions?deployment=demo-loans&reference=77"
+            ),
+            "Monitoring": lambda: api.get(f"{path}/monitoring"),
+            "Monitoring, by a field": lambda: api.get(f"{path}/monitoring?by=housing"),
+            "100,000 outcomes": lambda: api.post(f"{path}/outcomes", content=outcomes),
+            "Export the decisions": lambda: api.get("/v1/decisions/export"),
+        }.items():
+            process = psutil.Process(server.process.pid)
+            before = process.memory_info().rss
+            with peak_memory(process) as peak:
+                seconds, answer = timed(work, 1)
+            answer.raise_for_status()
+            print(
+                f"| {name} | {duration(seconds)} | {max(peak[0] - before, 0) / 1e6:.0f} MB |",
+                flush=True,
+            )
+
+
+def run():
+    found, frames = {}, shapes()
+    with services.woodlot() as server:
+        for frame in frames.values():
+            for name, work in features_of(server.api, frame):
+                found.setdefault(name, []).append(duration(timed(work, 1)[0]))
+    print(f"| Feature | {' | '.join(frames)} |\n|{'---|' * (len(frames) + 1)}")
+    for name, times in found.items():
+        print(f"| {name} | {' | '.join(times)} |")
+    at_scale()

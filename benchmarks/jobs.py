@@ -1,0 +1,154 @@
+"""Whole jobs, from POST to ready: against a bare fit, as they grow, and in a backlog."""
+
+import os
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+import polars as pl
+from sklearn import ensemble
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks import data, services
+from benchmarks.report import duration, peak_memory, show, timed
+from tests.support.data import PUBLIC_DATA, public_file
+from tests.support.postgres import Cluster
+from tests.support.server import Server
+
+GB = 10**9
+
+
+def upload(api, matrix, labels):
+    return api.upload(pl.DataFrame(matrix).with_columns(y=labels).write_csv().encode())["id"]
+
+
+def stages(model):
+    return ", ".join(
+        f"{name} {spent:.1f}" for name, spent in model["timings"].items() if name != "total"
+    )
+
+
+def against_a_bare_fit(api):
+    matrix, labels = data.generated(100_000)
+    dataset, shallow = upload(api, matrix, labels), DecisionTreeClassifier(max_depth=10)
+    for algorithm, params, rival in (
+        (
+            "random_forest",
+            {"n_estimators": 50, "min_samples_leaf": 5},
+            ensemble.RandomForestClassifier(50, min_samples_leaf=5, n_jobs=2),
+        ),
+        (
+            "bagging",
+            {"n_estimators": 20, "max_depth": 10, "min_samples_leaf": 1},
+            ensemble.BaggingClassifier(shallow, 20, n_jobs=2),
+        ),
+        (
+            "adaboost",
+            {"n_estimators": 50, "max_depth": 1},
+            ensemble.AdaBoostClassifier(n_estimators=50),
+        ),
+    ):
+        ours, model = timed(
+            lambda a=algorithm, p=params: api.train(dataset, "y", algorithm=a, params=p), 2
+        )
+        theirs, _ = timed(lambda rival=rival: rival.fit(matrix[:70_000], labels[:70_000]), 1)
+        work = f"`{algorithm}`, {params['n_estimators']} members, 100k x 40"
+        show(
+            work,
+            f"{duration(ours)} ({stages(model)})",
+            f"scikit-learn's fit {duration(theirs)}",
+            theirs / ours,
+            3,
+        )
+
+
+def growth():
+    matrix, labels = data.generated(1_000_000, 50)
+    found = []
+    for n_rows in (100_000, 1_000_000):
+        with services.woodlot() as server:
+            dataset = upload(server.api, matrix[:n_rows], labels[:n_rows])
+            with peak_memory(server.job_children()[0]) as peak:
+                seconds, model = timed(
+                    lambda d=dataset: server.api.train(d, "y", params={"n_estimators": 100}), 1
+                )
+            found.append((seconds, peak[0], model))
+    (small, little, _), (large, much, model) = found
+    work = "Forest of 100, 1M x 50"
+    show(
+        f"{work}: time",
+        f"{duration(large)} ({stages(model)})",
+        f"100k rows {duration(small)}",
+        large / small,
+        at_most=13,
+    )
+    show(
+        f"{work}: memory",
+        f"{much / GB:.2f} GB",
+        f"100k rows {little / GB:.2f} GB",
+        much / little,
+        at_most=10,
+    )
+    show(f"{work}: memory", f"{much / GB:.2f} GB", "4 GB", much / (4 * GB), at_most=1)
+
+
+def start_up():
+    with tempfile.TemporaryDirectory() as folder:
+
+        def start():
+            began = time.perf_counter()
+            server = Server(f"sqlite:///{folder}/woodlot.db", Path(folder), "serve")
+            seconds = time.perf_counter() - began
+            server.stop()
+            return seconds
+
+        with patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+            cold, warm = start(), start()
+    show("Start-up, with no kernel cache", duration(cold))
+    show("Start-up, warm", duration(warm), "5 s", warm / 5, at_most=1)
+
+
+def backlog():
+    with Cluster() as cluster, tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+
+        def start(*arguments):
+            server = Server(cluster.url("postgres"), Path(folder), *arguments, threads=1)
+            stack.callback(server.stop)
+            return server
+
+        api = start("serve", "--no-worker").api
+        dataset, request = (
+            upload(api, *data.generated(10_000, 20)),
+            {"params": {"n_estimators": 200}},
+        )
+
+        def clear():
+            for model in [api.ask(dataset, "y", **request).json()["id"] for _ in range(12)]:
+                assert api.get(f"/v1/models/{model}?wait=300").json()["status"] == "ready"
+
+        times = []
+        for _ in range(2):
+            start("worker")
+            time.sleep(4)  # Its child is still loading.
+            times.append(timed(clear, 1)[0])
+    show(
+        "12 one-thread jobs, two workers, Postgres",
+        duration(times[1]),
+        f"one worker {duration(times[0])}",
+        times[0] / times[1],
+        1.7,
+    )
+
+
+def run():
+    with services.woodlot() as server:
+        against_a_bare_fit(api := server.api)
+        if PUBLIC_DATA.is_dir():
+            dataset = api.upload(public_file("germandata.txt"))["id"]
+            seconds, _ = timed(lambda: api.train(dataset, "y"))
+            show("The default German job", duration(seconds), "1 s", seconds, at_most=1)
+    growth()
+    start_up()
+    backlog()
