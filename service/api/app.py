@@ -27,6 +27,7 @@ from service.api.routes import (
     scoring,
     searches,
 )
+from service.api.shortcut import Shortcut
 from service.errors import Forbidden, Invalid, StorageFull, Unauthenticated, Unavailable
 from service.ml.warming import warm_kernels
 from service.workflows.context import Context
@@ -34,7 +35,7 @@ from service.workflows.context import Context
 log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 0.4
-# Routes are matched in turn, so the busiest come first. Swagger UI follows the tags instead.
+# Routes are matched in turn, so the busier come first. Swagger UI follows the tags instead.
 ROUTERS = (
     scoring,
     protocols,
@@ -72,6 +73,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.context = context
     for routes in ROUTERS:
         app.include_router(routes.router)
+    app.add_middleware(Shortcut, root_path=context.settings.root_path)
     app.add_middleware(Gate, context=context)
     problems.install(app)
     openapi.complete(app)

@@ -13,7 +13,7 @@ ID_PREFIXES = ("ds_", "mdl_")
 
 
 def context_of(request: Request) -> Context:
-    context: Context = request.app.state.context
+    context: Context = request.scope["context"]
     return context
 
 

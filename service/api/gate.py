@@ -25,7 +25,7 @@ _QUIET = re.compile(r".*/(predict_proba|invocations|infer|healthz|readyz|ping|li
 
 class Gate:
     def __init__(self, app: ASGIApp, context: Context) -> None:
-        self._app, self._keyring = app, context.keyring
+        self._app, self._context = app, context
         self._prefix, self._numbers = secrets.token_hex(6), count()
         self._is_verbose = log.isEnabledFor(logging.DEBUG)
 
@@ -47,7 +47,8 @@ class Gate:
 
         try:
             path = scope["path"].removeprefix(scope.get("root_path", ""))
-            scope["caller"] = access.admit(self._keyring, scope["method"], path, headers)
+            scope["context"] = self._context
+            scope["caller"] = access.admit(self._context.keyring, scope["method"], path, headers)
             await self._app(scope, receive, send_with_id)
         except Exception as error:
             if status:  # Too late for an answer: the server cuts the connection.

@@ -17,6 +17,12 @@ def unobserved(share: float) -> None:
     """The `Progress` of work that nobody watches."""
 
 
+def as_plain(values: Array) -> Array:
+    """Floats in one layout and with one set of flags, so that one compiled kernel serves all."""
+    values = np.ascontiguousarray(values, np.float64)
+    return values if values.flags.writeable else values.copy()
+
+
 def to_npz(arrays: dict[str, Array]) -> bytes:
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)

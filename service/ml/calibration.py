@@ -9,7 +9,7 @@ from sklearn.isotonic import IsotonicRegression
 
 from service.ml.arrays import Array
 from service.ml.evaluation.metrics import Scored, log_loss
-from service.ml.predictor import softmax
+from service.ml.rowwise import as_shares, stretched
 
 MOST_CELLS = 200_000  # Of rows x classes. A handful of parameters needs no more.
 LEAST_ISOTONIC = 1e-4
@@ -29,7 +29,7 @@ class Sigmoid(BaseModel):
     biases: list[float]
 
     def apply(self, shares: Array) -> Array:
-        return softmax(self.power * np.log(shares + self.floor) + self.slope * shares + self.biases)
+        return stretched(shares, self.power, self.floor, self.slope, np.array(self.biases))
 
 
 class Isotonic(BaseModel):
@@ -46,7 +46,7 @@ class Isotonic(BaseModel):
         )
         if len(self.shares) == 1:
             return np.column_stack([1 - rates, rates])
-        return rates / rates.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+        return as_shares(rates)
 
 
 Calibration = Sigmoid | Isotonic

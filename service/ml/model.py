@@ -9,13 +9,13 @@ from pydantic import BaseModel
 from service.errors import Conflict, Invalid
 from service.ml.arrays import Array, from_npz, to_npz
 from service.ml.calibration import Calibration
-from service.ml.classes import likeliest
 from service.ml.data.encoding import Encoder
 from service.ml.data.schema import Feature, Schema
 from service.ml.data.texts import find_class
 from service.ml.explain import Explainer, explainer_of
 from service.ml.networks.ensemble import NetworkEnsemble
 from service.ml.predictor import Predictor
+from service.ml.rowwise import likeliest
 from service.ml.trees.ensemble import TreeEnsemble
 
 FORMAT_VERSION = 1

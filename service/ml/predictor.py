@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from service.ml.arrays import Array
+from service.ml.rowwise import as_shares
 
 NO_BAGS = np.zeros((0, 0), np.uint8)
 
@@ -41,17 +42,10 @@ class Predictor(ABC):
 
     def shares(self, sums: Array) -> Array:
         """NaN for a row that no member has scored."""
-        totals = sums.sum(axis=1, keepdims=True)
-        totals[totals == 0] = np.nan
-        return sums / totals  # type: ignore[no-any-return]
+        return as_shares(sums)
 
     def predict(self, matrix: Array, bags: Array = NO_BAGS, n_jobs: int | None = 1) -> Array:
         return self.shares(self.sums(matrix, bags, n_jobs))
-
-
-def softmax(scores: Array) -> Array:
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
 
 def bags_of(bags: Array, rows: Array) -> Array:

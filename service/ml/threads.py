@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from joblib import Parallel, delayed
+from joblib import effective_n_jobs
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -14,9 +14,11 @@ def in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
 ) -> list[Result]:
     """The result of `work` for each item, in order."""
-    if len(items) == 1 or n_jobs == 1:
+    if len(items) == 1 or n_jobs == 1 or (n_threads := effective_n_jobs(n_jobs)) == 1:
         return [work(item) for item in items]
-    return list(Parallel(n_jobs, require="sharedmem")(delayed(work)(item) for item in items))
+    # Not joblib's `Parallel`: it looks for results every 10 ms, longer than many of these take.
+    with ThreadPoolExecutor(n_threads) as threads:
+        return list(threads.map(work, items))
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

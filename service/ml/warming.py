@@ -6,13 +6,16 @@ from service.ml.algorithms.logistic import LogisticClassifier
 from service.ml.algorithms.random_forest import RandomForestClassifier
 from service.ml.evaluation.importance import Probe, measure_importance
 from service.ml.explain import explainer_of
+from service.ml.rowwise import any_outside, softmax, stretched
 
 
 def warm_kernels() -> None:
     matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
     forest = RandomForestClassifier(3, cp=0.01, monotonic_cst={0: 1}, random_state=0)
+    any_outside(softmax(matrix), np.zeros(2), np.ones(2))
     for estimator in (forest, LogisticClassifier()):
         predictor = estimator.fit(matrix, labels).predictor_
         explainer_of(predictor, 1).contributions(matrix)
+        stretched(predictor.predict(matrix), 1.0, 1.0, 1.0, np.zeros(2))
         probe = Probe(matrix, labels, None)
         measure_importance(predictor, ["a", "b"], None, probe, estimator.precedence_, 0, 1)

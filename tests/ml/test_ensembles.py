@@ -4,7 +4,7 @@ from sklearn import ensemble
 from sklearn.datasets import load_digits
 
 from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from service.ml.classes import likeliest
+from service.ml.rowwise import likeliest
 from service.ml.trees.binning import apply_bins
 from tests.support import naive
 from tests.support.data import messy_task

@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 from sklearn.tree import DecisionTreeClassifier
 
 from service.estimators import BaggingClassifier
-from service.ml.classes import tie_precedence
+from service.ml.rowwise import tie_precedence
 from service.ml.trees.binning import MISSING_BIN, UNSEEN_BIN, apply_bins, learn_bins
 from service.ml.trees.ensemble import TreeEnsemble
 from service.ml.trees.forest import join_trees

@@ -13,8 +13,8 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from service.ml.algorithms.params import Params
 from service.ml.arrays import Array, Progress, unobserved
-from service.ml.classes import likeliest, tie_precedence
 from service.ml.predictor import NO_BAGS, Predictor
+from service.ml.rowwise import likeliest, tie_precedence
 from service.ml.splits import INNER_HOLDOUT, positions
 from service.ml.trees.binning import Specials
 

@@ -7,11 +7,11 @@ from threadpoolctl import threadpool_limits
 
 from service.ml.algorithms.base import Task
 from service.ml.arrays import Array
-from service.ml.classes import likeliest
 from service.ml.networks.design import inputs_of, learn_design
 from service.ml.networks.ensemble import NetworkEnsemble, Networks, sum_networks
 from service.ml.networks.learners import fit_member
 from service.ml.predictor import NO_BAGS
+from service.ml.rowwise import likeliest
 from service.ml.trees.binning import learn_bins
 
 Layers = tuple[Array, Array]

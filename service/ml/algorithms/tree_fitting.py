@@ -7,7 +7,7 @@ import numpy as np
 from service.ml.algorithms.base import Task
 from service.ml.algorithms.params import TreeParams
 from service.ml.arrays import Array
-from service.ml.classes import likeliest
+from service.ml.rowwise import likeliest
 from service.ml.trees.binning import apply_bins, learn_bins
 from service.ml.trees.ensemble import TreeEnsemble
 from service.ml.trees.forest import Tree, join_trees
@@ -19,9 +19,9 @@ from service.ml.trees.view import view_of
 
 class BinnedTask:
     def __init__(self, task: Task) -> None:
-        self.bins = learn_bins(task.matrix, task.is_factor, task.specials)
+        self.bins = learn_bins(task.matrix, task.is_factor, task.specials, n_jobs=task.n_jobs)
         self.view = view_of(self.bins, task.directions)
-        binned = apply_bins(self.bins, task.matrix)
+        binned = apply_bins(self.bins, task.matrix, task.n_jobs)
         self.data = training_set(self.view, binned, task.labels, task.precedence)
 
     def rules(self, params: TreeParams, vote: bool, max_features: int | None = None) -> Rules:

@@ -5,9 +5,9 @@ from pydantic import BaseModel, Field
 
 from service.errors import Invalid
 from service.ml.arrays import Array
-from service.ml.classes import likeliest
 from service.ml.curves.subject import CurveOptions, Subject, not_applicable
 from service.ml.data.schema import Feature, FeatureType
+from service.ml.rowwise import likeliest
 
 MOST_LEVELS = 20
 BOUNDARY_STEPS = 100

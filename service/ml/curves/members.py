@@ -4,12 +4,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from service.ml.arrays import Array
-from service.ml.classes import likeliest
 from service.ml.curves.subject import CurveOptions, Subject, not_applicable
 from service.ml.data.labelled import Rows
 from service.ml.evaluation.metrics import Scored, brier
 from service.ml.model import Model
 from service.ml.predictor import NO_BAGS
+from service.ml.rowwise import likeliest
 
 
 class ErrorCurve(BaseModel):

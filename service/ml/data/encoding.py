@@ -27,11 +27,13 @@ from service.ml.data.texts import (
     missing_numbers,
     per_distinct,
 )
+from service.ml.rowwise import any_outside
 
 MOST_FAULTS = 20
 MOST_NOTICES = 1_000
 CELLS_THAT_ONE_PROOF_CARRIES = 10
 NO_OPTIONS = FileOptions()
+_NUMBER_TYPES = frozenset({int, float})
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
 
 Proofs = dict[int, Array]
@@ -88,6 +90,8 @@ class Encoder:
             for at, feature in enumerate(schema.features)
             if feature.special_values
         ]
+        largest = np.full(len(self._names), np.finfo(np.float64).max)
+        self._finite, self._are_numbers = (-largest, largest), bool(self._is_number.all())
         self._lowest, self._highest = np.array([f.plausible() for f in schema.features]).T.copy()
 
     def with_options(self, options: FileOptions) -> "Encoder":
@@ -131,6 +135,9 @@ class Encoder:
                 if (given := tuple(row)) not in renamed:
                     renamed[given] = [given[at] for at in self.locate(given, number + 1)]
                 cells = [row[name] for name in renamed[given]]
+            if self._are_numbers and _NUMBER_TYPES.issuperset(map(type, cells)):
+                values += cells
+                continue
             for cell, (is_number, finder) in zip(cells, self._kinds, strict=True):
                 kind = type(cell)
                 if is_number and (kind is float or kind is int):
@@ -150,18 +157,18 @@ class Encoder:
                         feature = self.schema.features[at]
                         misread.append(Misread(np.array([number]), names[at], _NOT_A[feature.type]))
         encoded = Encoded(np.array(values, np.float64).reshape(len(rows), width), misread)
-        if np.isinf(encoded.matrix).any():  # JSON has no infinity, but binary tensors do.
+        if any_outside(
+            encoded.matrix, *self._finite
+        ):  # JSON has no infinity, but binary tensors do.
             for at, column in enumerate(np.isinf(encoded.matrix).T):
                 _note(encoded, np.flatnonzero(column), self.schema.features[at], _NOT_A["numeric"])
+        if not texts:
+            return self._without_markers(encoded)
         columns = (
             (at, np.array([row for row, _ in cells]), pl.Series([text for _, text in cells]))
             for at, cells in texts.items()
         )
-        return (
-            self._read(columns, encoded, None, is_file=False)
-            if texts
-            else self._without_markers(encoded)
-        )
+        return self._read(columns, encoded, None, is_file=False)
 
     def from_cells(
         self, columns: Iterable[pl.Series], n_rows: int, proofs: Proofs | None = None
@@ -258,9 +265,9 @@ class Encoder:
         return unusual
 
     def notices(self, matrix: Array, most: int | None = MOST_NOTICES) -> list[Notice]:
-        if not (unusual := self.unusual(matrix)).any():
+        if not any_outside(matrix, self._lowest, self._highest):
             return []
-        places = np.argwhere(unusual)
+        places = np.argwhere(self.unusual(matrix))
         notices = [
             _unusual(self.schema.features[at], row + 1) for row, at in places[:most].tolist()
         ]

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from service.ml.arrays import Array
-from service.ml.classes import likeliest
 from service.ml.evaluation.metrics import Scored
 from service.ml.evaluation.ranking import macro_auc
 from service.ml.predictor import NO_BAGS, Predictor, bags_of
+from service.ml.rowwise import likeliest
 from service.ml.threads import blocks, in_threads
 from service.ml.trees.binning import apply_bins
 from service.ml.trees.ensemble import TreeEnsemble
@@ -17,6 +17,7 @@ from service.ml.trees.shuffling import Shuffle, add_output_changes, error_change
 
 MOST_ROWS = 30_000
 MOST_ROWS_TO_RESCORE = 5_000  # Networks score every row again for each feature.
+MOST_ROWS_FOR_EACH_TREE = 5_000  # Averaging over the trees steadies that measure.
 MOST_CELLS = 50_000_000  # Of features x rows x classes, which bounds the memory.
 ROWS_WORTH_REPEATING = 5_000  # With fewer rows one shuffle is noisy, so several are averaged.
 MOST_REPEATS = 5
@@ -82,7 +83,8 @@ def measure_importance(
         )
         measures |= _of_ensemble(predictor, probe, precedence, random, n_jobs)
         if isinstance(predictor, TreeEnsemble) and predictor.baseline is None:
-            measures |= _of_trees(predictor, probe, precedence, random, n_jobs)
+            fewer = _in_random_order(probe, len(precedence), MOST_ROWS_FOR_EACH_TREE, random)
+            measures |= _of_trees(predictor, fewer, precedence, random, n_jobs)
     features = [
         FeatureImportance(
             name=name, **{key: row[at] for key, row in measures.items() if np.isfinite(row[at])}

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from service.ml.arrays import Array
-from service.ml.classes import likeliest
 from service.ml.evaluation import ranking
+from service.ml.rowwise import likeliest
 
 SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.ml.arrays import Array
+from service.ml.arrays import Array, as_plain
 from service.ml.compiling import kernel
 from service.ml.trees.binning import LAST_BIN, MISSING_BIN, UNSEEN_BIN, Bins, apply_bins
 
@@ -60,7 +60,7 @@ def learn_design(bins: Bins, matrix: Array, weights: Array) -> Design:
 
 def inputs_of(design: Design, bins: Bins, matrix: Array) -> Array:
     inputs = np.zeros((len(matrix), len(design.owners)))
-    matrix = np.require(matrix, np.float64, ["C", "W"])
+    matrix = as_plain(matrix)
     _fill_inputs(design, bins.counts, matrix, apply_bins(bins, matrix), inputs)
     return inputs
 

@@ -1,16 +1,20 @@
 """Turns each feature's values into one byte, the only form in which trees see them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from service.ml.arrays import Array
-from service.ml.compiling import kernel, step, unsigned
+from service.ml.arrays import Array, as_plain
+from service.ml.compiling import kernel, unsigned
+from service.ml.threads import blocks, in_threads
 
 MISSING_BIN = 255
 UNSEEN_BIN = 254  # Of a factor. No training row has it, so it follows each split's larger side.
 LAST_BIN = 254
+ROWS_IN_STEP = 64
+ROWS_PER_TASK, COLUMNS_PER_TASK = 4096, 4
 MAX_NUMBER_BINS = 255
 MAX_LEVEL_BINS = 254
 POOL_ABOVE_LEVELS = 32
@@ -47,25 +51,19 @@ def learn_bins(
     specials: Specials = NO_SPECIALS,
     number_bins: int = MAX_NUMBER_BINS,
     level_bins: int = MAX_LEVEL_BINS,
+    n_jobs: int | None = 1,
 ) -> Bins:
-    points, point_bins, counts = [], [], []
-    for feature, column in enumerate(_columns(matrix)):
-        values, rows = np.unique(column[~np.isnan(column)], return_counts=True)
-        if is_factor[feature]:
-            points.append(values)
-            point_bins.append(_pool_levels(rows, level_bins))
-            counts.append(int(point_bins[-1].max(initial=0)) + 1)
-            continue
-        codes = np.array(specials.get(feature, ()), np.float64)
-        if len(codes):
-            ordinary = ~np.isin(values, codes)
-            values, rows = values[ordinary], rows[ordinary]
-        edges = _edges(values, rows, min(number_bins, MAX_NUMBER_BINS - len(codes)))
-        # Each special value gets a stretch of the number line that holds nothing else.
-        points.append(np.unique(np.r_[-np.inf, edges, codes, np.nextafter(codes, np.inf)]))
-        point_bins.append(np.searchsorted(edges, points[-1], side="right").astype(np.uint8))
-        point_bins[-1][np.searchsorted(points[-1], codes)] = LAST_BIN - np.arange(len(codes))
-        counts.append(len(edges) + 1)
+    def learn(features: slice) -> list[tuple[Array, Array, int]]:
+        columns = enumerate(np.ascontiguousarray(matrix[:, features].T), features.start)
+        return [
+            _of_factor(column, level_bins)
+            if is_factor[at]
+            else _of_number(column, specials.get(at, ()), number_bins)
+            for at, column in columns
+        ]
+
+    learned = in_threads(learn, blocks(matrix.shape[1], COLUMNS_PER_TASK), n_jobs)
+    points, point_bins, counts = zip(*chain.from_iterable(learned), strict=True)
     return Bins(
         np.concatenate(points),
         np.concatenate(point_bins),
@@ -76,10 +74,25 @@ def learn_bins(
     )
 
 
-def _columns(matrix: Array) -> Iterator[Array]:
-    """Eight at a time, since that many share a line of the cache."""
-    for first in range(0, matrix.shape[1], 8):
-        yield from np.ascontiguousarray(matrix[:, first : first + 8].T)
+def _of_factor(column: Array, most_bins: int) -> tuple[Array, Array, int]:
+    codes, rows = np.unique(column[~np.isnan(column)], return_counts=True)
+    bins = _pool_levels(rows, most_bins)
+    return codes, bins, int(bins.max(initial=0)) + 1
+
+
+def _of_number(
+    column: Array, specials: Sequence[float], most_bins: int
+) -> tuple[Array, Array, int]:
+    codes = np.array(specials, np.float64)
+    values, rows = np.unique(
+        column[~(np.isnan(column) | np.isin(column, codes))], return_counts=True
+    )
+    edges = _edges(values, rows, min(most_bins, MAX_NUMBER_BINS - len(codes)))
+    # Each special value gets a stretch of the number line that holds nothing else.
+    points = np.unique(np.concatenate([[-np.inf], edges, codes, np.nextafter(codes, np.inf)]))
+    bins = np.searchsorted(edges, points, side="right").astype(np.uint8)
+    bins[np.searchsorted(points, codes)] = LAST_BIN - np.arange(len(codes))
+    return points, bins, len(edges) + 1
 
 
 def _edges(values: Array, rows: Array, most_bins: int) -> Array:
@@ -106,37 +119,41 @@ def _pool_levels(rows: Array, most_bins: int) -> Array:
     return bins
 
 
-def apply_bins(bins: Bins, matrix: Array) -> Array:
+def apply_bins(bins: Bins, matrix: Array, n_jobs: int | None = 1) -> Array:
     """uint8 (rows, features), row-major, for a float64 matrix of the same shape."""
     binned = np.empty(matrix.shape, np.uint8)
-    # One layout and one set of flags, so that one compiled version serves every caller.
-    _bin_rows(bins, np.require(matrix, np.float64, ["C", "W"]), binned)
+    if len(matrix) <= ROWS_PER_TASK:
+        _bin_rows(*bins[:4], as_plain(matrix), binned)
+    else:
+        tasks = blocks(len(matrix), ROWS_PER_TASK)
+        in_threads(
+            lambda rows: _bin_rows(*bins[:4], as_plain(matrix[rows]), binned[rows]), tasks, n_jobs
+        )
     return binned
 
 
 @kernel
-def _bin_rows(bins: Bins, matrix: Array, binned: Array) -> None:
-    points, point_bins, starts, is_factor, _, _ = bins
-    for row in range(matrix.shape[0]):
+def _bin_rows(
+    points: Array, point_bins: Array, starts: Array, is_factor: Array, matrix: Array, binned: Array
+) -> None:
+    """A binary search without branches, for many rows in step so that their loads overlap."""
+    found, values = np.empty(ROWS_IN_STEP, np.uint64), np.empty(ROWS_IN_STEP)
+    for first in range(0, len(matrix), ROWS_IN_STEP):
+        n_rows = min(ROWS_IN_STEP, len(matrix) - first)
         for feature in range(matrix.shape[1]):
-            value, start = matrix[row, feature], starts[feature]
-            passed = _count_up_to(points, start, starts[feature + 1] - start, value)
-            if np.isnan(value):
-                binned[row, feature] = MISSING_BIN
-            elif not is_factor[feature] or (passed > 0 and points[start + passed - 1] == value):
-                binned[row, feature] = point_bins[unsigned(start + passed - 1)]
-            else:
-                binned[row, feature] = UNSEEN_BIN
-
-
-@step
-def _count_up_to(points: Array, start: int, length: int, value: float) -> int:
-    """How many of `length` points from `start` are at most `value`: a search without branches."""
-    if length == 0:
-        return 0
-    at = start
-    while length > 1:
-        half = length >> 1
-        at += half & -int(points[unsigned(at + half)] <= value)
-        length -= half
-    return at - start + int(points[unsigned(at)] <= value)
+            length = starts[feature + 1] - starts[feature]
+            for row in range(n_rows):
+                found[row], values[row] = starts[feature], matrix[unsigned(first + row), feature]
+            while length > 1:
+                half = unsigned(length >> 1)
+                for row in range(n_rows):
+                    found[row] += half * unsigned(points[found[row] + half] <= values[row])
+                length -= length >> 1
+            for row in range(n_rows):
+                if np.isnan(values[row]):
+                    value_bin = MISSING_BIN
+                elif not is_factor[feature] or (length > 0 and points[found[row]] == values[row]):
+                    value_bin = point_bins[found[row]]
+                else:
+                    value_bin = UNSEEN_BIN
+                binned[unsigned(first + row), feature] = value_bin

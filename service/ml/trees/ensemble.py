@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from service.ml.arrays import Array
-from service.ml.predictor import NO_BAGS, Predictor, softmax
+from service.ml.predictor import NO_BAGS, Predictor
+from service.ml.rowwise import softmax
 from service.ml.trees.binning import Bins, apply_bins
 from service.ml.trees.forest import Forest
 from service.ml.trees.routing import sum_outputs
@@ -29,7 +30,7 @@ class TreeEnsemble(Predictor):
         return len(self.forest.roots) // self.trees_per_member
 
     def sums(self, matrix: Array, bags: Array = NO_BAGS, n_jobs: int | None = 1) -> Array:
-        return sum_outputs(self.forest, apply_bins(self.bins, matrix), bags, n_jobs)
+        return sum_outputs(self.forest, apply_bins(self.bins, matrix, n_jobs), bags, n_jobs)
 
     def member_sums(self, matrix: Array) -> Iterator[Array]:
         binned, size = apply_bins(self.bins, matrix), self.trees_per_member

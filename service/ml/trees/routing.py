@@ -16,14 +16,17 @@ from service.ml.threads import blocks, in_threads
 from service.ml.trees.forest import Forest, goes_right
 
 LANES = 512
-STEPS_BETWEEN_SWEEPS = 3
+STEPS_BETWEEN_SWEEPS = 5
 ROWS_PER_TASK = 8192  # Enough to repay loading each tree into cache. A multiple of 8, for bags.
 
 
 class Lanes(NamedTuple):
-    node: Array  # uint32: where the lane stands
-    row_start: Array  # uint32: where its row begins among the flattened bins
-    moving: Array  # uint32: the lanes not yet at a leaf
+    """All uint32. The first three hold only the lanes that are still moving."""
+
+    node: Array  # Where the lane stands.
+    row_start: Array  # Where its row begins among the flattened bins.
+    slot: Array  # Its place in `leaves`.
+    leaves: Array  # By tree and then row.
 
 
 def sum_outputs(
@@ -47,9 +50,8 @@ def sum_outputs(
 
 @kernel
 def _add_outputs(forest: Forest, binned: Array, bags: Array, first_row: int, sums: Array) -> None:
-    lanes = Lanes(
-        np.empty(LANES, np.uint32), np.empty(LANES, np.uint32), np.empty(LANES, np.uint32)
-    )
+    scratch = np.empty((4, LANES), np.uint32)
+    lanes = Lanes(scratch[0], scratch[1], scratch[2], scratch[3])
     n_trees = len(forest.roots)
     trees_at_once = max(LANES // max(len(binned), 1), 1)
     for first_tree in range(0, n_trees, trees_at_once):
@@ -76,20 +78,22 @@ def _add_block(
 ) -> None:
     n_rows, n_moving = len(block), 0
     for tree in range(first_tree, end_tree):
+        root, first_slot = forest.roots[tree], (tree - first_tree) * n_rows
         for row in range(n_rows):
-            lane = unsigned((tree - first_tree) * n_rows + row)
-            lanes.node[lane], lanes.row_start[lane] = forest.roots[tree], row * block.shape[1]
-            lanes.moving[unsigned(n_moving)] = lane
+            lane, slot = unsigned(n_moving), unsigned(first_slot + row)
+            lanes.node[lane] = lanes.leaves[slot] = root
+            lanes.row_start[lane], lanes.slot[lane] = row * block.shape[1], slot
             n_moving += not is_in_bag(bags, tree, first_row + row)
     _descend(forest, flat_block, lanes, n_moving)
     for tree in range(first_tree, end_tree):
+        weight, first_slot = forest.weights[tree], (tree - first_tree) * n_rows
         for row in range(n_rows):
-            leaf = forest.nodes[lanes.node[unsigned((tree - first_tree) * n_rows + row)]]
-            weight = forest.weights[tree] * (not is_in_bag(bags, tree, first_row + row))
+            output = forest.nodes[lanes.leaves[unsigned(first_slot + row)]].output
+            counted = weight * (not is_in_bag(bags, tree, first_row + row))
             if sums.shape[1] == 2:
-                _add_output(forest.outputs, leaf.output, weight, sums, row, 2)
+                _add_output(forest.outputs, output, counted, sums, row, 2)
             else:
-                _add_output(forest.outputs, leaf.output, weight, sums, row, sums.shape[1])
+                _add_output(forest.outputs, output, counted, sums, row, sums.shape[1])
 
 
 @step
@@ -109,15 +113,16 @@ def is_in_bag(bags: Array, tree: int, row: int) -> bool:
 def _descend(forest: Forest, flat_bins: Array, lanes: Lanes, n_moving: int) -> None:
     """Steps the moving lanes until each stands at a leaf. A step from a leaf goes nowhere."""
     nodes, bin_sets = forest.nodes, forest.bin_sets
+    are_stumps = len(nodes) <= 3 * len(forest.roots)
     while n_moving > 0:
-        for _ in range(STEPS_BETWEEN_SWEEPS):
-            for at in range(n_moving):
-                lane = lanes.moving[at]
+        for _ in range(1 if are_stumps else STEPS_BETWEEN_SWEEPS):
+            for lane in range(n_moving):
                 node = nodes[lanes.node[lane]]
                 value_bin = flat_bins[lanes.row_start[lane] + node.feature]
                 lanes.node[lane] = node.left + goes_right(bin_sets, node.bin_set, value_bin)
         n_before, n_moving = n_moving, 0
-        for at in range(n_before):
-            lane = lanes.moving[at]
-            lanes.moving[unsigned(n_moving)] = lane
-            n_moving += nodes[lanes.node[lane]].left != lanes.node[lane]
+        for lane in range(n_before):
+            number, slot, kept = lanes.node[lane], lanes.slot[lane], unsigned(n_moving)
+            lanes.leaves[slot] = lanes.node[kept] = number
+            lanes.row_start[kept], lanes.slot[kept] = lanes.row_start[lane], slot
+            n_moving += nodes[number].left != number

@@ -1,0 +1,90 @@
+"""The small steps from a row's sums to its answer. For one row, numpy's calls would cost more than
+all the trees, so they are compiled.
+"""
+
+import numpy as np
+
+from service.ml.arrays import Array, as_plain
+from service.ml.compiling import kernel
+
+
+def as_shares(sums: Array) -> Array:
+    """Each row over its total: NaN where that is zero."""
+    return _as_shares(as_plain(sums))
+
+
+def softmax(scores: Array) -> Array:
+    return _softmax(as_plain(scores))
+
+
+def tie_precedence(labels: Array, n_classes: int) -> Array:
+    """The classes in the order in which they win ties: the more frequent in training first."""
+    return np.argsort(-np.bincount(labels, minlength=n_classes), kind="stable")
+
+
+def likeliest(probabilities: Array, precedence: Array) -> Array:
+    """Each row's likeliest class. Of those that tie, the first in `precedence` wins."""
+    return _likeliest(as_plain(probabilities), precedence)
+
+
+def stretched(shares: Array, power: float, floor: float, slope: float, biases: Array) -> Array:
+    """softmax(power x ln(share + floor) + slope x share + bias)"""
+    return _stretched(as_plain(shares), power, floor, slope, biases)
+
+
+def any_outside(matrix: Array, lowest: Array, highest: Array) -> bool:
+    return _any_outside(as_plain(matrix), lowest, highest)
+
+
+@kernel
+def _as_shares(sums: Array) -> Array:
+    shares = np.empty_like(sums)
+    for row in range(len(sums)):
+        total = 0.0
+        for label in range(sums.shape[1]):
+            total += sums[row, label]
+        for label in range(sums.shape[1]):
+            shares[row, label] = sums[row, label] / total if total != 0 else np.nan
+    return shares
+
+
+@kernel
+def _softmax(scores: Array) -> Array:
+    powers = np.empty_like(scores)
+    for row in range(len(scores)):
+        highest = scores[row, 0]
+        for label in range(scores.shape[1]):
+            highest = max(highest, scores[row, label])
+        for label in range(scores.shape[1]):
+            powers[row, label] = np.exp(scores[row, label] - highest)
+    return _as_shares(powers)
+
+
+@kernel
+def _stretched(shares: Array, power: float, floor: float, slope: float, biases: Array) -> Array:
+    scores = np.empty_like(shares)
+    for row in range(len(shares)):
+        for label in range(shares.shape[1]):
+            share = shares[row, label]
+            scores[row, label] = power * np.log(share + floor) + slope * share + biases[label]
+    return _softmax(scores)
+
+
+@kernel
+def _likeliest(probabilities: Array, precedence: Array) -> Array:
+    chosen = np.empty(len(probabilities), np.int64)
+    for row in range(len(probabilities)):
+        winner = precedence[0]
+        for label in precedence:
+            winner = label if probabilities[row, label] > probabilities[row, winner] else winner
+        chosen[row] = winner
+    return chosen
+
+
+@kernel
+def _any_outside(matrix: Array, lowest: Array, highest: Array) -> bool:
+    for row in range(len(matrix)):
+        for at in range(matrix.shape[1]):
+            if matrix[row, at] < lowest[at] or matrix[row, at] > highest[at]:
+                return True
+    return False
