@@ -1,9 +1,9 @@
 """Turns an `Idempotency-Key` and the request that it came with into a ticket."""
 
 import hashlib
+import json
 from typing import IO, Annotated, Any
 
-import orjson
 from fastapi import Header, Request
 
 from service.store.tickets import Ticket
@@ -29,9 +29,7 @@ def ticket_for(
     if key is None:
         return None
     query = sorted(pair for pair in request.query_params.multi_items() if pair[0] != "wait")
-    digest = hashlib.sha256(
-        orjson.dumps([request.url.path, query, content], option=orjson.OPT_SORT_KEYS)
-    )
+    digest = hashlib.sha256(json.dumps([request.url.path, query, content], sort_keys=True).encode())
     if file is not None:
         file.seek(0)
         while piece := file.read(2**20):

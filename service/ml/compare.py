@@ -13,7 +13,7 @@ from service.ml.model import Model
 
 
 class Comparison(BaseModel):
-    """DeLong's paired test of two models' AUC on the same rows, unweighted and two-sided."""
+    """DeLong's paired test of two models' AUC on the same rows, two-sided."""
 
     auc: float = Field(description="Of `model`.")
     against_auc: float = Field(description="Of `against`.")
@@ -35,6 +35,9 @@ def check_comparable(model: Model, other: Model, rows: Rows) -> None:
             f"One model predicts {ours.name!r} ({listed(ours.levels)}), and the other "
             f"{theirs.name!r} ({listed(theirs.levels)}).",
         )
+    if rows.weights is not None and np.ptp(rows.weights):
+        detail = "The paired test takes no row weights. Use a dataset without the weight column."
+        raise Invalid("not_comparable", detail)
     if np.bincount(rows.labels, minlength=2).min() < 2:
         raise Invalid("not_comparable", "The paired test needs two or more rows of each class.")
 

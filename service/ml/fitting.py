@@ -13,6 +13,7 @@ from service.ml.arrays import Array, Progress, unobserved
 from service.ml.calibration import calibrate
 from service.ml.data.labelled import Rows
 from service.ml.data.schema import Schema
+from service.ml.evaluation.baseline import scores_alike
 from service.ml.evaluation.metrics import Scored
 from service.ml.model import Description, Model
 from service.ml.plan import Plan
@@ -29,6 +30,7 @@ class Fitted:
     estimator: Classifier
     oob_shares: Array | None  # Raw. None if members draw no samples, or if those leak.
     out_of_sample: Scored | None  # Calibrated probabilities for some of the training rows.
+    is_steady: bool | None  # Whether a model like it scores new rows much as it does its own.
     notices: list[Notice]
 
 
@@ -96,7 +98,7 @@ def fit_model(
     if estimator.stop_reason_:
         notices.append(notice("stopped_early", f"Training stopped: {estimator.stop_reason_}."))
     oob = estimator.predictor_.predict(rows.matrix, estimator.bags_, n_jobs) if has_oob else None
-    shares = oob
+    shares, is_steady = oob, None
     if estimator.held_out_shares_ is not None and len(rows.labels) >= ROWS_FOR_ONE_HOLDOUT:
         shares = estimator.held_out_shares_
     elif needs_folds:
@@ -104,6 +106,8 @@ def fit_model(
         for done, held in enumerate(folds, 2):
             inner = fit_estimator(_with_choices_made(estimator), rows.take(~held))
             shares[held] = inner.predictor_.predict(rows.matrix[held], n_jobs=n_jobs)
+            if is_steady is None:
+                is_steady = scores_alike(inner.predictor_, rows.matrix[~held], rows.matrix[held])
             progress(done / n_fits)
 
     scored = None if shares is None else Scored(shares, rows.labels, rows.weights).answered()
@@ -120,7 +124,7 @@ def fit_model(
     model = Model(description, estimator.predictor_, estimator.precedence_)
     if scored is not None:
         scored = scored._replace(probabilities=model.calibrated(scored.probabilities))
-    return Fitted(model, estimator, oob, scored, notices)
+    return Fitted(model, estimator, oob, scored, is_steady, notices)
 
 
 def _with_choices_made(fitted: Classifier) -> Classifier:

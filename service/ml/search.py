@@ -30,6 +30,7 @@ DRAWS_PER_ALGORITHM = 12
 CELLS_PER_SECOND = 30_000  # Of the budget. Past that, candidates are compared on a sample of rows.
 FEWEST_SAMPLED_ROWS = 5_000
 BLOCKS = 10
+FEWEST_OF_A_CLASS = 5
 FITS_FOR_THE_WINNER = 6  # Its larger training set, its calibration and its measures.
 
 Metric = Literal["auc", "log_loss", "brier", "accuracy"]
@@ -87,6 +88,15 @@ class SearchRecipe(Study):
 
     def candidates(self, plan: Plan) -> list[Recipe]:
         """The baseline, and then the algorithms by turns, so that none is left out."""
+        if (
+            np.bincount(plan.labels[~plan.folds[0]] if plan.folds else plan.labels).min()
+            < FEWEST_OF_A_CLASS
+        ):
+            detail = (
+                f"A search needs {FEWEST_OF_A_CLASS} training rows of each class to "
+                "compare models on."
+            )
+            raise Invalid("class_too_small", detail)
         if self.grid is not None:
             tries = {name: list(ParameterGrid(own)) for name, own in self.grid.items()}
         else:
@@ -115,8 +125,10 @@ class Entry(BaseModel):
 
     algorithm: str = Field(description="Its algorithm.")
     params: dict[str, Any] = Field(description="Its parameters, with every default filled in.")
-    score: float = Field(description="The metric, on out-of-fold training rows.")
-    standard_error: float | None = Field(description="Of the score, from ten blocks of the rows.")
+    score: float = Field(description="The metric's mean over the inner folds.")
+    standard_error: float | None = Field(
+        description="Of the score, from about ten blocks of the rows."
+    )
     behind: float = Field(0, description="How much worse than the first it is.")
     behind_standard_error: float | None = Field(
         None, description="Of that gap, on the same blocks. Within two of these, it is a tie."
@@ -143,14 +155,16 @@ class _Contest:
         self.rows, self._ordering = rows.take(used), plan.ordering.take(used)
         self.scale = len(allowed) / len(used)
         self._folds = inner_splits(self.rows, self._ordering, request.seed)[1]
-        labels = np.concatenate(
-            [np.zeros(0, np.int64), *(self.rows.labels[held] for held in self._folds)]
-        )
-        if len(np.unique(labels)) < 2:
+        self._folds = [held for held in self._folds if np.ptp(self.rows.labels[held])]
+        if not self._folds:
             raise Invalid(
                 "class_too_small", "There are too few training rows to compare models on."
             )
-        self._blocks = splits.folds(splits.positions(labels, random), BLOCKS)
+        per_fold = -(-BLOCKS // len(self._folds))
+        self._blocks = [
+            splits.folds(splits.positions(self.rows.labels[held], random), per_fold)
+            for held in self._folds
+        ]
 
     def enter(self, recipe: Recipe, deadline: float) -> tuple[Entry, Array]:
         """The entry, and its metric on each block."""
@@ -169,21 +183,27 @@ class _Contest:
             )
             predictor = fit_estimator(estimator, rest, holdout, watch_the_clock).predictor_
             matrix, labels, weights = self.rows.take(held)
-            scored = Scored(predictor.predict(matrix, n_jobs=self._n_jobs), labels, weights)
-            if recipe.calibration != "none" and np.ptp(labels):  # As the winner will be served.
-                sigmoid = calibrate(scored, "sigmoid", np.random.default_rng(recipe.seed))
-                scored = (
-                    scored._replace(probabilities=sigmoid.apply(scored.probabilities))
-                    if sigmoid
-                    else scored
-                )
-            parts.append(scored)
-        metric, scored = METRICS[self._request.metric][0], Scored.joined(parts)
-        by_block = np.array([metric(scored.where(block)) for block in self._blocks], np.float64)
+            parts.append(Scored(predictor.predict(matrix, n_jobs=self._n_jobs), labels, weights))
+        metric = METRICS[self._request.metric][0]
+        if recipe.calibration != "none" and self._request.metric != "auc":  # As it would be served.
+            if sigmoid := calibrate(
+                Scored.joined(parts), "auto", np.random.default_rng(recipe.seed)
+            ):
+                parts = [
+                    part._replace(probabilities=sigmoid.apply(part.probabilities)) for part in parts
+                ]
+        by_block = np.array(
+            [
+                metric(part.where(block))
+                for part, own in zip(parts, self._blocks, strict=True)
+                for block in own
+            ],
+            np.float64,
+        )
         entry = Entry(
             algorithm=recipe.algorithm,
             params=recipe.params.model_dump(),
-            score=metric(scored),
+            score=np.mean([metric(part) or 0 for part in parts]),
             standard_error=_standard_error(by_block),
             fit_seconds=round((time.monotonic() - began) / len(self._folds), 4),
             size_bytes=sum(array.nbytes for array in predictor.arrays.values()),

@@ -17,7 +17,7 @@ from service.ml.data.labelled import Rows, read_labelled
 from service.ml.data.schema import Schema, fit_to_rows
 from service.ml.data.table import Table
 from service.ml.evaluation import guards
-from service.ml.evaluation.baseline import FEWEST_ROWS, MOST_ROWS, Baseline
+from service.ml.evaluation.baseline import FEWEST_ROWS, Baseline, as_weighted, scores_alike
 from service.ml.evaluation.evidence import ROW_SETS, Evidence, RowSet, margins
 from service.ml.evaluation.importance import Importance, Probe, measure_importance
 from service.ml.evaluation.metrics import Metrics, Scored, measure
@@ -80,6 +80,7 @@ class Trial(NamedTuple):
     fitted: Fitted
     rows: Rows
     is_repeat: Array  # Which of them also stand among its training rows.
+    is_steady: bool | None = None
 
 
 def check_second_dataset(table: Table, second: Table, plan: Plan) -> None:
@@ -116,8 +117,12 @@ def train(table: Table, second: Table | None, plan: Plan, n_jobs: int, report: R
     with stages.run("measuring", until=0.85):
         evidence = _gather_evidence(plan, served, training, trials, hashes, random, n_jobs)
         notices += served.notices + _warnings(plan, schema, training, trials, hashes, random)
-        sample = training.matrix[random.permutation(len(training.labels))[:MOST_ROWS]]
-        baseline = Baseline.of(schema, sample, _out_of_sample_scores(served, trials, evidence))
+        scores = _baseline_scores(served, trials, evidence)
+        baseline = Baseline.of(
+            schema,
+            as_weighted(training.matrix, training.weights, random),
+            scores and as_weighted(scores.probabilities, scores.weights, random),
+        )
     with stages.run("importance", until=0.95):
         importance = _importance(served, training, trials, plan.recipe.seed, n_jobs)
     model, is_grouped = served.model, plan.ordering.groups is not None
@@ -164,7 +169,10 @@ def _fit_all(
     served, trials = fit(0, training, plan.training), []
     for number, held in enumerate(plan.folds, 1):
         fitted = served if n_fits == 1 else fit(number, rows.take(~held), ~held)
-        trials.append(Trial(fitted, rows.take(held), np.isin(hashes[held], hashes[~held])))
+        unseen, is_steady = rows.take(held), None
+        if fitted is not served and number == 1:
+            is_steady = scores_alike(fitted.model.predictor, rows.matrix[~held], unseen.matrix)
+        trials.append(Trial(fitted, unseen, np.isin(hashes[held], hashes[~held]), is_steady))
     return served, trials
 
 
@@ -202,17 +210,23 @@ def _gather_evidence(
     )
 
 
-def _out_of_sample_scores(served: Fitted, trials: list[Trial], evidence: Evidence) -> Array | None:
+def _baseline_scores(served: Fitted, trials: list[Trial], evidence: Evidence) -> Scored | None:
     """The scores most like those that the served model will give new rows."""
     validation, inner = evidence.scored.get("validation"), served.out_of_sample
+    is_steady = trials[0].is_steady if trials and served.is_steady is None else served.is_steady
     if "oob" in evidence.scored and served.model.predictor.n_members >= MEMBERS_FOR_STEADY_OOB:
         best = [evidence.scored["oob"], validation]
     elif trials and trials[0].fitted is served and not guards.overlap(trials[0].is_repeat):
         best = [validation, inner]
-    else:  # Other models made these, so their scores are spread only roughly alike.
-        best = [inner, validation]
-    enough = (scored for scored in best if scored and len(scored.labels) >= FEWEST_ROWS // 2)
-    return next((scored.probabilities for scored in enough), None)
+    elif (
+        is_steady
+    ):  # A small model's scores fall on steps of its own, which no other model's share.
+        best = [evidence.scored["training"]]
+    else:
+        best = [validation, inner] if trials and trials[0].fitted is not served else [inner]
+    return next(
+        (scored for scored in best if scored and len(scored.labels) >= FEWEST_ROWS // 2), None
+    )
 
 
 def _warnings(

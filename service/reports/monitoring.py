@@ -32,7 +32,7 @@ def draw(figure: Figure, numbers: tuple[Drift, Performance | None, Performance |
         "No baseline of scores" if drift.score_psi is None else f"Score PSI {drift.score_psi:.3f}"
     )
     scores.set(title=title, xlabel="Probability of the bad class, from", ylabel="Decisions")
-    scores.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    scores.yaxis.set_major_formatter(PercentFormatter(1))
     scores.margins(y=0.2)
     scores.legend(ncols=2, loc="upper left")
 

@@ -66,23 +66,20 @@ def scan(db: Database, selection: Selection, *columns: str) -> Iterator[Sequence
 
 
 def set_outcomes(connection: Connection, deployment: str, labels: dict[str, str]) -> set[str]:
-    """Gives each reference's latest decision its outcome, and returns the references found."""
+    """Returns the references found. An outcome stays on the decision that first got one."""
     # Only the reference is in the query: given the deployment too, SQLite picks the wrong index.
-    own = sa.select(decisions.c.id, decisions.c.reference, decisions.c.deployment)
+    own = sa.select(
+        decisions.c.id, decisions.c.reference, decisions.c.deployment, decisions.c.outcome
+    )
     found = connection.execute(own.where(decisions.c.reference.in_(labels))).all()
-    found = sorted((row for row in found if row.deployment == deployment), key=lambda row: row.id)
-    latest = {row.reference: row.id for row in found}
-    changes = [
-        {
-            "which": row.id,
-            "label": labels[row.reference] if row.id == latest[row.reference] else None,
-        }
-        for row in found
-    ]
-    if changes:
+    found = sorted(found, key=lambda row: (row.outcome is not None, row.id))
+    holders = {row.reference: row.id for row in found if row.deployment == deployment}
+    if changes := [
+        {"which": id_, "label": labels[reference]} for reference, id_ in holders.items()
+    ]:
         change = decisions.update().where(decisions.c.id == sa.bindparam("which"))
         connection.execute(change.values(outcome=sa.bindparam("label")), changes)
-    return set(latest)
+    return set(holders)
 
 
 def erase(connection: Connection, decision_ids: list[str]) -> int:

@@ -1,5 +1,6 @@
 """Making a credit decision, and keeping, finding, exporting and erasing its record."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
@@ -80,7 +81,9 @@ def decide(
             "model_id": champion.id,
             "reference": reference,
             "key_id": key_id,
-            "applicant": orjson.dumps(applicant),
+            "applicant": json.dumps(
+                applicant, ensure_ascii=False
+            ).encode(),  # orjson has no long integers.
             "bins": apply_bins(champion.baseline.features.bins, matrix).tobytes(),
             "challenger_id": challenger and challenger.id,
             "challenger_probability": _in_the_shadow(served, applicant),

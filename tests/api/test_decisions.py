@@ -119,6 +119,21 @@ def test_a_challenger_that_cannot_score_changes_nothing(api):
     assert '"\'=1+1"' in api.get("/v1/decisions/export?deployment=shadowed").text
 
 
+def test_a_long_number_is_recorded_exactly(api):
+    applicant = ROW | {"account": 2**64 + 1, "amount": 10**20}
+    answer = ok(api.decide("demo-loans", applicant, headers={"idempotency-key": "long"}), 201)
+    assert answer["decision"] == "refer"
+    assert ok(api.get(f"/v1/decisions/{answer['id']}"))["applicant"] == applicant
+
+
+def test_an_outcome_sent_again_stays_with_its_decision(api):
+    made = []
+    for _ in range(2):
+        made.append(ok(api.decide("demo-loans", ROW, "reused"), 201)["id"])
+        api.post("/v1/deployments/demo-loans/outcomes", content="reference,label\nreused,bad\n")
+    assert [ok(api.get(f"/v1/decisions/{one}"))["outcome"] for one in made] == ["bad", None]
+
+
 def test_a_batch_under_a_policy_decides_alike(api, book):
     frame, answers, _ = book
     batch, text = api.batch("book", as_csv(frame))

@@ -216,3 +216,13 @@ def test_an_evaluation_that_cannot_work_is_refused_at_once(api):
     refused(evaluate(api, model="demo", dataset=unlabelled), 422, "missing_feature", "'outcome'")
     other = api.train("demo", "housing", algorithm="tree")["id"]
     refused(evaluate(api, model="demo", dataset="demo", against=other), 422, "not_comparable")
+
+
+def test_the_paired_test_is_refused_for_weighted_rows(api, case):
+    dataset = api.upload(as_csv(case[1]))["id"]
+    refused(
+        evaluate(api, model=case[0], dataset=dataset, against="demo"),
+        422,
+        "not_comparable",
+        "weights",
+    )

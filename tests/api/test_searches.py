@@ -78,3 +78,11 @@ def test_a_search_shows_progress_and_can_be_cancelled(api):
 )
 def test_a_wrong_search_is_refused_at_once(api, request_, word):
     refused(ask(api, **request_), 422, "invalid_request", word)
+
+
+def test_a_search_on_too_few_rows_is_refused_at_once(api):
+    refused(
+        ask(api, dataset=api.upload(b"x,outcome\n1,a\n3,b\n2,a\n9,b\n")["id"]),
+        422,
+        "class_too_small",
+    )

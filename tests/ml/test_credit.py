@@ -6,9 +6,12 @@ from hypothesis import strategies as st
 
 from service.errors import Invalid
 from service.ml.algorithms import ALGORITHMS
-from service.ml.credit.policy import Points
-from service.ml.evaluation.baseline import psi
-from tests.support.data import as_csv, loans, messy_task, read
+from service.ml.credit.performance import GroupCounter
+from service.ml.credit.policy import Points, doubts
+from service.ml.data.sample import EXAMPLE_ROW
+from service.ml.evaluation.baseline import count_bins, psi
+from service.ml.trees.binning import apply_bins
+from tests.support.data import as_csv, as_json_rows, loans, messy_task, read
 from tests.support.training import plan_for, trained
 
 CODES = [-9, -8, 5]
@@ -99,3 +102,50 @@ def test_psi_follows_its_formula_and_stays_finite_with_an_empty_bin():
     expected = 0.3 * np.log(0.8 / 0.5) - 0.3 * np.log(0.2 / 0.5)
     assert psi(np.array([5e5, 5e5, 0]), np.array([8e5, 2e5, 0])) == pytest.approx(expected, 1e-5)
     assert 0.25 < psi(np.array([500, 500, 0]), np.array([0, 500, 500])) < 20
+
+
+def test_a_special_value_that_training_lacked_is_a_doubt():
+    frame = loans().assign(late_payments=lambda f: f["late_payments"].replace(2, -7))
+    model = trained(frame, algorithm="logistic", special_values={"late_payments": [-7, -9]}).model
+    matrix = model.encoder.from_json(
+        [EXAMPLE_ROW | {"late_payments": code} for code in (-7, -9)]
+    ).checked()
+    assert {row: own[0]["code"] for row, own in doubts(model, matrix).items()} == {
+        1: "unseen_level"
+    }
+
+
+def drift(result, frame):
+    model, baseline = result.model, result.baseline
+    matrix = model.encoder.from_json(as_json_rows(frame)).checked()
+    of_features = count_bins(apply_bins(baseline.features.bins, matrix))
+    of_scores = baseline.count_scores(model.predict_proba(matrix)[:, 0], 0)
+    found = baseline.drift("", model.description.inputs.names, of_features, of_scores, 0)
+    return max(found.score_psi, found.features[0].psi)
+
+
+@pytest.mark.parametrize(
+    "validation", [{"refit": True}, {"method": "cv", "folds": 3}, {"method": "none"}]
+)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_model_of_all_the_rows_sees_no_drift_in_fresh_ones(algorithm, validation):
+    assert (
+        drift(trained(loans(1500), algorithm=algorithm, validation=validation), loans(3000, seed=4))
+        < 0.1
+    )
+
+
+def test_the_baseline_of_an_undersampled_book_follows_its_weights():
+    frame = loans(12_000)
+    kept = frame[(frame["outcome"] == "bad") | (frame.index % 8 == 0)]
+    kept = kept.assign(w=np.where(kept["outcome"] == "bad", 1, 8))
+    assert drift(trained(kept, algorithm="logistic", weight="w"), frame) < 0.05
+
+
+def test_groups_keep_codes_as_they_were_sent_and_band_amounts():
+    codes, amounts = GroupCounter("branch"), GroupCounter("income")
+    codes.add([("110001", True, None), ("110002", False, None), ("02100", True, None)] * 40)
+    found = [(group.value, group.adverse_impact_ratio) for group in codes.groups()]
+    assert found == [("02100", 1), ("110001", 1), ("110002", 0)]
+    amounts.add((number * 1.01, True, False) for number in range(20_000))
+    assert [group.rows for group in amounts.groups()] == pytest.approx([4000] * 5, abs=100)

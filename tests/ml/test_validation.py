@@ -143,3 +143,8 @@ def test_of_the_public_files_only_lending_club_draws_a_warning(name, target, lea
         if leaks
         else notices == []
     )
+
+
+def test_a_feature_that_gives_one_class_of_many_away_is_named():
+    frame = loans(300).assign(later=lambda f: f["housing"] == "own")
+    assert "target_leak" in codes(trained(frame, "housing", **FEW))

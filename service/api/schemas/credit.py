@@ -1,10 +1,10 @@
 """Requests and answers about deployments and decisions."""
 
+import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from service.api.dependencies import PageQuery
@@ -113,7 +113,7 @@ class DecisionRecord(Decision):
     @classmethod
     def of(cls, record: Mapping[Any, Any]) -> Self:
         shadow = {"model": record["challenger_id"], "probability": record["challenger_probability"]}
-        applicant = record["applicant"] and orjson.loads(record["applicant"])
+        applicant = record["applicant"] and json.loads(record["applicant"])
         return super().of(
             {**record, "applicant": applicant, "challenger": shadow["model"] and shadow}
         )

@@ -15,7 +15,9 @@ class RandomForestParams(BootstrapParams):
 
     n_estimators: NEstimators = 500
     max_features: (
-        Literal["sqrt", "log2"] | Annotated[int, Field(ge=1)] | Annotated[float, Field(gt=0, le=1)]
+        Literal["sqrt", "log2"]
+        | Annotated[int, Field(ge=1, le=10**6)]
+        | Annotated[float, Field(gt=0, le=1)]
     ) = Field(
         "sqrt",
         description="How many features each node tries: `sqrt` or `log2` of their number, a "

@@ -1,5 +1,6 @@
 """How a deployed model has fared: its live metrics, and its rates by any field."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -15,8 +16,8 @@ from service.ml.evaluation import ranking
 from service.ml.evaluation.metrics import Metrics, Scored, measure
 
 FEWEST_IN_A_GROUP = 30
-MOST_GROUPS = 1_000
-MOST_NUMBERS_UNBANDED, BANDS = 12, 5
+MOST_GROUPS = 5_000
+MOST_NUMBERS_UNBANDED, BANDS = 30, 5
 
 
 class Performance(Metrics):
@@ -49,10 +50,17 @@ class Group(BaseModel):
     bad_rate: float | None = Field(description="The share of those that went bad.")
 
 
+def _number(text: str) -> float | None:
+    try:
+        return number if math.isfinite(number := float(text)) else None
+    except ValueError:
+        return None
+
+
 class GroupCounter:
     def __init__(self, field: str) -> None:
         self._field = field
-        self._counts: dict[Any, Array] = defaultdict(lambda: np.zeros(4, np.int64))
+        self._counts: defaultdict[str, Array] = defaultdict(lambda: np.zeros(4, np.int64))
         self._spellings: dict[str, str] = {}
 
     def add(self, decisions: Iterable[tuple[Any, bool, bool | None]]) -> None:
@@ -62,38 +70,40 @@ class GroupCounter:
             for v, *rest in decisions
         )
         for (value, is_approved, is_bad), count in Counter(plain).items():
-            self._counts[self._group(value)] += count * np.array(
-                [1, is_approved, is_bad is not None, bool(is_bad)]
-            )
-        if len(self._spellings) > MOST_GROUPS:
-            detail = f"{self._field!r} has over {MOST_GROUPS:,} different values to group by."
+            own = count * np.array([1, is_approved, is_bad is not None, bool(is_bad)])
+            text = "" if value is None else as_text(value).strip()
+            self._counts[self._spellings.setdefault(text_key(text), text)] += own
+        if len(self._counts) > MOST_GROUPS:
+            self._round_numbers()
+
+    def _round_numbers(self) -> None:
+        """Keeps the memory bounded for amounts, which will be banded anyway."""
+        exact, self._spellings = self._counts, {}
+        self._counts = defaultdict(exact.default_factory)
+        for text, own in exact.items():
+            number = _number(text)
+            self._counts[text if number is None else as_text(float(f"{number:.3g}"))] += own
+        if sum(_number(text) is None for text in self._counts) > MOST_GROUPS // 2:
+            detail = f"{self._field!r} has too many different values to group by."
             raise Invalid.at("too_many_groups", detail, self._field)
 
-    def _group(self, value: Any) -> Any:
-        if value is None or value == "":
-            return None
-        try:
-            # Five figures keep codes apart, and keep the number of amounts bounded.
-            if np.isfinite(number := float(f"{float(value):.5g}")):
-                return number
-        except ValueError:
-            pass
-        return self._spellings.setdefault(text_key(value), value)
-
     def groups(self) -> list[Group]:
-        counts = {key: own for key, own in self._counts.items() if not isinstance(key, float)}
-        numbers = sorted(self._counts.keys() - counts.keys())
-        tallies = np.array([self._counts[number] for number in numbers]).reshape(-1, 4)
-        bands = np.arange(len(numbers))
-        if len(numbers) > MOST_NUMBERS_UNBANDED:
+        numbers = sorted(
+            (number, text) for text in self._counts if (number := _number(text)) is not None
+        )
+        texts = [text for _, text in numbers]
+        tallies = np.array([self._counts[text] for text in texts]).reshape(-1, 4)
+        bands = np.arange(len(texts))
+        if len(texts) > MOST_NUMBERS_UNBANDED:
             bands = (np.cumsum(tallies[:, 0]) - tallies[:, 0]) * BANDS // tallies[:, 0].sum()
         named = {}
         for band in np.unique(bands):
-            ends = dict.fromkeys(
-                as_text(numbers[at]) for at in np.flatnonzero(bands == band)[[0, -1]]
-            )
+            ends = dict.fromkeys(texts[at] for at in np.flatnonzero(bands == band)[[0, -1]])
             named[" to ".join(ends)] = tallies[bands == band].sum(axis=0)
-        named |= dict(sorted(counts.items(), key=lambda pair: -pair[1][0]))
+        others = sorted(
+            self._counts.keys() - texts, key=lambda text: (-self._counts[text][0], text)
+        )
+        named |= {text: self._counts[text] for text in others}
 
         def rate(part: int, whole: int) -> float | None:
             return part / whole if whole >= FEWEST_IN_A_GROUP else None
@@ -101,7 +111,7 @@ class GroupCounter:
         highest = max((rate(own[1], own[0]) or 0 for own in named.values()), default=0)
         return [
             Group(
-                value=value,
+                value=value or None,
                 rows=rows,
                 approval_rate=rate(approved, rows),
                 adverse_impact_ratio=rate(approved / highest, rows) if highest else None,

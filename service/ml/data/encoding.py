@@ -86,7 +86,7 @@ class Encoder:
         self._is_number = np.array([feature.type == "numeric" for feature in schema.features])
         self._kinds = list(zip(self._is_number.tolist(), self._finders, strict=True))
         self._specials = [
-            (at, np.array(feature.special_values))
+            (at, feature.special_values, feature.unseen_special_values)
             for at, feature in enumerate(schema.features)
             if feature.special_values
         ]
@@ -260,16 +260,18 @@ class Encoder:
     def unusual(self, matrix: Array) -> Array:
         """Marks the unseen levels, and the numbers far outside the training range."""
         unusual: Array = (matrix < self._lowest) | (matrix > self._highest)
-        for at, codes in self._specials:
+        for at, codes, unseen in self._specials:
             unusual[:, at] &= (matrix[:, at, None] != codes).all(axis=1)
+            unusual[:, at] |= (matrix[:, at, None] == unseen).any(axis=1)
         return unusual
 
     def notices(self, matrix: Array, most: int | None = MOST_NOTICES) -> list[Notice]:
-        if not any_outside(matrix, self._lowest, self._highest):
+        if not self._specials and not any_outside(matrix, self._lowest, self._highest):
             return []
         places = np.argwhere(self.unusual(matrix))
         notices = [
-            _unusual(self.schema.features[at], row + 1) for row, at in places[:most].tolist()
+            _unusual(self.schema.features[at], row + 1, matrix[row, at])
+            for row, at in places[:most].tolist()
         ]
         if len(places) > len(notices):
             message = f"{len(places) - len(notices):,} more warnings are not shown."
@@ -337,7 +339,10 @@ def _settle(
     return values, ambiguous & (values % 1 != 0)
 
 
-def _unusual(feature: Feature, row: int) -> Notice:
+def _unusual(feature: Feature, row: int, value: float) -> Notice:
+    if value in feature.special_values:
+        message = f"{feature.name!r} has a special value that no training row had."
+        return notice("unseen_level", message, feature.name, row)
     if feature.type == "categorical":
         message = (
             f"{feature.name!r} has a level not seen in training. It was scored as the majority of "

@@ -28,6 +28,7 @@ class Feature(BaseModel):
     typical: float | None = None  # The median, or the commonest level.
     has_missing: bool = False
     special_values: list[float] = []
+    unseen_special_values: list[float] = []
     quantiles: list[float] = []  # Of its ordinary numbers, at QUANTILES.
     level_counts: list[int] = []
 
@@ -128,6 +129,9 @@ def fit_to_rows(schema: Schema, matrix: Array, rows: Array) -> Schema:
         values = matrix[rows, at]
         present = values[~np.isnan(values)]
         known: dict[str, Any] = {"has_missing": len(present) < len(values)}
+        known["unseen_special_values"] = [
+            code for code in feature.special_values if code not in present
+        ]
         if feature.type == "categorical":
             counts = np.bincount(present.astype(np.int64), minlength=len(feature.levels))
             seen = np.flatnonzero(counts)

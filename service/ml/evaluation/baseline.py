@@ -9,11 +9,13 @@ from pydantic import BaseModel, Field
 from service.errors import Notice, notice
 from service.ml.arrays import Array, from_npz, to_npz
 from service.ml.data.schema import Schema
+from service.ml.predictor import Predictor
 from service.ml.trees.binning import NO_SPECIALS, Bins, Specials, apply_bins, learn_bins
 
 NUMBER_BINS, LEVEL_BINS = 10, 20
 FEWEST_ROWS = 100
 MOST_ROWS = 100_000
+ROWS_TO_COMPARE, ALIKE = 5_000, 0.05
 
 
 def count_bins(binned: Array) -> Array:
@@ -40,6 +42,24 @@ class Spread(NamedTuple):
     def of(cls, matrix: Array, is_factor: Array, specials: Specials = NO_SPECIALS) -> "Spread":
         bins = learn_bins(matrix, is_factor, specials, NUMBER_BINS, LEVEL_BINS)
         return cls(bins, count_bins(apply_bins(bins, matrix)))
+
+
+def scores_alike(predictor: Predictor, seen: Array, unseen: Array) -> bool:
+    """Whether its scores of its training rows and of new rows are spread alike, but for chance."""
+    own, new = (
+        predictor.predict(rows[:: -(-len(rows) // ROWS_TO_COMPARE)])[:, :1]
+        for rows in (seen, unseen)
+    )
+    spread = Spread.of(own, np.zeros(1, bool))
+    by_chance = 2 * NUMBER_BINS * (1 / len(own) + 1 / len(new))
+    return psi(spread.counts[0], count_bins(apply_bins(spread.bins, new))[0]) < ALIKE + by_chance
+
+
+def as_weighted(values: Array, weights: Array | None, random: np.random.Generator) -> Array:
+    """A sample of the rows, in which each stands as often as its weight says."""
+    if weights is None:
+        return values[random.permutation(len(values))[:MOST_ROWS]]
+    return values[random.choice(len(values), MOST_ROWS // 2, p=weights / weights.sum())]
 
 
 class FeatureDrift(BaseModel):

@@ -7,7 +7,7 @@ from service.ml.arrays import Array
 from service.ml.data.schema import Schema
 from service.ml.trees.binning import MISSING_BIN, apply_bins, learn_bins
 
-LEAK_AUC = 0.98
+LEAK_AUC, LEAK_AUC_OF_ONE_CLASS = 0.98, 0.999
 FEWEST_ROWS_TO_JUDGE = 10  # Of the rarest class: fewer can be told apart by chance.
 MOST_ROWS = 20_000
 FEW_EVENTS = 50
@@ -35,7 +35,10 @@ def leaks(
     notices = []
     for name, column, factor in zip(schema.names, binned.T, is_factor, strict=True):
         counts = np.bincount(cells + column, minlength=2 * len(judged) * 256).reshape(2, -1, 256)
-        if (auc := _auc_alone(counts, is_ordered=not factor)) >= LEAK_AUC:
+        areas = _auc_alone(counts, is_ordered=not factor)
+        if (
+            auc := areas.max() if areas.max() >= LEAK_AUC_OF_ONE_CLASS else areas.mean()
+        ) >= LEAK_AUC:
             message = (
                 f"{name!r} alone nearly gives the target away, with an AUC of {auc:.3f}. If it is "
                 "known only after the outcome, name it in `ignore`."
@@ -44,8 +47,8 @@ def leaks(
     return notices
 
 
-def _auc_alone(counts: Array, is_ordered: bool) -> float:
-    """From counts by half, class and bin: ranks one half's bins by the other half's rates."""
+def _auc_alone(counts: Array, is_ordered: bool) -> Array:
+    """Each class's, from counts by half, class and bin: one half ranks the other's bins."""
     learned, tested = counts
     rates = (learned + learned.sum(axis=1, keepdims=True) / learned.sum()) / (
         learned.sum(axis=0) + 1
@@ -55,7 +58,7 @@ def _auc_alone(counts: Array, is_ordered: bool) -> float:
         rising = np.broadcast_to(np.arange(256), learned.shape)
         for order in (rising, np.roll(rising, 256 - MISSING_BIN, axis=1)):
             areas = np.maximum(areas, 0.5 + abs(_auc_in_order(learned + tested, order) - 0.5))
-    return float(areas.mean())
+    return areas
 
 
 def _auc_in_order(counts: Array, order: Array) -> Array:
