@@ -8,6 +8,7 @@ from functools import partial
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp
 
 from service import __version__
 from service.api import instruments, openapi, problems, tags
@@ -52,7 +53,7 @@ ROUTERS = (
 )
 
 
-def create_app(context: Context) -> FastAPI:
+def create_app(context: Context) -> ASGIApp:
     app = FastAPIOffline(
         title="Woodlot",
         version=__version__,
@@ -73,11 +74,9 @@ def create_app(context: Context) -> FastAPI:
     app.state.context = context
     for routes in ROUTERS:
         app.include_router(routes.router)
-    app.add_middleware(Shortcut, root_path=context.settings.root_path)
-    app.add_middleware(Gate, context=context)
     problems.install(app)
     openapi.complete(app)
-    return app
+    return Gate(Shortcut(app, context), context)
 
 
 @asynccontextmanager

@@ -7,6 +7,7 @@ import logging
 import re
 import secrets
 import time
+from collections.abc import Awaitable
 from functools import cache
 from itertools import count
 
@@ -26,7 +27,7 @@ _QUIET = re.compile(r".*/(predict_proba|invocations|infer|healthz|readyz|ping|li
 class Gate:
     def __init__(self, app: ASGIApp, context: Context) -> None:
         self._app, self._context = app, context
-        self._prefix, self._numbers = secrets.token_hex(6), count()
+        self._prefix, self._numbers = secrets.token_hex(6).encode(), count()
         self._is_verbose = log.isEnabledFor(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -35,15 +36,15 @@ class Gate:
         began, headers, status = time.perf_counter(), dict(scope["headers"]), 0
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _SAFE_ID.fullmatch(request_id):
-            request_id = f"{self._prefix}-{next(self._numbers):x}".encode()
+            request_id = b"%s-%x" % (self._prefix, next(self._numbers))
         logs.request_id.set(request_id.decode())
 
-        async def send_with_id(message: Message) -> None:
+        def send_with_id(message: Message) -> Awaitable[None]:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
-            await send(message)
+            return send(message)
 
         try:
             path = scope["path"].removeprefix(scope.get("root_path", ""))

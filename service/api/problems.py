@@ -133,10 +133,15 @@ def invalid_options(error: ValidationError) -> errors.Invalid:
 
 
 def install(app: FastAPI) -> None:
-    """FastAPI would answer these two in its own way. All other errors rise to the gate."""
-
     async def handle(request: Request, error: Exception) -> Response:
         return response_to(request, error)
 
-    for kind in (RequestValidationError, HTTPException):
+    for kind in (
+        Refusal,
+        RequestValidationError,
+        HTTPException,
+        ClientDisconnect,
+        OSError,
+        Exception,
+    ):
         app.add_exception_handler(kind, handle)

@@ -38,10 +38,12 @@ def openapi_body(schema: str, example: Any, file_example: str) -> dict[str, Any]
     }
 
 
+def as_json(content: Any) -> bytes:
+    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
 def json_response(content: Any) -> Response:
-    return Response(
-        orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json"
-    )
+    return Response(as_json(content), media_type="application/json")
 
 
 def file_options(request: Request, *others: str) -> FileOptions:

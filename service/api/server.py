@@ -9,7 +9,7 @@ import threading
 from contextlib import nullcontext
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from service import logs
 from service.api.app import create_app
@@ -21,7 +21,7 @@ GIL_SWITCH_SECONDS = 0.0005  # Python's default of 5 ms lets a busy thread stall
 SECONDS_TO_FINISH_REQUESTS = 5
 
 
-def app_of_new_process() -> FastAPI:
+def app_of_new_process() -> ASGIApp:
     settings = Settings()
     logs.configure(settings.log_level)
     sys.setswitchinterval(GIL_SWITCH_SECONDS)

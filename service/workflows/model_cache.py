@@ -73,8 +73,9 @@ class ModelCache:
         """Never blocks."""
         if served := self._served.get(reference):
             self.lookups["hit"] += 1
-            for loaded in served.loaded:
-                loaded.last_used = next(self._uses)
+            served.champion.last_used = next(self._uses)
+            if served.challenger:
+                served.challenger.last_used = served.champion.last_used
         return served
 
     def served(self, reference: str) -> Served:
