@@ -15,7 +15,7 @@ from service.store import tables
 from service.store.database import Database
 from tests.support.server import ok
 
-ROWS = 20_000
+ROWS = 10_000
 POLICY = {"approve_below": 0, "decline_above": 0.5, "bad_class": 1}
 
 
@@ -31,8 +31,8 @@ def shapes():
     }
     gaps = np.where(random.random(matrix.shape) < 0.8, np.nan, matrix)
     return {
-        "20k x 20": frame_of(matrix, labels),
-        "2k x 2,000": frame_of(*data.generated(2000, 2000)),
+        "10k x 20": frame_of(matrix, labels),
+        "1k x 2,000": frame_of(*data.generated(1000, 2000)),
         "26 classes": frame_of(*data.generated(ROWS, 20, n_classes=26)),
         "3,000 levels": frame_of(matrix, labels).with_columns(**codes),
         "80% missing": frame_of(gaps, labels).fill_nan(None),

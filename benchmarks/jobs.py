@@ -15,7 +15,7 @@ from benchmarks import data, services
 from benchmarks.report import duration, peak_memory, show, timed
 from tests.support.data import PUBLIC_DATA, public_file
 from tests.support.postgres import Cluster
-from tests.support.server import Server
+from tests.support.server import Server, until
 
 GB = 10**9
 
@@ -70,7 +70,7 @@ def growth():
     for n_rows in (100_000, 1_000_000):
         with services.woodlot() as server:
             dataset = upload(server.api, matrix[:n_rows], labels[:n_rows])
-            with peak_memory(server.job_children()[0]) as peak:
+            with peak_memory(until(server.job_children)[0]) as peak:
                 seconds, model = timed(
                     lambda d=dataset: server.api.train(d, "y", params={"n_estimators": 100}), 1
                 )

@@ -102,7 +102,7 @@ def mlflow(folder, values):
         "local",
     ]
     with services.peer(command, folder, "/ping", **environment) as url:
-        yield "MLflow", measured(f"{url}/invocations", {"inputs": [values]}), 30
+        yield "MLflow", measured(f"{url}/invocations", {"inputs": [values]}), 2
 
 
 def while_training(server, url, body):

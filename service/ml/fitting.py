@@ -19,7 +19,7 @@ from service.ml.model import Description, Model
 from service.ml.plan import Plan
 
 INNER_FOLDS = {2_000: 5, 50_000: 3}  # Up to so many rows. With more, one inner holdout is enough.
-ROWS_FOR_ONE_HOLDOUT = 10_000  # From here, the scores that early stopping made will do.
+ROWS_FOR_ONE_HOLDOUT = 10_000  # From here, the scores that early stopping made always do.
 FEWEST_MEMBERS_FOR_OOB = 20  # With fewer, out-of-bag shares are too unlike the whole ensemble's.
 FEWEST_ROWS_TO_CALIBRATE = 20
 
@@ -99,7 +99,9 @@ def fit_model(
         notices.append(notice("stopped_early", f"Training stopped: {estimator.stop_reason_}."))
     oob = estimator.predictor_.predict(rows.matrix, estimator.bags_, n_jobs) if has_oob else None
     shares, is_steady = oob, None
-    if estimator.held_out_shares_ is not None and len(rows.labels) >= ROWS_FOR_ONE_HOLDOUT:
+    # Boosting's own probabilities need little mending, unless class weights have bent them.
+    needs_few = recipe.params.class_weight is None or len(rows.labels) >= ROWS_FOR_ONE_HOLDOUT
+    if estimator.held_out_shares_ is not None and needs_few:
         shares = estimator.held_out_shares_
     elif needs_folds:
         shares = np.full((len(rows.labels), len(plan.classes)), np.nan)
