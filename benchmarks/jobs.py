@@ -75,12 +75,12 @@ def growth():
                     lambda d=dataset: server.api.train(d, "y", params={"n_estimators": 100}), 1
                 )
             found.append((seconds, peak[0], model))
-    (small, little, _), (large, much, model) = found
+    (small, little, smaller), (large, much, model) = found
     work = "Forest of 100, 1M x 50"
     show(
         f"{work}: time",
         f"{duration(large)} ({stages(model)})",
-        f"100k rows {duration(small)}",
+        f"100k rows {duration(small)} ({stages(smaller)})",
         large / small,
         at_most=13,
     )
@@ -124,15 +124,15 @@ def backlog():
             {"params": {"n_estimators": 200}},
         )
 
-        def clear():
-            for model in [api.ask(dataset, "y", **request).json()["id"] for _ in range(12)]:
+        def clear(n_jobs):
+            for model in [api.ask(dataset, "y", **request).json()["id"] for _ in range(n_jobs)]:
                 assert api.get(f"/v1/models/{model}?wait=300").json()["status"] == "ready"
 
         times = []
         for _ in range(2):
             start("worker")
-            time.sleep(4)  # Its child is still loading.
-            times.append(timed(clear, 1)[0])
+            clear(6)  # The new worker's child is still loading.
+            times.append(timed(lambda: clear(12), 2)[0])
     show(
         "12 one-thread jobs, two workers, Postgres",
         duration(times[1]),
