@@ -85,6 +85,9 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("blob_id", "number", name="pk_chunks"),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # Postgres compresses at about 20 MB a second, which can be a third of a job's time.
+        op.execute("ALTER TABLE chunks ALTER COLUMN data SET STORAGE EXTERNAL")
     op.create_table(
         "datasets",
         sa.Column("id", Id, nullable=False),
