@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 from unittest.mock import patch
 
@@ -125,14 +126,18 @@ def backlog():
         )
 
         def clear(n_jobs):
-            for model in [api.ask(dataset, "y", **request).json()["id"] for _ in range(n_jobs)]:
-                assert api.get(f"/v1/models/{model}?wait=300").json()["status"] == "ready"
+            """By the service's own clock, so that asking for news takes no core from the workers."""
+            asked = [api.ask(dataset, "y", **request).json() for _ in range(n_jobs)]
+            ended = [api.get(f"/v1/models/{m['id']}?wait=300").json() for m in reversed(asked)]
+            assert all(model["status"] == "ready" for model in ended)
+            last = max(datetime.fromisoformat(model["finished_at"]) for model in ended)
+            return (last - datetime.fromisoformat(asked[0]["created_at"])).total_seconds()
 
         times = []
         for _ in range(2):
             start("worker")
             clear(6)  # The new worker's child is still loading.
-            times.append(timed(lambda: clear(12), 2)[0])
+            times.append(min(clear(12), clear(12)))
     show(
         "12 one-thread jobs, two workers, Postgres",
         duration(times[1]),
