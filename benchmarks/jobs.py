@@ -126,7 +126,7 @@ def backlog():
         )
 
         def clear(n_jobs):
-            """By the service's own clock, so that asking for news takes no core from the workers."""
+            """By the service's own clock, so that polling takes no time from the workers."""
             asked = [api.ask(dataset, "y", **request).json() for _ in range(n_jobs)]
             ended = [api.get(f"/v1/models/{m['id']}?wait=300").json() for m in reversed(asked)]
             assert all(model["status"] == "ready" for model in ended)
