@@ -239,4 +239,4 @@ def upgrade() -> None:
     )
     op.create_index("ix_decisions_created_at", "decisions", ["created_at"])
     op.create_index("ix_decisions_deployment_id", "decisions", ["deployment", "id"])
-    op.create_index("ix_decisions_reference", "decisions", ["reference"])
+    op.create_index("ix_decisions_reference", "decisions", ["reference", "deployment", "id"])

@@ -197,7 +197,7 @@ decisions = sa.Table(
     _required("deployment", sa.String),
     _required("revision", sa.Integer),
     _required("model_id", Id),
-    sa.Column("reference", sa.String, index=True),
+    sa.Column("reference", sa.String),
     sa.Column("key_id", sa.String),
     _required("created_at", Moment, index=True),
     _required("probability", sa.Double),
@@ -213,6 +213,8 @@ decisions = sa.Table(
     _required("warnings", sa.JSON),
     sa.ForeignKeyConstraint(["deployment", "revision"], ["revisions.name", "revisions.revision"]),
     sa.Index(None, "deployment", "id"),
+    # With fewer columns, SQLite prefers the index above and reads a whole deployment.
+    sa.Index("ix_decisions_reference", "reference", "deployment", "id"),
 )
 
 tickets = sa.Table(
