@@ -153,6 +153,29 @@ def test_an_accent_far_into_a_file_is_read(monkeypatch, encoding):
     assert values_of(column(["a", "b"] * 2000 + ["Zürich"]).encode(encoding))[-1] == "Zürich"
 
 
+@pytest.mark.parametrize(
+    ("encoding", "level"),
+    [("cp949", level) for level in ("서울", "대구", "예")]
+    + [("cp1252", level) for level in ("é", "Köln", "£ band", "à crédit")],
+)
+@pytest.mark.parametrize("n_rows", [10, 300])
+def test_one_level_among_many_digits_shows_the_code_page(encoding, level, n_rows):
+    rows = "".join(f"{n},{n * 7919 % 10**5}.25,{level if n % 3 else 'a'}\n" for n in range(n_rows))
+    assert set(values_of(f"id,income,x\n{rows}".encode(encoding))) == {level, "a"}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [column(["Омск", "a"]).encode("cp1251"), "x\nKöln\n".encode() + "Köln\n".encode("cp1252")],
+    ids=["unlisted", "mixed"],
+)
+def test_a_code_page_that_was_guessed_is_named(content):
+    (warning,) = read(content).info.warnings
+    assert warning["code"] == "encoding_guessed"
+    assert read(content).info.read_as.encoding in warning["message"]
+    assert read(content, encoding="cp1251").info.warnings == []
+
+
 def test_each_option_overrules_what_would_be_detected():
     assert list(read("1,2\n3,4\n", header=True).info.by_name) == ["1", "2"]
     assert values_of("x,y\na,b\n", "V1", header=False) == ["x", "a"]

@@ -66,10 +66,12 @@ class DelimitedText:
 
 
 def _detect_encoding(file: IO[bytes], limits: Limits) -> str:
-    # Plain ASCII tells chardet nothing, so it is given the first block with anything else in it.
+    # Digits and repeats drown the few letters that tell, so chardet is shown each such cell once.
     file.seek(0)
     blocks = iter(lambda: file.read(BLOCK) + file.readline(LONGEST_LINE), b"")
-    sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    block = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    cells = dict.fromkeys(re.split(rb"[\t\n\r,;]", block))
+    sample = block if b"\0" in block else b"".join(b" %s " % c for c in cells if not c.isascii())
     name = chardet.detect(
         sample,
         max_bytes=len(sample) + 1,

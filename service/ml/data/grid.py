@@ -141,7 +141,14 @@ def open_grid(
                 ReadAs(format=kind, sheet=sheet),
             )
         read_as.compression = compression
-        yield Grid(text, read_as, True if kind == "parquet" else options.header, limits, expected)
+        grid = Grid(text, read_as, True if kind == "parquet" else options.header, limits, expected)
+        if options.encoding is None and not text.encoding.startswith("utf"):
+            message = (
+                f"The file is not Unicode throughout, so it was read as {text.encoding}. If its "
+                "letters look wrong, save it as UTF-8, or name its encoding in `encoding`."
+            )
+            grid.notices.append(notice("encoding_guessed", message))
+        yield grid
 
 
 def _magic(file: IO[bytes]) -> bytes:
