@@ -12,7 +12,7 @@ from service.api.bodies import file_body, json_bytes, parse_json, received_file
 from service.api.dependencies import context_of
 from service.api.problems import invalid_options
 from service.errors import Invalid, TooLarge
-from service.ml.data.encoding import NO_OPTIONS
+from service.ml.data.encoder import NO_OPTIONS
 from service.ml.data.options import FileOptions
 from service.workflows import scoring
 from service.workflows.context import Context

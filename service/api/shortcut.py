@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.api import rows
 from service.api.bodies import parse_json
-from service.ml.data.encoding import NO_OPTIONS
+from service.ml.data.encoder import NO_OPTIONS
 from service.workflows import scoring
 from service.workflows.context import Context
 

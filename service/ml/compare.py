@@ -60,7 +60,7 @@ def paired_test(scores: Array, other_scores: Array, is_event: Array) -> Comparis
 
 def warnings_about(model: Model, rows: Rows, training_fingerprints: Array) -> list[Notice]:
     is_repeat = np.isin(guards.fingerprints(rows.matrix, rows.labels), training_fingerprints)
-    notices, unusual = guards.overlap(is_repeat), model.encoder.unusual(rows.matrix).sum(axis=0)
+    notices, unusual = guards.overlap(is_repeat), model.novelty.marks(rows.matrix).sum(axis=0)
     for feature, count in zip(model.description.inputs.features, unusual.tolist(), strict=True):
         if count:
             is_factor = feature.type == "categorical"

@@ -60,9 +60,7 @@ class LinearExplainer:
     def contributions(self, matrix: Array, n_jobs: int = 1) -> Array:
         design = self._linear.design
         terms = (inputs_of(design, self._linear.bins, matrix) - design.input_means) * self._weights
-        return np.add.reduceat(
-            terms, np.searchsorted(design.owners, range(matrix.shape[1])), axis=1
-        )
+        return np.add.reduceat(terms, design.starts[:-1], axis=1)
 
 
 Explainer = TreeExplainer | LinearExplainer

@@ -1,6 +1,7 @@
 """Fits one model, calibration and all, on the rows that it is given and no others."""
 
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from service.errors import Notice, notice
 from service.ml import splits
 from service.ml.algorithms import ALGORITHMS
-from service.ml.algorithms.base import Classifier
+from service.ml.algorithms.base import Classifier, Trial
 from service.ml.arrays import Array, Progress, unobserved
 from service.ml.calibration import calibrate
 from service.ml.data.labelled import Rows
@@ -17,9 +18,9 @@ from service.ml.evaluation.baseline import scores_alike
 from service.ml.evaluation.metrics import Scored
 from service.ml.model import Description, Model
 from service.ml.plan import Plan
+from service.ml.threads import in_threads
 
 INNER_FOLDS = {2_000: 5, 50_000: 3}  # Up to so many rows. With more, one inner holdout is enough.
-ROWS_FOR_ONE_HOLDOUT = 10_000  # From here, the scores that early stopping made always do.
 FEWEST_MEMBERS_FOR_OOB = 20  # With fewer, out-of-bag shares are too unlike the whole ensemble's.
 FEWEST_ROWS_TO_CALIBRATE = 20
 
@@ -68,8 +69,8 @@ def inner_splits(
     """One holdout, and the folds for out-of-sample scores: both of validation's kind."""
     placed = ordering.positions(rows.labels, np.random.default_rng([seed, 1]))
     holdout = placed >= 1 - splits.INNER_HOLDOUT
-    count = next((count for most, count in INNER_FOLDS.items() if len(placed) <= most), None)
-    folds = splits.folds(placed, count) if count and ordering.times is None else [holdout]
+    n_folds = next((n for most, n in INNER_FOLDS.items() if len(placed) <= most), None)
+    folds = splits.folds(placed, n_folds) if n_folds and ordering.times is None else [holdout]
     usable = [held for held in folds if splits.leaves_every_class(held, rows.labels)]
     return holdout if splits.leaves_every_class(holdout, rows.labels) else None, usable
 
@@ -85,10 +86,10 @@ def fit_model(
     recipe, notices = plan.recipe, []
     holdout, folds = inner_splits(rows, ordering, recipe.seed)
     has_oob = recipe.params.n_bags > 0 and ordering.is_random
-    needs_folds = recipe.calibration != "none" and not (
-        has_oob and recipe.params.n_bags >= FEWEST_MEMBERS_FOR_OOB
-    )
-    n_fits = 1 + len(folds) * needs_folds
+    is_oob_enough = has_oob and recipe.params.n_bags >= FEWEST_MEMBERS_FOR_OOB
+    folds = [] if recipe.calibration == "none" or is_oob_enough else folds
+    takes_trial = recipe.params.trial_can_calibrate(len(rows.labels))
+    n_fits = 1 if takes_trial else 1 + len(folds)
     estimator = fit_estimator(
         new_estimator(plan, schema, n_jobs),
         rows,
@@ -98,20 +99,16 @@ def fit_model(
     if estimator.stop_reason_:
         notices.append(notice("stopped_early", f"Training stopped: {estimator.stop_reason_}."))
     oob = estimator.predictor_.predict(rows.matrix, estimator.bags_, n_jobs) if has_oob else None
+    if takes_trial and estimator.trial_:
+        trials = [estimator.trial_]
+    else:
+        trials = _fit_folds(estimator, rows, folds, lambda done: progress(min(done / n_fits, 1)))
     shares, is_steady = oob, None
-    # Boosting's own probabilities need little mending, unless class weights have bent them.
-    needs_few = recipe.params.class_weight is None or len(rows.labels) >= ROWS_FOR_ONE_HOLDOUT
-    if estimator.held_out_shares_ is not None and needs_few:
-        shares = estimator.held_out_shares_
-    elif needs_folds:
+    if trials:
         shares = np.full((len(rows.labels), len(plan.classes)), np.nan)
-        for done, held in enumerate(folds, 2):
-            inner = fit_estimator(_with_choices_made(estimator), rows.take(~held))
-            shares[held] = inner.predictor_.predict(rows.matrix[held], n_jobs=n_jobs)
-            if is_steady is None:
-                is_steady = scores_alike(inner.predictor_, rows.matrix[~held], rows.matrix[held])
-            progress(done / n_fits)
-
+        for predictor, held in trials:
+            shares[held] = predictor.predict(rows.matrix[held], n_jobs=n_jobs)
+        is_steady = scores_alike(trials[0].predictor, rows.matrix, trials[0].held)
     scored = None if shares is None else Scored(shares, rows.labels, rows.weights).answered()
     calibration = None
     if recipe.calibration != "none" and scored is not None:
@@ -129,9 +126,16 @@ def fit_model(
     return Fitted(model, estimator, oob, scored, is_steady, notices)
 
 
-def _with_choices_made(fitted: Classifier) -> Classifier:
-    """An unfitted copy that takes the parameters which this one chose, and chooses none again."""
+def _fit_folds(fitted: Classifier, rows: Rows, folds: list[Array], done: Progress) -> list[Trial]:
+    """Each takes the parameters that the fitted model chose. `done` is told the count of fits."""
     params: dict[str, Any] = fitted.get_params() | {c.parameter: c.value for c in fitted.chosen_}
     if "early_stopping" in params:
         params["early_stopping"] = False
-    return type(fitted)(**params)
+    n_done = count(2)
+
+    def fit(held: Array) -> Trial:
+        estimator = fit_estimator(type(fitted)(**params), rows.take(~held))
+        done(next(n_done))
+        return Trial(estimator.predictor_, held)
+
+    return in_threads(fit, folds, fitted.n_jobs if fitted.fits_side_by_side else 1)

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from service.errors import Conflict, Invalid
 from service.ml.arrays import Array, from_npz, to_npz
 from service.ml.calibration import Calibration
-from service.ml.data.encoding import Encoder
+from service.ml.data.encoder import Encoder
+from service.ml.data.novelty import Novelty
 from service.ml.data.schema import Feature, Schema
 from service.ml.data.texts import find_class
 from service.ml.explain import Explainer, explainer_of
@@ -44,6 +45,10 @@ class Model:
     @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.description.inputs)
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        return Novelty(self.description.inputs)
 
     def predict_proba(self, matrix: Array, n_jobs: int = 1) -> Array:
         return self.calibrated(self.predictor.predict(matrix, n_jobs=n_jobs))

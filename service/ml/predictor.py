@@ -29,6 +29,10 @@ class Predictor(ABC):
         """Each member's part of `sums`, in turn."""
 
     @abstractmethod
+    def shuffled_changes(self, matrix: Array, bags: Array, shifts: Array, n_jobs: int) -> Array:
+        """(features, rows, classes): how `sums` changes as each column is rotated by its shift."""
+
+    @abstractmethod
     def first(self, n_members: int) -> Self:
         """The model that its first members make."""
 

@@ -1,5 +1,6 @@
 """Spreads work over threads. The kernels release the GIL, so threads run them in parallel."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -32,3 +33,9 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
 
 def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def even_blocks(length: int, most: int, n_jobs: int | None) -> list[slice]:
+    """Of one size, up to `most`, and as many for each thread."""
+    n_threads = effective_n_jobs(n_jobs)
+    return blocks(length, math.ceil(length / (n_threads * math.ceil(length / (n_threads * most)))))

@@ -74,7 +74,7 @@ class Stages:
         self._done, self.timings[name] = until, round(time.perf_counter() - began, 4)
 
 
-class Trial(NamedTuple):
+class Holdout(NamedTuple):
     """A model, with rows that it has not seen."""
 
     fitted: Fitted
@@ -109,22 +109,22 @@ def train(table: Table, second: Table | None, plan: Plan, n_jobs: int, report: R
         training = rows if plan.training.all() else rows.take(plan.training)
         hashes = guards.fingerprints(rows.matrix, rows.labels)
     with stages.run("training", until=0.75) as progress:
-        served, trials = _fit_all(plan, schema, rows, training, hashes, n_jobs, progress)
+        served, holdouts = _fit_all(plan, schema, rows, training, hashes, n_jobs, progress)
     hashes = hashes[plan.training]
     if outside:
         is_repeat = np.isin(guards.fingerprints(outside.matrix, outside.labels), hashes)
-        trials = [Trial(served, outside, is_repeat)]
+        holdouts = [Holdout(served, outside, is_repeat)]
     with stages.run("measuring", until=0.85):
-        evidence = _gather_evidence(plan, served, training, trials, hashes, random, n_jobs)
-        notices += served.notices + _warnings(plan, schema, training, trials, hashes, random)
-        scores = _baseline_scores(served, trials, evidence)
+        evidence = _gather_evidence(plan, served, training, holdouts, hashes, random, n_jobs)
+        notices += served.notices + _warnings(plan, schema, training, holdouts, hashes, random)
+        scores = _baseline_scores(served, holdouts, evidence)
         baseline = Baseline.of(
             schema,
             as_weighted(training.matrix, training.weights, random),
             scores and as_weighted(scores.probabilities, scores.weights, random),
         )
     with stages.run("importance", until=0.95):
-        importance = _importance(served, training, trials, plan.recipe.seed, n_jobs)
+        importance = _importance(served, training, holdouts, plan.recipe.seed, n_jobs)
     model, is_grouped = served.model, plan.ordering.groups is not None
     metrics = {
         name: measure(scored, model.classes, plan.positive, model.precedence, is_grouped)
@@ -132,7 +132,7 @@ def train(table: Table, second: Table | None, plan: Plan, n_jobs: int, report: R
     }
     counts = {
         "training": len(training.labels),
-        "validation": sum(len(trial.rows.labels) for trial in trials),
+        "validation": sum(len(holdout.rows.labels) for holdout in holdouts),
         "left_out": table.info.rows - len(plan.used),
     }
     return Trained(
@@ -156,8 +156,8 @@ def _fit_all(
     hashes: Array,
     n_jobs: int,
     progress: Progress,
-) -> tuple[Fitted, list[Trial]]:
-    """The served model and one trial for each fold. A plain holdout tries the served model."""
+) -> tuple[Fitted, list[Holdout]]:
+    """The served model and a holdout for each fold. A plain one is of the served model."""
     n_fits = 1 + len(plan.folds) * bool(plan.training.all())
 
     def fit(number: int, own: Rows, which: Array) -> Fitted:
@@ -166,21 +166,21 @@ def _fit_all(
             plan, schema, own, ordering, n_jobs, lambda s: progress((number + s) / n_fits)
         )
 
-    served, trials = fit(0, training, plan.training), []
+    served, holdouts = fit(0, training, plan.training), []
     for number, held in enumerate(plan.folds, 1):
         fitted = served if n_fits == 1 else fit(number, rows.take(~held), ~held)
         unseen, is_steady = rows.take(held), None
         if fitted is not served and number == 1:
-            is_steady = scores_alike(fitted.model.predictor, rows.matrix[~held], unseen.matrix)
-        trials.append(Trial(fitted, unseen, np.isin(hashes[held], hashes[~held]), is_steady))
-    return served, trials
+            is_steady = scores_alike(fitted.model.predictor, rows.matrix, held)
+        holdouts.append(Holdout(fitted, unseen, np.isin(hashes[held], hashes[~held]), is_steady))
+    return served, holdouts
 
 
 def _gather_evidence(
     plan: Plan,
     served: Fitted,
     training: Rows,
-    trials: list[Trial],
+    holdouts: list[Holdout],
     hashes: Array,
     random: np.random.Generator,
     n_jobs: int,
@@ -193,8 +193,10 @@ def _gather_evidence(
         return raw._replace(probabilities=probabilities), margins(raw.probabilities, raw.labels)
 
     found: dict[RowSet, tuple[Scored, Array]] = {}
-    if trials:
-        of_folds, fold_margins = zip(*(scores(t.fitted.model, t.rows) for t in trials), strict=True)
+    if holdouts:
+        of_folds, fold_margins = zip(
+            *(scores(t.fitted.model, t.rows) for t in holdouts), strict=True
+        )
         found["validation"] = Scored.joined(of_folds), np.concatenate(fold_margins)
     if served.oob_shares is not None and not np.isnan(served.oob_shares).all():
         found["oob"] = scores(served.model, training, served.oob_shares)
@@ -210,20 +212,19 @@ def _gather_evidence(
     )
 
 
-def _baseline_scores(served: Fitted, trials: list[Trial], evidence: Evidence) -> Scored | None:
+def _baseline_scores(served: Fitted, holdouts: list[Holdout], evidence: Evidence) -> Scored | None:
     """The scores most like those that the served model will give new rows."""
     validation, inner = evidence.scored.get("validation"), served.out_of_sample
-    is_steady = trials[0].is_steady if trials and served.is_steady is None else served.is_steady
+    is_steady = holdouts[0].is_steady if holdouts and served.is_steady is None else served.is_steady
     if "oob" in evidence.scored and served.model.predictor.n_members >= MEMBERS_FOR_STEADY_OOB:
         best = [evidence.scored["oob"], validation]
-    elif trials and trials[0].fitted is served and not guards.overlap(trials[0].is_repeat):
+    elif holdouts and holdouts[0].fitted is served and not guards.overlap(holdouts[0].is_repeat):
         best = [validation, inner]
-    elif (
-        is_steady
-    ):  # A small model's scores fall on steps of its own, which no other model's share.
+    elif is_steady:
+        # A small model's scores fall on steps of its own, which no other model's share.
         best = [evidence.scored["training"]]
     else:
-        best = [validation, inner] if trials and trials[0].fitted is not served else [inner]
+        best = [validation, inner] if holdouts and holdouts[0].fitted is not served else [inner]
     return next(
         (scored for scored in best if scored and len(scored.labels) >= FEWEST_ROWS // 2), None
     )
@@ -233,33 +234,33 @@ def _warnings(
     plan: Plan,
     schema: Schema,
     training: Rows,
-    trials: list[Trial],
+    holdouts: list[Holdout],
     hashes: Array,
     random: np.random.Generator,
 ) -> list[Notice]:
     notices = guards.leaks(schema, training.matrix, training.labels, random)
-    if trials:
-        notices += guards.overlap(np.concatenate([trial.is_repeat for trial in trials]))
+    if holdouts:
+        notices += guards.overlap(np.concatenate([holdout.is_repeat for holdout in holdouts]))
     notices += guards.few_events(training.labels, plan.classes)
     if plan.ordering.groups is None:
         notices += guards.duplication(hashes)
     if plan.training.all() and plan.recipe.validation.method != "dataset":
         message = "The served model learned from every row."
-        if trials:
+        if holdouts:
             message += " The validation figures are those of models trained alike on fewer."
         notices.append(notice("trained_on_all_rows", message))
     return notices
 
 
 def _importance(
-    served: Fitted, training: Rows, trials: list[Trial], seed: int, n_jobs: int
+    served: Fitted, training: Rows, holdouts: list[Holdout], seed: int, n_jobs: int
 ) -> Importance:
-    """On out-of-bag rows, or else on the rows held out from the first trial's model."""
+    """On out-of-bag rows, or else on the rows held out from the first fold's model."""
     model, probe = served.model, None
     if served.oob_shares is not None:
         probe = Probe(*training, served.estimator.bags_)
-    elif trials:
-        model, probe = trials[0].fitted.model, Probe(*trials[0].rows)
+    elif holdouts:
+        model, probe = holdouts[0].fitted.model, Probe(*holdouts[0].rows)
     gains, names = (
         getattr(served.estimator, "feature_importances_", None),
         model.description.inputs.names,

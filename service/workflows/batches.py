@@ -13,11 +13,12 @@ from pydantic import Field
 from service.errors import Invalid, suggest
 from service.ml.arrays import Array
 from service.ml.credit.policy import Policy, rule
-from service.ml.data.column_rules import NAMED_LIKE_AN_ID
-from service.ml.data.encoding import Encoder, Proofs
+from service.ml.data.encoder import Encoder
 from service.ml.data.grid import Chunk, Grid, no_rows
+from service.ml.data.measures import Proofs
 from service.ml.data.options import FileOptions
 from service.ml.data.spreadsheet import csv_header, csv_lines
+from service.ml.data.summaries import NAMED_LIKE_AN_ID
 from service.ml.data.texts import NameFinder
 from service.ml.model import Model
 from service.ml.train import Report
@@ -164,7 +165,7 @@ class _Scorer:
                 w | {"row": row} for row, ruling in enumerate(rulings, 1) for w in ruling.warnings
             ]
         else:
-            notices = self.encoder.notices(matrix, most=None)
+            notices = self.model.novelty.notices(matrix, most=None)
         warnings = _by_row(
             (found["row"], f"{found['code']}: {found['column']}") for found in notices
         )

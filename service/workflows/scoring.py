@@ -34,7 +34,7 @@ def from_json(context: Context, model: Model, rows: Any, options: FileOptions) -
         )
     _check_count(context, len(rows))
     matrix = model.encoder.with_options(options).from_json(rows).checked()
-    return Given(matrix, model.encoder.notices(matrix))
+    return Given(matrix, model.novelty.notices(matrix))
 
 
 @contextmanager
@@ -62,7 +62,7 @@ def from_file(context: Context, model: Model, file: IO[bytes], options: FileOpti
     encoded = model.encoder.with_options(options).from_cells(columns, n_rows)
     matrix = encoded.checked(np.concatenate(lines))
     skipped = [found for found in grid.notices if found["code"] == FOOTER]
-    return Given(matrix, skipped + model.encoder.notices(matrix))
+    return Given(matrix, skipped + model.novelty.notices(matrix))
 
 
 def _check_count(context: Context, n_rows: int) -> None:

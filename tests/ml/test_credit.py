@@ -70,7 +70,7 @@ def test_each_special_value_is_its_own_case_and_exempt_from_order(algorithm):
     rows = np.array([[-9], [-8], [-7], [10], [50.0]])
     assert model.predict_proba(rows)[:, 1] == pytest.approx([0.05, 0.9, 0.05, 0.2, 0.6], abs=0.12)
     assert model.description.inputs.features[0].low == 0
-    assert model.encoder.unusual(np.array([[-8], [-6.0]])).tolist() == [[False], [True]]
+    assert model.novelty.marks(np.array([[-8], [-6.0]])).tolist() == [[False], [True]]
 
 
 @pytest.mark.parametrize(

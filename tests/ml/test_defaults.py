@@ -5,8 +5,11 @@ import pytest
 from sklearn.datasets import load_digits, make_circles
 
 from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from tests.support.data import loans
-from tests.support.training import trained
+from service.ml.algorithms.leaf_size import FIRST_SIZE
+from service.ml.fitting import fit_model
+from service.ml.train import read_rows
+from tests.support.data import as_csv, as_json_rows, loans, read
+from tests.support.training import plan_for, trained
 
 
 def chosen(model):
@@ -23,6 +26,29 @@ def test_leaves_are_small_for_clean_labels_and_large_for_noisy_ones(kind):
     )
     assert clean_leaf <= 3
     assert noisy_leaf >= 27
+
+
+def test_many_noisy_rows_get_larger_leaves_than_the_first_size_tried():
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(40_000, 4))
+    labels = random.random(40_000) < 0.4 + 0.1 * (matrix[:, 0] > 0)
+    model = RandomForestClassifier(50, random_state=0).fit(matrix, labels)
+    assert chosen(model)["min_samples_leaf"] > FIRST_SIZE
+
+
+@pytest.mark.parametrize("algorithm", ["adaboost", "gradient_boosting"])
+def test_boosting_is_calibrated_on_its_trial_and_reports_even_progress(algorithm):
+    table, shares = read(as_csv(loans(15_000))), []
+    plan = plan_for(table, algorithm=algorithm)
+    schema, rows = read_rows(table, plan)
+    fitted = fit_model(plan, schema, rows, plan.ordering, 2, shares.append)
+    assert len(fitted.out_of_sample.labels) == pytest.approx(3000, abs=2)
+    assert fitted.is_steady
+    assert shares[-1] >= 0.5
+    fresh = loans(5000, seed=3)
+    matrix = fitted.model.encoder.from_json(as_json_rows(fresh)).checked()
+    predicted = fitted.model.predict_proba(matrix)[:, 0].mean()
+    assert predicted == pytest.approx((fresh["outcome"] == "bad").mean(), abs=0.02)
 
 
 def test_adaboost_grows_deeper_trees_for_many_classes():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from service.estimators import RandomForestClassifier
+from service.estimators import BaggingClassifier, RandomForestClassifier
 from service.ml.evaluation.importance import Probe, measure_importance
 from service.ml.trees.binning import apply_bins
 from service.ml.trees.routing import sum_outputs
@@ -41,6 +41,23 @@ def test_rerouting_the_detours_equals_scoring_a_shuffled_copy(n_classes):
         expected = sum_outputs(forest, shuffled, bags) - sum_outputs(forest, binned, bags)
         np.testing.assert_allclose(changes[feature], expected, atol=1e-12)
         assert of_tree[feature] == pytest.approx(tree_error(shuffled) - tree_error(binned))
+
+
+@pytest.mark.parametrize("aggregation", ["mean", "vote"])
+@pytest.mark.parametrize("base", ["tree", "mlp", "logistic"])
+def test_the_changes_from_shuffling_are_those_of_a_shuffled_copy(base, aggregation):
+    matrix, labels = messy_task(200, 3)
+    settings = {"base": base, "aggregation": aggregation, "categorical_features": [2]}
+    model = BaggingClassifier(3, **settings, random_state=0).fit(matrix, labels)
+    shifts = np.array([5, 199, 60, 1])
+    found = model.predictor_.shuffled_changes(matrix, model.bags_, shifts, 2)
+    for feature, shift in enumerate(shifts):
+        shuffled = matrix.copy()
+        shuffled[:, feature] = np.roll(matrix[:, feature], -shift)
+        expected = model.predictor_.sums(shuffled, model.bags_) - model.predictor_.sums(
+            matrix, model.bags_
+        )
+        np.testing.assert_allclose(found[feature], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("factors", [[2], [2, 4]])

@@ -13,7 +13,7 @@ from service.api.dependencies import ModelReference, Service, context_of
 from service.api.problems import documented, invalid_options
 from service.api.protocols import inference, mlflow
 from service.errors import Conflict, Invalid, NotFound, TooLarge
-from service.ml.data.encoding import NO_OPTIONS
+from service.ml.data.encoder import NO_OPTIONS
 from service.workflows import scoring
 from service.workflows.context import Context
 from service.workflows.model_cache import Loaded

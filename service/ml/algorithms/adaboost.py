@@ -6,10 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task
-from service.ml.algorithms.params import MaxDepth, NEstimators, TreeParams
+from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task, Trial
+from service.ml.algorithms.params import ROWS_FOR_ONE_HOLDOUT, MaxDepth, NEstimators, TreeParams
 from service.ml.algorithms.tree_fitting import BinnedTask
-from service.ml.arrays import unobserved
 from service.ml.evaluation.ranking import macro_auc
 from service.ml.trees.forest import Tree
 from service.ml.trees.growing import Grower
@@ -47,6 +46,13 @@ class AdaBoostParams(TreeParams):
     @property
     def can_be_monotone(self) -> bool:
         return False
+
+    @property
+    def left_open(self) -> list[str]:
+        return [name for name in ("max_depth", "n_estimators") if getattr(self, name) == "auto"]
+
+    def trial_can_calibrate(self, n_rows: int) -> bool:
+        return bool(self.left_open) and ROWS_FOR_ONE_HOLDOUT <= n_rows <= MOST_TRIAL_ROWS
 
 
 def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
@@ -91,52 +97,54 @@ def boost(task: Task, params: AdaBoostParams) -> Fit:
     return Fit(*binned.join(trees, votes), stop_reason=stop_reason)
 
 
-def choose_size(task: Task, params: AdaBoostParams) -> tuple[Choice, ...]:
+def choose_size(task: Task, params: AdaBoostParams) -> tuple[tuple[Choice, ...], Trial | None]:
     """The depth and rounds that were left open, by the AUC of trial fits on rows set aside."""
-    if not (
-        open_ := [name for name in ("max_depth", "n_estimators") if getattr(params, name) == "auto"]
-    ):
-        return ()
     rounds = ROUNDS_TO_TRY if params.n_estimators == "auto" else (params.n_estimators,)
-    # A tree needs at least a leaf for each class.
-    depth = (
-        math.ceil(math.log2(len(task.precedence)))
-        if params.max_depth == "auto"
-        else params.max_depth
+    depths = _depths_to_try(params, len(task.precedence))
+    is_held = task.held_for_choosing()
+    used = task.random.permutation(len(task.labels))[:MOST_TRIAL_ROWS]
+    held, rest = task.take(used[is_held[used]]), task.take(used[~is_held[used]])
+
+    def choices(reason: str, **size: Any) -> tuple[Choice, ...]:
+        return tuple(Choice(parameter=n, value=size[n], reason=reason) for n in params.left_open)
+
+    if len(held.labels) < FEWEST_HELD_ROWS or not (np.ptp(held.labels) and np.ptp(rest.labels)):
+        reason = "There are too few rows to choose by."
+        return choices(reason, max_depth=depths[0], n_estimators=rounds[:2][-1]), None
+    margin = 1 / math.sqrt(len(held.labels))  # A larger model must do better than chance would.
+    lowest = math.inf
+    for depth in depths:
+        longest = params.model_copy(update={"max_depth": depth, "n_estimators": rounds[-1]})
+        predictor, before = boost(rest, longest).predictor, lowest
+        for count in rounds:
+            shares = predictor.first(count).predict(held.matrix)
+            shortfall = 1 - (macro_auc(shares, held.labels, held.weights) or 0)
+            if shortfall < lowest * (1 - margin):
+                lowest, best = shortfall, predictor.first(count)
+                size = {"max_depth": depth, "n_estimators": count}
+        if lowest == before:
+            break
+    reason = (
+        f"It had an AUC of {1 - lowest:.3f} on {len(held.labels):,} training rows set aside for "
+        "this, and no larger model did clearly better."
     )
-    is_held, used = (
-        task.held_for_choosing(),
-        task.random.permutation(len(task.labels))[:MOST_TRIAL_ROWS],
-    )
-    held, rest = used[is_held[used]], used[~is_held[used]]
-    best = {"max_depth": depth, "n_estimators": rounds[:2][-1]}
-    reason = "There are too few rows to choose by."
-    if len(held) >= FEWEST_HELD_ROWS and np.ptp(task.labels[held]) and np.ptp(task.labels[rest]):
-        own = {name: getattr(task, name)[rest] for name in ("matrix", "labels", "weights")}
-        trial, lowest = task._replace(**own, progress=unobserved), math.inf
-        margin = 1 / math.sqrt(
-            len(held)
-        )  # A larger model must do better by more than chance would.
-        while True:
-            size = {"max_depth": depth, "n_estimators": rounds[-1]}
-            predictor, before = boost(trial, params.model_copy(update=size)).predictor, lowest
-            for count in rounds:
-                shares = predictor.first(count).predict(task.matrix[held])
-                shortfall = 1 - (macro_auc(shares, task.labels[held], task.weights[held]) or 0)
-                if shortfall < lowest * (1 - margin):
-                    best, lowest = size | {"n_estimators": count}, shortfall
-            if params.max_depth != "auto" or lowest == before or depth is None or depth >= DEEPEST:
-                break
-            depth = min(2 * depth, DEEPEST)
-        reason = f"It had an AUC of {1 - lowest:.3f} on {len(held):,} training rows set aside for "
-        reason += "this, and no larger model did clearly better."
-    return tuple(Choice(parameter=name, value=best[name], reason=reason) for name in open_)
+    return choices(reason, **size), Trial(best, is_held) if len(used) == len(is_held) else None
+
+
+def _depths_to_try(params: AdaBoostParams, n_classes: int) -> list[int | None]:
+    if params.max_depth != "auto":
+        return [params.max_depth]
+    depths = [math.ceil(math.log2(n_classes))]  # A tree needs a leaf for each class.
+    while depths[-1] < DEEPEST:
+        depths.append(min(2 * depths[-1], DEEPEST))
+    return [*depths]
 
 
 class AdaBoostClassifier(Classifier):
     """AdaBoost.M1 and SAMME. `AdaBoostParams` describes the parameters."""
 
     Params = AdaBoostParams
+    fits_side_by_side = True
 
     def __init__(
         self,
@@ -158,9 +166,9 @@ class AdaBoostClassifier(Classifier):
         self._keep(locals())
 
     def _fit(self, task: Task, params: AdaBoostParams) -> Fit:
-        chosen = choose_size(task, params)
+        chosen, trial = choose_size(task, params) if params.left_open else ((), None)
         settled = params.model_copy(update={choice.parameter: choice.value for choice in chosen})
-        return boost(task, settled)._replace(chosen=chosen)
+        return boost(task, settled)._replace(chosen=chosen, trial=trial)
 
 
 ADABOOST = Algorithm(

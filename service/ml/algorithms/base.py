@@ -34,6 +34,11 @@ class Task(NamedTuple):
     n_jobs: int | None
     progress: Progress
 
+    def take(self, rows: Array) -> "Task":
+        """For a trial on some of the rows, which reports no progress."""
+        own = {name: getattr(self, name)[rows] for name in ("matrix", "labels", "weights")}
+        return self._replace(**own, holdout=None, progress=unobserved)
+
     def held_for_choosing(self) -> Array:
         """The given holdout, or else a random fifth of each class."""
         return (
@@ -51,13 +56,20 @@ class Choice(BaseModel):
     reason: str = Field(description="How it was chosen.")
 
 
+class Trial(NamedTuple):
+    """A model with the final parameters, fitted on all the rows but those held."""
+
+    predictor: Predictor
+    held: Array  # bool (rows,)
+
+
 class Fit(NamedTuple):
     predictor: Predictor
     gains: Array | None  # float64 (features,): the trees' gain, weighted by tree weight
     bags: Array = NO_BAGS  # packed bits (members, rows): which rows each member drew
     stop_reason: str | None = None  # Why there are fewer members than were asked for.
     chosen: tuple[Choice, ...] = ()
-    held_out_shares: Array | None = None  # From a trial fit, for the rows set aside; else NaN.
+    trial: Trial | None = None
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -72,6 +84,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     Params: ClassVar[type[Params]]
+    fits_side_by_side: ClassVar[bool] = False  # A fit takes one thread, and releases the GIL.
     class_weight: Any
     categorical_features: Any
     special_values: Any
@@ -117,8 +130,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             progress,
         )
         fit = self._fit(task, params)
-        self.predictor_, gains, self.bags_, self.stop_reason_, self.chosen_ = fit[:5]
-        self.held_out_shares_ = fit.held_out_shares
+        self.predictor_, gains, self.bags_, self.stop_reason_, self.chosen_, self.trial_ = fit
         if gains is not None:
             self.feature_importances_ = gains / (gains.sum() or 1)
         return self

@@ -8,8 +8,14 @@ from pydantic import Field
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task
-from service.ml.algorithms.params import MAX_MEMBERS, MaxDepth, MinSamplesLeaf, Params
+from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task, Trial
+from service.ml.algorithms.params import (
+    MAX_MEMBERS,
+    ROWS_FOR_ONE_HOLDOUT,
+    MaxDepth,
+    MinSamplesLeaf,
+    Params,
+)
 from service.ml.algorithms.tree_fitting import BinnedTask
 from service.ml.arrays import Array
 from service.ml.trees.converting import as_numbers, convert
@@ -40,6 +46,10 @@ class GradientBoostingParams(Params):
         "that many on all of them.",
     )
 
+    def trial_can_calibrate(self, n_rows: int) -> bool:
+        # Its own probabilities need little mending, unless class weights have bent them.
+        return self.early_stopping and (self.class_weight is None or n_rows >= ROWS_FOR_ONE_HOLDOUT)
+
 
 class GradientBoostingClassifier(Classifier):
     """Gradient-boosted trees. `GradientBoostingParams` describes the parameters."""
@@ -67,25 +77,17 @@ class GradientBoostingClassifier(Classifier):
         self._keep(locals())
 
     def _fit(self, task: Task, params: GradientBoostingParams) -> Fit:
-        binned = BinnedTask(task)
         with threadpool_limits(effective_n_jobs(task.n_jobs), "openmp"):
-            booster, chosen, held_out = fit_booster(task, binned, params)
-        trees, baseline = convert(booster, binned.view.is_factor)
-        return Fit(
-            *binned.join(trees, [1.0] * len(trees), baseline),
-            chosen=chosen,
-            held_out_shares=held_out,
-        )
+            return boost(task, params)
 
 
-def fit_booster(
-    task: Task, binned: BinnedTask, params: GradientBoostingParams
-) -> tuple[Any, tuple[Choice, ...], Array | None]:
+def boost(task: Task, params: GradientBoostingParams) -> Fit:
     if not np.bincount(task.labels, minlength=len(task.precedence)).all():
         raise ValueError("Gradient boosting needs rows with weight in every class.")
+    binned = BinnedTask(task)
     matrix, labels = as_numbers(binned.data.binned), task.labels
     matrix[:, np.isnan(matrix).all(axis=0)] = 0  # scikit-learn cannot bin an empty column.
-    choices, held_out = [], None
+    choices, trial = [], None
     if params.learning_rate == "auto":
         rate = 0.03 * (len(labels) / 1000) ** 0.25 * (2 if len(task.precedence) > 2 else 1)
         reason = "More rows, and more classes, bear larger steps."
@@ -107,18 +109,22 @@ def fit_booster(
     def rows(chosen: Array | slice) -> tuple[Array, Array, Array | None]:
         return matrix[chosen], labels[chosen], task.weights[chosen] if is_weighted else None
 
+    def converted() -> Fit:
+        trees, baseline = convert(booster, binned.view.is_factor)
+        return Fit(*binned.join(trees, [1.0] * len(trees), baseline))
+
     held = task.held_for_choosing()
     if params.early_stopping and held.sum() >= FEWEST_ROWS_TO_STOP_ON:
         stopping = dict(zip(("X_val", "y_val", "sample_weight_val"), rows(held), strict=True))
         booster.set_params(early_stopping=True).fit(*rows(~held), **stopping)
-        held_out = np.full((len(labels), len(task.precedence)), np.nan)
-        held_out[held] = booster.predict_proba(matrix[held])
         rounds = max(int(booster.validation_score_.argmax()), 1)
+        trial = Trial(converted().predictor.first(rounds), held)
         booster.set_params(early_stopping=False, max_iter=rounds)
         reason = f"It had the lowest log loss on {held.sum():,} training rows set aside for this."
         choices.append(Choice(parameter="n_estimators", value=rounds, reason=reason))
         task.progress(0.5)
-    return booster.fit(*rows(slice(None))), tuple(choices), held_out
+    booster.fit(*rows(slice(None)))
+    return converted()._replace(chosen=tuple(choices), trial=trial)
 
 
 GRADIENT_BOOSTING = Algorithm(

@@ -13,42 +13,49 @@ from service.ml.trees.routing import sum_outputs
 
 STEP = 3
 FEWEST_LEAVES = 50  # At the largest size that is tried.
+FIRST_SIZE = 81  # On many rows, large leaves cost nearly as much to grow as small ones.
 MOST_ROWS = 20_000
 WORTHWHILE = 0.001  # The share of the Brier score that smaller leaves must save, as they cost more.
 
 FEWEST_TRIAL_TREES, MOST_TRIAL_TREES = 6, 120
 TRIAL_ROWS_IN_ALL = 1_500_000  # Of trees x rows: on many rows, a few trees tell enough.
 
-Trial = Callable[[int, int, Array], tuple[Sequence[Tree], Array]]
+GrowTrial = Callable[[int, int, Array], tuple[Sequence[Tree], Array]]
 """Grows so many trial trees, with a leaf size and row weights, and gives them with their bags."""
 
 
-def choose_leaf_size(task: Task, binned: BinnedTask, trial: Trial, n_trees: int) -> Choice:
-    """Goes from large leaves, which are quick to grow, to smaller ones for as long as they help."""
+def choose_leaf_size(task: Task, binned: BinnedTask, trial: GrowTrial, n_trees: int) -> Choice:
+    """Goes to smaller leaves for as long as they help or, if they never do, to larger ones."""
     n_rows, weights = len(task.labels), task.weights
     candidates = np.arange(n_rows) if task.holdout is None else np.flatnonzero(task.holdout)
     rows = np.sort(task.random.permutation(candidates)[:MOST_ROWS])
     if task.holdout is not None:
         weights = weights * ~task.holdout
-    size, n_sizes = 1, 1
-    while size * STEP * FEWEST_LEAVES <= n_rows:
-        size, n_sizes = size * STEP, n_sizes + 1
+    sizes = [1]
+    while sizes[-1] * STEP * FEWEST_LEAVES <= n_rows:
+        sizes.append(sizes[-1] * STEP)
     # All the trials together grow fewer trees than the final fit.
-    affordable = min(
-        n_trees // (n_sizes + 2), max(TRIAL_ROWS_IN_ALL // n_rows, 20), MOST_TRIAL_TREES
-    )
+    n_trial_trees = min(n_trees // (len(sizes) + 2), max(TRIAL_ROWS_IN_ALL // n_rows, 20))
+    n_trial_trees = min(max(n_trial_trees, FEWEST_TRIAL_TREES), MOST_TRIAL_TREES)
     scores: dict[int, float] = {}
-    best = size
-    while size >= 1 and (scores or size > 1):
-        trees, bags = trial(max(affordable, FEWEST_TRIAL_TREES), size, weights)
-        bags = bags_of(bags, rows) * np.uint8(task.holdout is None)
-        scores[size] = _brier_with_all_trees(
-            trees, bags, binned.data.binned[rows], task, rows, n_trees
-        )
-        if size < best and not scores[size] < scores[best] * (1 - WORTHWHILE):
-            break
-        best, size = size, size // STEP
-    tried = ", ".join(f"{score:.4f} at {size}" for size, score in scores.items())
+
+    def score(size: int) -> float:
+        if size not in scores:
+            trees, bags = trial(n_trial_trees, size, weights)
+            bags = bags_of(bags, rows) * np.uint8(task.holdout is None)
+            sample = binned.data.binned[rows]
+            scores[size] = _brier_with_all_trees(trees, bags, sample, task, rows, n_trees)
+        return scores[size]
+
+    def beats_larger(size: int) -> bool:
+        return score(size) < score(size * STEP) * (1 - WORTHWHILE)
+
+    best = first = min(sizes[-1], FIRST_SIZE)
+    while best > 1 and beats_larger(best // STEP):
+        best //= STEP
+    while first <= best < sizes[-1] and not beats_larger(best):
+        best *= STEP
+    tried = ", ".join(f"{scores[size]:.4f} at {size}" for size in sorted(scores))
     on = "out of bag" if task.holdout is None else "on training rows set aside for this"
     reason = f"The Brier score {on} was {tried}." if scores else "There are too few rows for more."
     return Choice(parameter="min_samples_leaf", value=best, reason=reason)

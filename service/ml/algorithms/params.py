@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 MAX_MEMBERS = 10_000
 MOST_ROWS = 10**9
+ROWS_FOR_ONE_HOLDOUT = 10_000  # From here, a fifth of the rows is enough for any calibration.
 
 NEstimators = Annotated[
     int, Field(ge=1, le=MAX_MEMBERS, description="How many members the ensemble has.")
@@ -66,6 +67,10 @@ class Params(BaseModel):
     def can_be_monotone(self) -> bool:
         """Whether a model with these parameters can be held to rise or fall with a feature."""
         return True
+
+    def trial_can_calibrate(self, n_rows: int) -> bool:
+        """Whether fitting so many rows makes a `Trial` that can stand in for inner folds."""
+        return False
 
 
 class TreeParams(Params):

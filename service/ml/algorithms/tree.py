@@ -21,6 +21,7 @@ class TreeClassifier(Classifier):
     """One CART tree. `SingleTreeParams` describes the parameters."""
 
     Params = SingleTreeParams
+    fits_side_by_side = True
 
     def __init__(
         self,

@@ -93,7 +93,7 @@ class Ruling(BaseModel):
 def doubts(model: Model, matrix: Array) -> dict[int, list[Notice]]:
     """By row: why its score is not to be acted on without a person."""
     found, features = defaultdict(list), model.description.inputs.features
-    for unusual in model.encoder.notices(matrix, most=None):
+    for unusual in model.novelty.notices(matrix, most=None):
         found[(unusual["row"] or 1) - 1].append(unusual | {"row": None})
     for row, at in np.argwhere(np.isnan(matrix)).tolist():
         if not features[at].has_missing:

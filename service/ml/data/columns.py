@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from service.ml.data.options import DateOrder, Decimal
+from service.ml.data.options import DateOrder, Decimal, convention_of
 
 ColumnType = Literal["numeric", "categorical", "date", "text"]
 
@@ -46,6 +46,9 @@ class Notation(BaseModel):
     date_order: DateOrder | None = None
     unit: str | None = None
     whole: bool = False
+
+    def convention(self, kind: str) -> int | None:
+        return convention_of(kind, self.decimal, self.date_order)
 
 
 class StoredColumn(Column):

@@ -25,6 +25,10 @@ class Readings(NamedTuple):
     def ambiguous(self) -> Array:
         return (self.first < self.second) | (self.first > self.second)
 
+    def drop(self, cells: Array) -> None:
+        """Leaves these cells with no value either way."""
+        self.first[cells] = self.second[cells] = np.nan
+
     def proofs(self) -> Array:
         """How many cells prove the first convention, how many the second, and how many need it."""
         no_first, no_second = np.isnan(self.first), np.isnan(self.second)

@@ -6,8 +6,8 @@ import polars as pl
 from service.errors import Invalid
 from service.ml.arrays import Array
 from service.ml.data.columns import StoredColumn
-from service.ml.data.encoding import Encoder
-from service.ml.data.options import DATE_ORDERS, DECIMALS, FileOptions
+from service.ml.data.encoder import Encoder
+from service.ml.data.options import FileOptions
 from service.ml.data.schema import Feature, Schema
 from service.ml.data.table import Table, TableInfo, missing_cells
 from service.ml.data.texts import NO_NUMBER, merge_spellings, number_key
@@ -65,11 +65,7 @@ def own_matrix(table: Table, schema: Schema) -> Array:
     """The matrix of the table from which the schema was made: its conventions are settled."""
     columns = [table.info.by_name[name] for name in schema.names]
     settled = {
-        at: np.eye(3, dtype=np.int64)[
-            DECIMALS.index(column.notation.decimal)
-            if column.type == "numeric"
-            else DATE_ORDERS.index(column.notation.date_order or DATE_ORDERS[0])
-        ]
+        at: np.eye(3, dtype=np.int64)[column.notation.convention(column.type) or 0]
         for at, column in enumerate(columns)
     }
     return Encoder(schema).from_cells(table.cells(columns), table.info.rows, settled).checked()

@@ -18,6 +18,10 @@ class Numbers(NamedTuple):
     readings: Readings
     units: Array | None  # Each cell's currency or percent sign, or ""; None if no cell has one.
 
+    def only(self, cells: slice) -> "Numbers":
+        units = None if self.units is None or (self.units[cells] == "").all() else self.units[cells]
+        return Numbers(Readings(self.readings.first[cells], self.readings.second[cells]), units)
+
 
 def read_numbers(texts: pl.Series) -> Numbers:
     """A sign such as % or $ is set aside, and the number is kept as it is written."""

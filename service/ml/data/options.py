@@ -21,6 +21,13 @@ SEPARATOR_NAMES = {
 }
 
 
+def convention_of(kind: str, decimal: Decimal | None, order: DateOrder | None) -> int | None:
+    """Which of a cell's two `Readings` holds for a column of this type, if that is known."""
+    if kind == "numeric":
+        return None if decimal is None else DECIMALS.index(decimal)
+    return None if order is None else DATE_ORDERS.index(order)
+
+
 @dataclass(frozen=True)
 class Limits:
     expanded_bytes: int
@@ -95,6 +102,9 @@ class FileOptions(BaseModel):
     @property
     def date_pattern(self) -> str | None:
         return None if self.date_order else self.date_format
+
+    def convention(self, kind: str) -> int | None:
+        return convention_of(kind, self.decimal, self.date_order)
 
 
 class TableOptions(FileOptions):

@@ -15,12 +15,13 @@ import polars as pl
 from pydantic import BaseModel
 
 from service.errors import Invalid, Notice, suggest
-from service.ml.data.column_rules import Cells, ColumnTyper
+from service.ml.data.column_rules import ColumnTyper
 from service.ml.data.columns import StoredColumn
 from service.ml.data.dates import as_iso, read_dates
+from service.ml.data.distinct import Cells
 from service.ml.data.grid import no_rows, open_grid
 from service.ml.data.numbers import read_numbers
-from service.ml.data.options import DATE_ORDERS, DECIMALS, Limits, ReadAs, TableOptions
+from service.ml.data.options import Limits, ReadAs, TableOptions
 from service.ml.data.texts import are_missing, missing_markers, missing_numbers
 from service.ml.threads import read_ahead
 
@@ -85,7 +86,7 @@ def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
         for at, cells in enumerate(_read_cells(parts, range(len(grid.names)), len(all_lines)))
         if at not in grid.unnamed or (cells != "").any()
     )
-    columns = typer.type_all(read_ahead(named_or_filled))
+    columns = typer.type_all(named_or_filled)
     info = TableInfo(
         rows=len(all_lines),
         columns=columns,
@@ -133,15 +134,14 @@ def missing_cells(cells: pl.Series, column: StoredColumn, info: TableInfo) -> An
 
 
 def _typed(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[Any]:
-    notation, values = column.notation, []
+    convention, values = column.notation.convention(column.type) or 0, []
     if column.type == "numeric":
-        numbers = read_numbers(cells).readings[DECIMALS.index(notation.decimal)].tolist()
+        numbers = read_numbers(cells).readings[convention].tolist()
         codes = missing_numbers(info.options.missing)
         numbers = [math.nan if number in codes else number for number in numbers]
         values = [n if n % 1 or abs(n) > 2**53 else int(n) for n in numbers]
     elif column.type == "date":
-        order = DATE_ORDERS.index(notation.date_order or DATE_ORDERS[0])
-        days = read_dates(cells, info.options.date_pattern)[order].tolist()
+        days = read_dates(cells, info.options.date_pattern)[convention].tolist()
         values = [as_iso(day) if day == day else None for day in days]
     else:
         values = [column.respelled.get(text, text) for text in cells.to_list()]

@@ -44,11 +44,11 @@ class Spread(NamedTuple):
         return cls(bins, count_bins(apply_bins(bins, matrix)))
 
 
-def scores_alike(predictor: Predictor, seen: Array, unseen: Array) -> bool:
-    """Whether its scores of its training rows and of new rows are spread alike, but for chance."""
+def scores_alike(predictor: Predictor, matrix: Array, held: Array) -> bool:
+    """Whether its scores of its training rows and of held rows are spread alike, but for chance."""
     own, new = (
-        predictor.predict(rows[:: -(-len(rows) // ROWS_TO_COMPARE)])[:, :1]
-        for rows in (seen, unseen)
+        predictor.predict(matrix[rows[:: -(-len(rows) // ROWS_TO_COMPARE)]])[:, :1]
+        for rows in (np.flatnonzero(~held), np.flatnonzero(held))
     )
     spread = Spread.of(own, np.zeros(1, bool))
     by_chance = 2 * NUMBER_BINS * (1 / len(own) + 1 / len(new))

@@ -10,13 +10,13 @@ from service.ml.evaluation.metrics import Scored
 from service.ml.evaluation.ranking import macro_auc
 from service.ml.predictor import NO_BAGS, Predictor, bags_of
 from service.ml.rowwise import likeliest
-from service.ml.threads import blocks, in_threads
+from service.ml.threads import in_threads
 from service.ml.trees.binning import apply_bins
 from service.ml.trees.ensemble import TreeEnsemble
-from service.ml.trees.shuffling import Shuffle, add_output_changes, error_changes
+from service.ml.trees.shuffling import Shuffle, error_changes
 
 MOST_ROWS = 30_000
-MOST_ROWS_TO_RESCORE = 5_000  # Networks score every row again for each feature.
+MOST_ROWS_TO_RESCORE = 5_000  # Every network answers again for each row and feature.
 MOST_ROWS_FOR_EACH_TREE = 5_000  # Averaging over the trees steadies that measure.
 MOST_CELLS = 50_000_000  # Of features x rows x classes, which bounds the memory.
 ROWS_WORTH_REPEATING = 5_000  # With fewer rows one shuffle is noisy, so several are averaged.
@@ -121,35 +121,17 @@ def _of_ensemble(
         auc = macro_auc(*scored)
         return (np.nan, np.nan) if auc is None else (auc, scored.mean(wrong))
 
-    figures = []
+    figures, unshuffled = [], auc_and_error(sums)
+
+    def measured(change: Array) -> tuple[float, float]:
+        return auc_and_error(sums + change) if change.any() else unshuffled
+
     for _ in range(min(max(ROWS_WORTH_REPEATING // n_rows, 1), MOST_REPEATS)):
         shifts = random.integers(1, max(n_rows, 2), (n_features,))
-        shuffled = _shuffled_sums(predictor, probe, sums, shifts, n_jobs)
-        figures.append(in_threads(auc_and_error, shuffled, n_jobs if n_rows > 5_000 else 1))
-    change = (np.array(figures) - auc_and_error(sums)).mean(axis=0)
+        changes = list(predictor.shuffled_changes(probe.matrix, probe.bags, shifts, n_jobs))
+        figures.append(in_threads(measured, changes, n_jobs if n_rows > 5_000 else 1))
+    change = (np.array(figures) - unshuffled).mean(axis=0)
     return {"auc_drop": 0.0 - change[:, 0], "error_increase": change[:, 1]}
-
-
-def _shuffled_sums(
-    predictor: Predictor, probe: Probe, sums: Array, shifts: Array, n_jobs: int
-) -> list[Array]:
-    """For each feature, the sums once its column has been rotated by its shift."""
-    if not isinstance(predictor, TreeEnsemble):
-        matrix, rescored = probe.matrix.copy(), []
-        for feature, shift in enumerate(shifts):
-            matrix[:, feature] = np.roll(probe.matrix[:, feature], -shift)
-            rescored.append(predictor.sums(matrix, probe.bags, n_jobs))
-            matrix[:, feature] = probe.matrix[:, feature]
-        return rescored
-    forest, binned = predictor.forest, apply_bins(predictor.bins, probe.matrix)
-    shuffle = Shuffle(binned, probe.bags, np.tile(shifts, (len(forest.roots), 1)))
-    changed = np.tile(sums, (len(shifts), 1, 1))
-    in_threads(
-        lambda rows: add_output_changes(forest, shuffle, rows.start, rows.stop, changed),
-        blocks(len(binned), min(-(-len(binned) // n_jobs), 4096)),
-        n_jobs,
-    )
-    return list(changed)
 
 
 def _of_trees(

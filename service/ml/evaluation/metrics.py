@@ -31,7 +31,8 @@ class Scored(NamedTuple):
 
     def answered(self) -> "Scored":
         """Without the rows that have no out-of-bag prediction, because every member drew them."""
-        return self.where(~np.isnan(self.probabilities[:, 0]))
+        unanswered = np.isnan(self.probabilities[:, 0])
+        return self.where(~unanswered) if unanswered.any() else self
 
     def mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.weights))

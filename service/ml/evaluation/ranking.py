@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.ml.arrays import Array
+from service.ml.arrays import Array, as_plain
+from service.ml.compiling import kernel
 
 Z_95 = NormalDist().inv_cdf(0.975)
 
@@ -24,9 +25,25 @@ class Ranking(NamedTuple):
 
 
 def rank(scores: Array, is_event: Array, weights: Array | None = None) -> Ranking:
-    distinct, position = np.unique(scores, return_inverse=True)
-    both = np.bincount(2 * position + is_event, weights, 2 * len(distinct)).astype(np.float64)
-    return Ranking(distinct, both[1::2], both[::2], position)
+    scores, weights = as_plain(scores), np.ones(len(scores)) if weights is None else weights
+    return Ranking(*_tally(scores, np.argsort(scores), np.array(is_event, bool), as_plain(weights)))
+
+
+@kernel
+def _tally(
+    scores: Array, order: Array, is_event: Array, weights: Array
+) -> tuple[Array, Array, Array, Array]:
+    distinct, position = np.empty(len(scores)), np.empty(len(scores), np.int64)
+    at, last = -1, np.nan
+    for row in order:
+        at += scores[row] != last
+        distinct[at] = last = scores[row]
+        position[row] = at
+    # In row order, so that the sums do not depend on how the sort left its ties.
+    totals = np.zeros((2, at + 1))
+    for row in range(len(scores)):
+        totals[int(is_event[row]), position[row]] += weights[row]
+    return distinct[: at + 1], totals[1], totals[0], position
 
 
 def _share_below(weights: Array) -> Array:

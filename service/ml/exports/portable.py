@@ -48,7 +48,7 @@ class PortableModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ]
         rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         matrix = encoder.from_json(rows).checked()
-        for found in encoder.notices(matrix, most=5):
+        for found in self._model.novelty.notices(matrix, most=5):
             warnings.warn(
                 f"Row {found['row']}: " * bool(found["row"]) + found["message"], stacklevel=2
             )

@@ -23,6 +23,11 @@ class Design(NamedTuple):
     owners: Array  # int64 (inputs,): the feature behind each input
     input_means: Array  # float64 (inputs,)
 
+    @property
+    def starts(self) -> Array:
+        """int64 (features + 1,): where each feature's inputs begin."""
+        return np.searchsorted(self.owners, np.arange(len(self.centres) + 1))
+
 
 def learn_design(bins: Bins, matrix: Array, weights: Array) -> Design:
     binned, n_features = apply_bins(bins, matrix), matrix.shape[1]

@@ -53,6 +53,12 @@ class NetworkEnsemble(Predictor):
         for member in range(self.n_members):
             yield sum_networks(self.networks.only(slice(member, member + 1)), inputs, NO_BAGS, 0)
 
+    def shuffled_changes(self, matrix: Array, bags: Array, shifts: Array, n_jobs: int) -> Array:
+        inputs = inputs_of(self.design, self.bins, matrix)
+        changes = sum_shuffled(self.networks, inputs, self.design.starts, shifts, bags)
+        changes -= sum_networks(self.networks, inputs, bags, 0)
+        return changes
+
     def first(self, n_members: int) -> Self:
         return replace(self, networks=self.networks.only(slice(n_members)))
 
@@ -72,29 +78,75 @@ class NetworkEnsemble(Predictor):
 @kernel
 def sum_networks(networks: Networks, inputs: Array, bags: Array, first_row: int) -> Array:
     """Row by row: a matrix product would round a row differently alone than in a batch."""
-    hidden, last, votes, voting_order = networks
-    units, scores = np.empty(hidden.shape[2]), np.empty(last.shape[2])
+    layers = _first_layers(networks)
+    units, scores = np.empty(layers.shape[2]), np.empty(networks.last.shape[2])
     sums = np.zeros((len(inputs), len(scores)))
     for row in range(len(inputs)):
-        for member in range(len(votes)):
-            if is_in_bag(bags, member, first_row + row):
-                continue
-            if len(units) == 0:
-                _apply_layer(last[member], inputs[row], scores)
-            else:
-                _apply_layer(hidden[member], inputs[row], units)
-                np.maximum(units, 0, units)
-                _apply_layer(last[member], units, scores)
-            if len(voting_order) > 0:
-                sums[row, voting_order[scores[voting_order].argmax()]] += votes[member]
-                continue
-            highest, total = scores.max(), 0.0
-            for label in range(len(scores)):
-                scores[label] = np.exp(scores[label] - highest)
-                total += scores[label]
-            for label in range(len(scores)):
-                sums[row, label] += votes[member] * scores[label] / total
+        for member in range(len(layers)):
+            if not is_in_bag(bags, member, first_row + row):
+                _apply_layer(layers[member], inputs[row], units)
+                _add_output(networks, member, units, scores, sums[row])
     return sums
+
+
+@kernel
+def sum_shuffled(
+    networks: Networks, inputs: Array, starts: Array, shifts: Array, bags: Array
+) -> Array:
+    """(features, rows, classes): the sums when row `r` takes feature `f` from `r + shifts[f]`.
+
+    The feature owns the inputs from `starts[f]` up to the next, and only those are weighed again.
+    """
+    layers = _first_layers(networks)
+    own, units = np.empty(layers.shape[2]), np.empty(layers.shape[2])
+    scores = np.empty(networks.last.shape[2])
+    sums = np.zeros((len(shifts), len(inputs), len(scores)))
+    for row in range(len(inputs)):
+        for member in range(len(layers)):
+            if is_in_bag(bags, member, row):
+                continue
+            _apply_layer(layers[member], inputs[row], own)
+            for feature in range(len(shifts)):
+                donor = (row + shifts[feature]) % len(inputs)
+                for unit in range(len(units)):
+                    units[unit] = own[unit]
+                for at in range(starts[feature], starts[feature + 1]):
+                    change = inputs[donor, at] - inputs[row, at]
+                    if change != 0:
+                        for unit in range(len(units)):
+                            units[unit] += change * layers[member, at, unit]
+                _add_output(networks, member, units, scores, sums[feature, row])
+    return sums
+
+
+@kernel
+def _first_layers(networks: Networks) -> Array:
+    return networks.hidden if networks.hidden.shape[2] else networks.last
+
+
+@step
+def _add_output(networks: Networks, member: int, units: Array, scores: Array, sums: Array) -> None:
+    """Takes one member on from its first layer's `units`, which it overwrites."""
+    hidden, last, votes, voting_order = networks
+    if hidden.shape[2]:
+        for unit in range(len(units)):
+            units[unit] = max(units[unit], 0.0)
+        _apply_layer(last[member], units, scores)
+    else:
+        scores = units
+    winner = voting_order[0] if len(voting_order) else 0
+    for at in range(len(scores)):
+        label = voting_order[at] if len(voting_order) else at
+        winner = label if scores[label] > scores[winner] else winner
+    if len(voting_order):
+        sums[winner] += votes[member]
+        return
+    highest, total = scores[winner], 0.0
+    for label in range(len(scores)):
+        scores[label] = np.exp(scores[label] - highest)
+        total += scores[label]
+    for label in range(len(scores)):
+        sums[label] += votes[member] * scores[label] / total
 
 
 @step

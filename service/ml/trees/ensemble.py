@@ -4,12 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from service.ml.arrays import Array
 from service.ml.predictor import NO_BAGS, Predictor
 from service.ml.rowwise import softmax
+from service.ml.threads import even_blocks, in_threads
 from service.ml.trees.binning import Bins, apply_bins
 from service.ml.trees.forest import Forest
 from service.ml.trees.routing import sum_outputs
+from service.ml.trees.shuffling import Shuffle, add_output_changes
+
+ROWS_TO_SHUFFLE_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,17 @@ class TreeEnsemble(Predictor):
         binned, size = apply_bins(self.bins, matrix), self.trees_per_member
         for first in range(0, len(self.forest.roots), size):
             yield sum_outputs(self.forest.only(slice(first, first + size)), binned)
+
+    def shuffled_changes(self, matrix: Array, bags: Array, shifts: Array, n_jobs: int) -> Array:
+        forest, binned = self.forest, apply_bins(self.bins, matrix)
+        shuffle = Shuffle(binned, bags, np.tile(shifts, (len(forest.roots), 1)))
+        changes = np.zeros((len(shifts), len(binned), forest.outputs.shape[1]))
+        in_threads(
+            lambda rows: add_output_changes(forest, shuffle, rows.start, rows.stop, changes),
+            even_blocks(len(binned), ROWS_TO_SHUFFLE_AT_ONCE, n_jobs),
+            n_jobs,
+        )
+        return changes
 
     def shares(self, sums: Array) -> Array:
         return super().shares(sums) if self.baseline is None else softmax(sums + self.baseline)

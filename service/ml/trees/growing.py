@@ -29,6 +29,7 @@ from service.ml.trees.splitting import (
     Sample,
     Search,
     best_split,
+    locate,
     new_search,
 )
 from service.ml.trees.view import View
@@ -49,9 +50,9 @@ def training_set(view: View, binned: Array, labels: Array, precedence: Array) ->
     if len(labels) > MAX_ROWS:
         raise ValueError(f"A tree can be grown on at most {MAX_ROWS:,} rows.")
     binned = view.of(binned)
-    features = Features(
-        np.ascontiguousarray(binned.T), view.counts, view.is_factor, view.directions
-    )
+    bins = np.concatenate([binned.T, binned], axis=None)
+    features = Features(bins, len(binned), view.counts, view.is_factor, view.directions)
+    binned = bins[binned.size :].reshape(binned.shape)
     return TrainingSet(features, binned, labels.astype(np.uint16), precedence)
 
 
@@ -154,8 +155,9 @@ def _grow_nodes(
         node.left, node.feature, node.bin_set = n_nodes, feature, bin_set
         node.gain = max(purity - own_purity, 0.0)
 
-        column = features.columns[feature]
-        middle = node.start + _partition(sample, work.spare, column, draft.bin_sets, bin_set)
+        middle = node.start + _partition(
+            sample, work.spare, features, feature, draft.bin_sets, bin_set
+        )
         _open_node(draft, n_nodes, node.start, middle, node.depth + 1)
         _open_node(draft, n_nodes + 1, middle, node.end, node.depth + 1)
         pending[n_pending], pending[n_pending + 1] = n_nodes + 1, n_nodes
@@ -190,18 +192,21 @@ def _tally_classes(sample: Sample, totals: Array, n_classes: int) -> tuple[float
 
 
 @step
-def _partition(sample: Sample, spare: Sample, column: Array, bin_sets: Array, bin_set: int) -> int:
+def _partition(
+    sample: Sample, spare: Sample, features: Features, feature: int, bin_sets: Array, bin_set: int
+) -> int:
     """Moves the rows that go left to the front, keeping their order, and counts them.
 
     Each row is written to both sides and only one side moves on: no branch to mispredict.
     """
     rows, labels, tallies = sample
+    first, stride = locate(features, feature, sample)
     n_left = n_right = unsigned(0)
     for at in range(len(rows)):
         row, label, tally = rows[at], labels[at], tallies[at]
         rows[n_left], labels[n_left], tallies[n_left] = row, label, tally
         spare.rows[n_right], spare.labels[n_right], spare.tallies[n_right] = row, label, tally
-        right = goes_right(bin_sets, bin_set, column[row])
+        right = goes_right(bin_sets, bin_set, features.bins[first + row * stride])
         n_right += right
         n_left += unsigned(1) - right
     for moved in range(n_right):

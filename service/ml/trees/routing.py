@@ -12,12 +12,13 @@ import numpy as np
 from service.ml.arrays import Array
 from service.ml.compiling import kernel, step, unsigned
 from service.ml.predictor import NO_BAGS
-from service.ml.threads import blocks, in_threads
+from service.ml.threads import even_blocks, in_threads
 from service.ml.trees.forest import Forest, goes_right
 
 LANES = 512
 STEPS_BETWEEN_SWEEPS = 5
-ROWS_PER_TASK = 8192  # Enough to repay loading each tree into cache. A multiple of 8, for bags.
+FEWEST_ROWS_PER_TASK = 8192
+ROWS_PER_NODE = 4  # So many rows repay loading a tree into cache.
 
 
 class Lanes(NamedTuple):
@@ -37,12 +38,13 @@ def sum_outputs(
     `bags` holds a packed bit for each tree and row. A tree is passed over where its bit is set.
     """
     sums = np.zeros((len(binned), forest.outputs.shape[1]))
-    if len(binned) <= ROWS_PER_TASK:
+    if len(binned) <= FEWEST_ROWS_PER_TASK:
         _add_outputs(forest, binned, bags, 0, sums)
     else:
+        size = max(ROWS_PER_NODE * len(forest.nodes) // len(forest.roots), FEWEST_ROWS_PER_TASK)
         in_threads(
             lambda rows: _add_outputs(forest, binned[rows], bags, rows.start, sums[rows]),
-            blocks(len(binned), ROWS_PER_TASK),
+            even_blocks(len(binned), size, n_jobs),
             n_jobs,
         )
     return sums

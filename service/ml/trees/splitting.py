@@ -23,12 +23,14 @@ from service.ml.trees.sampling import draw_below
 ROW_BITS = 26
 WEIGHT_BITS = 36
 MAX_ROWS = (1 << ROW_BITS) - 1
+FAR_APART = 32  # One row in so many, or fewer.
 NO_SPLIT = -1.0
 FACTOR_SET = N_THRESHOLD_SETS  # Stands for the set in `Search.factor_set`.
 
 
 class Features(NamedTuple):
-    columns: Array  # uint8 (features, rows)
+    bins: Array  # uint8 (2 * rows * features,): feature by feature, and then again row by row
+    n_rows: int
     bin_counts: Array  # int64 (features,)
     is_factor: Array  # bool (features,)
     directions: Array  # int64 (features,): 1 or -1 if class 1's share may only rise or fall
@@ -78,6 +80,19 @@ def new_search(n_features: int, n_classes: int) -> Search:
 
 
 @step
+def locate(features: Features, feature: int, sample: Sample) -> tuple[int, int]:
+    """Row `r` has this feature's bin at `first + r * stride`.
+
+    Where a node's rows lie far apart, each takes a cache line of its own in either layout. Row by
+    row, that one line then serves every feature, in this node and in all those under it.
+    """
+    n_features = len(features.bin_counts)
+    if len(sample.rows) * FAR_APART < features.n_rows:
+        return unsigned(features.n_rows * n_features + feature), unsigned(n_features)
+    return unsigned(features.n_rows * feature), unsigned(1)
+
+
+@step
 def best_split(
     features: Features, sample: Sample, rules: Rules, search: Search, stream: Array, n_classes: int
 ) -> tuple[float, int, int]:
@@ -120,13 +135,14 @@ def _build_histogram(
     features: Features, feature: int, sample: Sample, search: Search, n_classes: int
 ) -> int:
     """Tallies the rows by bin and class, lists the occupied bins in `order`, and counts them."""
-    column, histogram, marks = features.columns[feature], search.histogram, search.marks
+    bins, histogram, marks = features.bins, search.histogram, search.marks
+    first, stride = locate(features, feature, sample)
     rows, labels, tallies = sample
     n_bins = 0
     if len(rows) < features.bin_counts[feature]:
         # Most nodes have fewer rows than the feature has bins: mark the bins that are hit.
         for at in range(len(rows)):
-            hit = column[rows[at]]
+            hit = bins[first + rows[at] * stride]
             histogram[unsigned(hit * n_classes + labels[at])] += tallies[at]
             marks[unsigned(hit >> 6)] |= unsigned(1) << unsigned(hit & 63)
         for word in range(SET_WORDS):
@@ -137,7 +153,8 @@ def _build_histogram(
                 n_bins += 1
         return n_bins
     for at in range(len(rows)):
-        histogram[unsigned(column[rows[at]] * n_classes + labels[at])] += tallies[at]
+        hit = bins[first + rows[at] * stride]
+        histogram[unsigned(hit * n_classes + labels[at])] += tallies[at]
     for value_bin in range(features.bin_counts[feature]):
         search.order[unsigned(n_bins)] = value_bin
         n_bins += _bin_tally(histogram, value_bin, n_classes) != 0
