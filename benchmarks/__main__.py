@@ -10,6 +10,7 @@ from benchmarks.report import TABLE_HEAD
 USUAL = ("training", "kernels", "serving", "uploading", "jobs")
 WITH_OWN_TABLES = {
     "features": "features.run",
+    "tall": "features.run_tall",
     "quality": "quality.run",
     "other-sets": "quality.run_other_sets",
     "searches": "quality.run_searches",

@@ -2,12 +2,15 @@
 
 import gzip
 import io
+import sys
+import time
 
 import numpy as np
 import polars as pl
 import psutil
 
 from benchmarks import data, services
+from benchmarks.jobs import stages
 from benchmarks.report import duration, peak_memory, timed
 from service.ml.algorithms import ALGORITHMS
 from service.ml.data.sample import EXAMPLE_ROW
@@ -23,21 +26,34 @@ def frame_of(matrix, labels):
     return pl.DataFrame(matrix).with_columns(y=labels)
 
 
+def with_levels(frame):
+    random = np.random.default_rng(0)
+    codes = (np.char.add("c", random.integers(0, 3000, ROWS).astype(str)) for _ in range(3))
+    return frame.with_columns(**{f"code_{n}": own for n, own in enumerate(codes)})
+
+
 def shapes():
     random = np.random.default_rng(0)
     matrix, labels = data.generated(ROWS, 20)
-    codes = {
-        f"code_{n}": np.char.add("c", random.integers(0, 3000, ROWS).astype(str)) for n in range(3)
-    }
     gaps = np.where(random.random(matrix.shape) < 0.8, np.nan, matrix)
     return {
         "10k x 20": frame_of(matrix, labels),
-        "1k x 2,000": frame_of(*data.generated(1000, 2000)),
-        "26 classes": frame_of(*data.generated(ROWS, 20, n_classes=26)),
-        "3,000 levels": frame_of(matrix, labels).with_columns(**codes),
+        "3,000 levels": with_levels(frame_of(matrix, labels)),
         "80% missing": frame_of(gaps, labels).fill_nan(None),
         "1% events": frame_of(matrix, labels * (random.random(ROWS) < 0.02)),
+        "26 classes": frame_of(*data.generated(ROWS, 20, n_classes=26)),
+        "1k x 2,000": frame_of(*data.generated(1000, 2000)),
     }
+
+
+def train(api, dataset, algorithm):
+    """However long it takes."""
+    model = api.ask(dataset, "y", algorithm=algorithm).json()
+    while model["status"] in ("queued", "running"):
+        model = ok(api.get(f"/v1/models/{model['id']}?wait=240"))
+    assert model["status"] == "ready", model
+    print(f"{algorithm}: {stages(model)}", file=sys.stderr)
+    return model["id"]
 
 
 def features_of(api, frame):
@@ -58,7 +74,7 @@ def features_of(api, frame):
     for name in ALGORITHMS:
         yield (
             f"Default `{name}` job",
-            lambda name=name: models.update({name: api.train(dataset, "y", algorithm=name)["id"]}),
+            lambda name=name: models.update({name: train(api, dataset, name)}),
         )
     model, rows = models["random_forest"], frame.drop("y")[: min(10_000, 2_000_000 // frame.width)]
 
@@ -175,13 +191,23 @@ def at_scale():
             )
 
 
-def run():
-    found, frames = {}, shapes()
+def table(frames):
+    found = {}
     with services.woodlot() as server:
-        for frame in frames.values():
+        time.sleep(3)  # The worker's child is still loading.
+        for shape, frame in frames.items():
             for name, work in features_of(server.api, frame):
-                found.setdefault(name, []).append(duration(timed(work, 1)[0]))
+                found.setdefault(name, []).append(spent := duration(timed(work, 1)[0]))
+                print(f"{shape}: {name}: {spent}", file=sys.stderr)
     print(f"| Feature | {' | '.join(frames)} |\n|{'---|' * (len(frames) + 1)}")
     for name, times in found.items():
         print(f"| {name} | {' | '.join(times)} |")
+
+
+def run():
+    table(shapes())
     at_scale()
+
+
+def run_tall():
+    table({"1M x 50": frame_of(*data.generated(1_000_000, 50))})

@@ -111,7 +111,7 @@ def start_up():
     show("Start-up, warm", duration(warm), "5 s", warm / 5, at_most=1)
 
 
-def backlog():
+def backlog(n_rows, n_jobs):
     with Cluster() as cluster, tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
 
         def start(*arguments):
@@ -120,10 +120,8 @@ def backlog():
             return server
 
         api = start("serve", "--no-worker").api
-        dataset, request = (
-            upload(api, *data.generated(10_000, 20)),
-            {"params": {"n_estimators": 200}},
-        )
+        dataset = upload(api, *data.generated(n_rows, 20))
+        request = {"params": {"n_estimators": 200}}
 
         def clear(n_jobs):
             """By the service's own clock, so that polling takes no time from the workers."""
@@ -136,10 +134,10 @@ def backlog():
         times = []
         for _ in range(2):
             start("worker")
-            clear(6)  # The new worker's child is still loading.
-            times.append(min(clear(12), clear(12)))
+            clear(n_jobs // 2)  # The new worker's child is still loading.
+            times.append(min(clear(n_jobs), clear(n_jobs)))
     show(
-        "12 one-thread jobs, two workers, Postgres",
+        f"{n_jobs} one-thread jobs of {n_rows:,} rows, two workers, Postgres",
         duration(times[1]),
         f"one worker {duration(times[0])}",
         times[0] / times[1],
@@ -156,4 +154,5 @@ def run():
             show("The default German job", duration(seconds), "1 s", seconds, at_most=1)
     growth()
     start_up()
-    backlog()
+    backlog(10_000, 12)
+    backlog(100_000, 6)

@@ -12,10 +12,8 @@ def session_for(forest):
         return np.concatenate([of_tree(tree) for tree in trees])
 
     numbers = np.repeat(np.arange(len(trees)), [tree.node_count for tree in trees])
-    nodes, is_leaf = (
-        joined(lambda t: np.arange(t.node_count)),
-        joined(lambda t: t.children_left < 0),
-    )
+    nodes = joined(lambda t: np.arange(t.node_count))
+    is_leaf = joined(lambda t: t.children_left < 0)
     operator = helper.make_node(
         "TreeEnsembleRegressor",
         ["x"],

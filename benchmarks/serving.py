@@ -26,27 +26,22 @@ forest = e.RandomForestClassifier(**{FOREST}, random_state=0).fit(*np.load("rows
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 
 
-def measured(url, body, seconds=4):
-    services.load(url, body, 4, seconds=1)
-    alone, crowd = services.load(url, body, 1, seconds=2), services.load(url, body, 32, seconds)
-    return crowd.rate, f"{crowd.rate:,.0f}/s; alone {duration(alone.median)}"
+def by_turns(*contestants):
+    """Each one's median rate, and its figures in words. Turns cancel a machine's drift."""
+    for url, body in contestants:
+        services.load(url, body, 4, seconds=1)
+    turns = [[services.load(*own, 32, seconds=2).rate for own in contestants] for _ in range(5)]
+    for own, rate in zip(contestants, np.median(turns, axis=0), strict=True):
+        yield rate, f"{rate:,.0f}/s; alone {duration(services.load(*own, 1, seconds=2).median)}"
 
 
 def by_hand(folder, body):
-    uvicorn = [
-        sys.executable,
-        "-m",
-        "uvicorn",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        "{port}",
-        "--no-access-log",
-    ]
-    with services.peer([*uvicorn, "benchmarks.peer_app:app"], folder, "/openapi.json") as url:
-        yield "An empty FastAPI route", measured(f"{url}/empty", body), 0.7
-        yield "FastAPI with ONNX Runtime", measured(f"{url}/onnx-runtime", body), 1
-        yield "FastAPI with scikit-learn", measured(f"{url}/scikit-learn", body), 30
+    uvicorn = [sys.executable, "-m", "uvicorn", "--no-access-log", "benchmarks.peer_app:app"]
+    address = ["--host", "127.0.0.1", "--port", "{port}"]
+    with services.peer([*uvicorn, *address], folder, "/openapi.json") as url:
+        yield "An empty FastAPI route", f"{url}/empty", body, 0.7
+        yield "FastAPI with ONNX Runtime", f"{url}/onnx-runtime", body, 1
+        yield "FastAPI with scikit-learn", f"{url}/scikit-learn", body, 30
 
 
 def mlserver(folder, values):
@@ -73,7 +68,7 @@ def mlserver(folder, values):
         [programs / "mlserver", "start", "."], folder, "/v2/models/forest/ready", port
     ) as url:
         body = {"inputs": [tensor], "outputs": [{"name": "predict_proba"}]}
-        yield "MLServer, batching", measured(f"{url}/v2/models/forest/infer", body), 8
+        yield "MLServer, batching", f"{url}/v2/models/forest/infer", body, 8
 
 
 def mlflow(folder, values):
@@ -102,15 +97,13 @@ def mlflow(folder, values):
         "local",
     ]
     with services.peer(command, folder, "/ping", **environment) as url:
-        yield "MLflow", measured(f"{url}/invocations", {"inputs": [values]}), 2
+        yield "MLflow", f"{url}/invocations", {"inputs": [values]}, 2
 
 
 def while_training(server, url, body):
     api = server.api
-    dataset, idle = (
-        api.upload(as_csv(data.as_frame(*data.generated(100_000))))["id"],
-        services.load(url, body, 1, 4),
-    )
+    dataset = api.upload(as_csv(data.as_frame(*data.generated(100_000))))["id"]
+    idle = services.load(url, body, 1, 4)
     model = api.ask(dataset, "y", params={"n_estimators": 5000, "min_samples_leaf": 20}).json()[
         "id"
     ]
@@ -145,19 +138,17 @@ def run():
     matrix, labels = data.generated(700)
     frame = data.as_frame(matrix, labels)
     body, values = {"rows": as_json_rows(frame[:1].drop(columns="y"))}, matrix[0].tolist()
-    with services.woodlot() as server:
+    with services.woodlot() as server, tempfile.TemporaryDirectory() as folder:
         dataset = server.api.upload(as_csv(frame))["id"]
         server.api.train(dataset, "y", name="forest", params=FOREST, validation={"method": "none"})
-        rate, ours = measured(url := f"{server.url}/v1/models/forest/predict_proba", body)
-        if PUBLIC_DATA.is_dir():
-            stored_decision(server)
-        while_training(server, url, body)
-
-    with tempfile.TemporaryDirectory() as folder:
+        url = f"{server.url}/v1/models/forest/predict_proba"
         forest = RandomForestClassifier(**FOREST, random_state=0).fit(matrix, labels)
         joblib.dump((forest, list(body["rows"][0])), Path(folder, "forest.joblib"))
         np.savez(Path(folder, "rows.npz"), matrix, labels)
-        for name, (their_rate, theirs), target in chain(
-            by_hand(folder, body), mlserver(folder, values), mlflow(folder, values)
-        ):
+        peers = chain(by_hand(folder, body), mlserver(folder, values), mlflow(folder, values))
+        for name, *request, target in peers:
+            (rate, ours), (their_rate, theirs) = by_turns((url, body), request)
             show("One row, 32 connections", ours, f"{name} {theirs}", rate / their_rate, target)
+        if PUBLIC_DATA.is_dir():
+            stored_decision(server)
+        while_training(server, url, body)

@@ -46,11 +46,9 @@ def run():
             server.api.train("demo", seed=seed, params={"n_estimators": 50}) for seed in range(20)
         ]
         assert sum(model["size_bytes"] for model in trained) > 2_000_000
-        models, process, memory = (
-            [model["id"] for model in trained],
-            psutil.Process(server.process.pid),
-            [],
-        )
+        models = [model["id"] for model in trained]
+        process = psutil.Process(server.process.pid)
+        memory = []
         server.api.deploy("soak", models[0], policy=POLICY)
         deadline = time.monotonic() + SECONDS
         with ThreadPoolExecutor(CONNECTIONS) as threads:

@@ -78,10 +78,8 @@ def compare(name, training, held_out, n_trees):
                 1.7,
             )
         if isinstance(model, RandomForestClassifier):
-            names, probe = (
-                list(map(str, range(model.n_features_in_))),
-                Probe(*training, None, model.bags_),
-            )
+            names = list(map(str, range(model.n_features_in_)))
+            probe = Probe(*training, None, model.bags_)
             spent, _ = timed(
                 partial(
                     measure_importance,

@@ -113,6 +113,12 @@ def suggest(name: str, known: Sequence[str]) -> str:
     return f"Choose from {listed(known)}."
 
 
+def unknown_column(option: str, name: str, known: Sequence[str], what: str) -> Invalid:
+    """`what` is the kind of column that the option must name, such as "a feature"."""
+    detail = f"`{option}` names {name[:100]!r}, which is not {what}. {suggest(name, known)}"
+    return Invalid.at("unknown_column", detail, name[:100])
+
+
 def listed(names: Sequence[str], most: int = 10) -> str:
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -35,7 +35,7 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),
     )
-    op.create_index("ix_jobs_status", "jobs", ["status"])
+    op.create_index("ix_jobs_status_id", "jobs", ["status", "id"])
     op.create_table(
         "keys",
         sa.Column("id", Id, nullable=False),

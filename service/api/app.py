@@ -20,10 +20,11 @@ from service.api.routes import (
     decisions,
     deployments,
     evaluations,
+    inference,
+    mlflow,
     models,
     monitoring,
     operations,
-    protocols,
     results,
     scoring,
     searches,
@@ -39,7 +40,8 @@ REFRESH_SECONDS = 0.4
 # Routes are matched in turn, so the busier come first. Swagger UI follows the tags instead.
 ROUTERS = (
     scoring,
-    protocols,
+    inference,
+    mlflow,
     decisions,
     datasets,
     models,

@@ -32,6 +32,5 @@ def ticket_for(
     digest = hashlib.sha256(json.dumps([request.url.path, query, content], sort_keys=True).encode())
     if file is not None:
         file.seek(0)
-        while piece := file.read(2**20):
-            digest.update(piece)
+        hashlib.file_digest(file, lambda: digest)  # type: ignore[call-overload]
     return Ticket(key_id(request) or "", key, digest.hexdigest())

@@ -9,7 +9,7 @@ from service.api.access import PUBLIC_PATHS
 from service.api.problems import MEDIA_TYPE, Problem, error_form
 from service.api.protocols.inference import InferenceError, InferenceRequest
 from service.api.protocols.mlflow import Invocation, MlflowError
-from service.api.schemas.credit import Outcomes
+from service.api.schemas.monitoring import Outcomes
 from service.api.schemas.scoring import RowsToScore
 
 INTRODUCTION = """

@@ -1,20 +1,12 @@
-"""The arrays and progress callbacks that every stage passes around."""
+"""The arrays that every stage passes around, and their way to bytes and back."""
 
 import io
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-
-Progress = Callable[[float], None]
-"""Told the share of some work that is done, from any thread."""
-
-
-def unobserved(share: float) -> None:
-    """The `Progress` of work that nobody watches."""
 
 
 def as_plain(values: Array) -> Array:

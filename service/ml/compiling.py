@@ -16,9 +16,8 @@ unsigned: Callable[[Any], Any] = np.uint64
 
 def _fingerprint() -> str:
     here = Path(__file__)
-    sources = b"".join(
-        path.read_bytes() for path in [here, *sorted(here.parent.glob("trees/*.py"))]
-    )
+    shared = [here, here.with_name("rowwise.py"), *sorted(here.parent.glob("trees/*.py"))]
+    sources = b"".join(path.read_bytes() for path in shared)
     checked = str(getattr(numba.config, "BOUNDSCHECK", None)).encode()
     return hashlib.sha256(sources + checked).hexdigest()[:12]
 

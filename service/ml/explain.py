@@ -31,10 +31,8 @@ class TreeExplainer:
         values, baseline = forest.outputs[:, label] / forest.weights.sum(), 0.0
         if trees.baseline is not None:
             self.scale = "log_odds" if len(trees.baseline) == 2 else "class_score"
-            values, baseline = (
-                _of_class(forest.outputs, label),
-                float(_of_class(trees.baseline, label)),
-            )
+            values = _of_class(forest.outputs, label)
+            baseline = float(_of_class(trees.baseline, label))
         self._paths = prepare(forest, np.ascontiguousarray(values))
         self.base = self._paths.base + baseline
 
@@ -75,6 +73,5 @@ def explainer_of(predictor: Predictor, label: int) -> Explainer:
     raise Invalid(
         "not_explainable",
         "Bagged networks and bagged linear models have no exact Shapley values, so they can "
-        "give no "
-        "reasons. Use trees or `logistic`.",
+        "give no reasons. Use trees or `logistic`.",
     )

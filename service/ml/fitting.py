@@ -10,7 +10,7 @@ from service.errors import Notice, notice
 from service.ml import splits
 from service.ml.algorithms import ALGORITHMS
 from service.ml.algorithms.base import Classifier, Trial
-from service.ml.arrays import Array, Progress, unobserved
+from service.ml.arrays import Array
 from service.ml.calibration import calibrate
 from service.ml.data.labelled import Rows
 from service.ml.data.schema import Schema
@@ -18,6 +18,7 @@ from service.ml.evaluation.baseline import scores_alike
 from service.ml.evaluation.metrics import Scored
 from service.ml.model import Description, Model
 from service.ml.plan import Plan
+from service.ml.progress import Progress, unobserved
 from service.ml.threads import in_threads
 
 INNER_FOLDS = {2_000: 5, 50_000: 3}  # Up to so many rows. With more, one inner holdout is enough.

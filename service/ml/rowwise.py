@@ -5,7 +5,7 @@ all the trees, so they are compiled.
 import numpy as np
 
 from service.ml.arrays import Array, as_plain
-from service.ml.compiling import kernel
+from service.ml.compiling import kernel, step
 
 
 def as_shares(sums: Array) -> Array:
@@ -74,11 +74,16 @@ def _stretched(shares: Array, power: float, floor: float, slope: float, biases: 
 def _likeliest(probabilities: Array, precedence: Array) -> Array:
     chosen = np.empty(len(probabilities), np.int64)
     for row in range(len(probabilities)):
-        winner = precedence[0]
-        for label in precedence:
-            winner = label if probabilities[row, label] > probabilities[row, winner] else winner
-        chosen[row] = winner
+        chosen[row] = winner_of(probabilities[row], precedence)
     return chosen
+
+
+@step
+def winner_of(scores: Array, precedence: Array) -> int:
+    winner = precedence[0]
+    for at in range(1, len(precedence)):
+        winner = precedence[at] if scores[precedence[at]] > scores[winner] else winner
+    return int(winner)
 
 
 @kernel

@@ -1,8 +1,5 @@
 """From a table and a plan to a measured model."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from service.errors import Notice, notice
 from service.ml.algorithms.base import Choice
-from service.ml.arrays import Array, Progress
+from service.ml.arrays import Array
 from service.ml.data.features import own_matrix, schema_of
 from service.ml.data.labelled import Rows, read_labelled
 from service.ml.data.schema import Schema, fit_to_rows
@@ -25,12 +22,10 @@ from service.ml.fitting import Fitted, fit_model
 from service.ml.model import Model
 from service.ml.plan import Plan
 from service.ml.predictor import NO_BAGS, bags_of
+from service.ml.progress import Progress, Report, Stages
 
 SAMPLE_ROWS = 10_000
 MEMBERS_FOR_STEADY_OOB = 300
-
-Report = Callable[[str, float], None]
-"""Told the present stage, and the share of the whole job that is done."""
 
 
 class ModelMetrics(BaseModel):
@@ -57,21 +52,6 @@ class Trained:
     rows: dict[str, int]
     timings: dict[str, float]
     notices: list[Notice]
-
-
-class Stages:
-    """Times the stages of a job, and reports each one's progress as part of the whole."""
-
-    def __init__(self, report: Report) -> None:
-        self._report, self._done = report, 0.0
-        self.timings: dict[str, float] = {}
-
-    @contextmanager
-    def run(self, name: str, until: float) -> Iterator[Progress]:
-        start, began = self._done, time.perf_counter()
-        self._report(name, start)
-        yield lambda share: self._report(name, start + share * (until - start))
-        self._done, self.timings[name] = until, round(time.perf_counter() - began, 4)
 
 
 class Holdout(NamedTuple):
@@ -261,8 +241,6 @@ def _importance(
         probe = Probe(*training, served.estimator.bags_)
     elif holdouts:
         model, probe = holdouts[0].fitted.model, Probe(*holdouts[0].rows)
-    gains, names = (
-        getattr(served.estimator, "feature_importances_", None),
-        model.description.inputs.names,
-    )
+    gains = getattr(served.estimator, "feature_importances_", None)
+    names = model.description.inputs.names
     return measure_importance(model.predictor, names, gains, probe, model.precedence, seed, n_jobs)

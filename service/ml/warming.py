@@ -1,5 +1,7 @@
 """Compiles or loads every kernel at start-up, so that no request waits for one."""
 
+import gc
+
 import numpy as np
 
 from service.ml.algorithms.logistic import LogisticClassifier
@@ -19,3 +21,5 @@ def warm_kernels() -> None:
         stretched(predictor.predict(matrix), 1.0, 1.0, 1.0, np.zeros(2))
         probe = Probe(matrix, labels, None)
         measure_importance(predictor, ["a", "b"], None, probe, estimator.precedence_, 0, 1)
+    # The libraries leave so many objects that each full collection would stall a request.
+    gc.freeze()

@@ -31,13 +31,9 @@ def new_axes(figure: Figure, title: str, x: str, y: str, percent: str = "") -> A
 
 
 def _class_colour(number: int, of: int) -> Any:
-    return (
-        GREEN
-        if of == 1
-        else colormaps["tab10"](number)
-        if of <= 10
-        else colormaps["turbo"](number / of)
-    )
+    if of == 1:
+        return GREEN
+    return colormaps["tab10"](number) if of <= 10 else colormaps["turbo"](number / of)
 
 
 def _legend(axes: Axes, labels: list[str], **options: Any) -> None:
@@ -244,10 +240,8 @@ def boundary(figure: Figure, curve: Boundary) -> None:
         figure.colorbar(mesh, ax=row, label=f"Share of {plain(curve.label)}")
         return
     shown = np.unique([panel.predicted for panel in curve.panels])[: 2 * MOST_IN_A_LEGEND]
-    handles, labels = (
-        [Patch(color=colours[n]) for n in shown],
-        [plain(curve.classes[n], 14) for n in shown],
-    )
+    handles = [Patch(color=colours[n]) for n in shown]
+    labels = [plain(curve.classes[n], 14) for n in shown]
     figure.legend(
         handles, labels, loc="outside right center", ncols=1 + (len(shown) > MOST_IN_A_LEGEND)
     )

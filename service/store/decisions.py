@@ -50,12 +50,16 @@ def page(connection: Connection, paging: lookup.Paging, selection: Selection) ->
 
 
 def scan(db: Database, selection: Selection, *columns: str) -> Iterator[Sequence[Record]]:
-    """Oldest first, a few thousand at a time, and holding no transaction open in between."""
-    chosen = [decisions.c.id, *(decisions.c[name] for name in columns)] if columns else [decisions]
-    query, after = (
-        selection.narrow(sa.select(*chosen)).order_by(decisions.c.id).limit(ROWS_AT_ONCE),
-        "",
+    """Ids and these columns, with JSON as its text, oldest first and a few thousand at a time.
+
+    No transaction stays open in between.
+    """
+    chosen = (
+        sa.cast(column, sa.Text).label(column.name) if isinstance(column.type, sa.JSON) else column
+        for column in (decisions.c[name] for name in ("id", *columns))
     )
+    query = selection.narrow(sa.select(*chosen)).order_by(decisions.c.id).limit(ROWS_AT_ONCE)
+    after = ""
     while True:
         with db.read() as connection:
             found = connection.execute(query.where(decisions.c.id > after)).all()

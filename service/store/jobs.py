@@ -136,7 +136,8 @@ class Resource:
     ) -> lookup.Page:
         query = lookup.having(with_state(self.table), self.table, **values)
         query = lookup.having(query, jobs, status=status)
-        return lookup.newest_first(connection, query, self.table, paging)
+        # The ids are the same in both tables, but only that of jobs has an index by status.
+        return lookup.newest_first(connection, query, jobs if status else self.table, paging)
 
     def open_ids(self, connection: Connection, **values: str | None) -> list[str]:
         query = lookup.having(with_state(self.table), self.table, **values)

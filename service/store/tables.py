@@ -83,7 +83,7 @@ jobs = sa.Table(
     metadata,
     sa.Column("id", Id, primary_key=True),
     _required("kind", sa.String),
-    _required("status", sa.String, default="queued", index=True),
+    _required("status", sa.String, default="queued"),
     _required("progress", sa.Float, default=0.0),
     sa.Column("stage", sa.String),
     sa.Column("error", sa.JSON(none_as_null=True)),
@@ -92,6 +92,7 @@ jobs = sa.Table(
     _created_at(),
     sa.Column("started_at", Moment),
     sa.Column("finished_at", Moment),
+    sa.Index(None, "status", "id"),
 )
 
 workers = sa.Table(

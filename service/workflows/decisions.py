@@ -2,17 +2,17 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
+from itertools import chain
 from typing import Any
 
-import orjson
 import polars as pl
 
 from service.errors import Conflict, Invalid, NotFound
 from service.ml.credit.policy import rule
 from service.ml.data.spreadsheet import csv_header, csv_lines
-from service.ml.trees.binning import apply_bins
 from service.store import decisions, tickets
 from service.store.database import Record
 from service.store.decisions import Selection
@@ -26,24 +26,11 @@ from service.workflows.once import once
 
 log = logging.getLogger(__name__)
 
-EXPORTED = [
-    "id",
-    "created_at",
-    "deployment",
-    "revision",
-    "model_id",
-    "reference",
-    "probability",
-    "score",
-    "decision",
-    "reasons",
-    "warnings",
-    "challenger_id",
-    "challenger_probability",
-    "outcome",
-    "key_id",
-    "applicant",
-]
+EXPORTED = (
+    "id created_at deployment revision model_id reference probability score decision reasons "
+    "warnings challenger_id challenger_probability outcome key_id applicant"
+)
+_EXPORTED_AS = {"model_id": "model", "challenger_id": "challenger"}
 
 
 def deployed(context: Context, name: str) -> Served:
@@ -81,10 +68,9 @@ def decide(
             "model_id": champion.id,
             "reference": reference,
             "key_id": key_id,
-            "applicant": json.dumps(
-                applicant, ensure_ascii=False
-            ).encode(),  # orjson has no long integers.
-            "bins": apply_bins(champion.baseline.features.bins, matrix).tobytes(),
+            # Not orjson, which has no long integers.
+            "applicant": json.dumps(applicant, ensure_ascii=False).encode(),
+            "bins": champion.baseline.bins_of(matrix).tobytes(),
             "challenger_id": challenger and challenger.id,
             "challenger_probability": _in_the_shadow(served, applicant),
         }
@@ -129,30 +115,17 @@ def page(context: Context, paging: Paging, selection: Selection) -> Page:
 
 
 def export(context: Context, selection: Selection) -> Iterator[bytes]:
-    def cell(value: Any) -> Any:
-        if isinstance(value, list):
-            value = orjson.dumps(value)
-        return (
-            value.decode()
-            if isinstance(value, bytes)
-            else value.isoformat()
-            if hasattr(value, "tzinfo")
-            else value
-        )
+    names = EXPORTED.split()
+    chunks = decisions.scan(context.db, _checked(context, selection), *names[1:])
+    header = csv_header([_EXPORTED_AS.get(name, name) for name in names])
+    return chain([header], map(_as_lines, chunks))
 
-    def lines(selection: Selection) -> Iterator[bytes]:
-        yield csv_header(
-            [
-                name.replace("model_id", "model").replace("challenger_id", "challenger")
-                for name in EXPORTED
-            ]
-        )
-        for records in decisions.scan(context.db, selection, *EXPORTED[1:]):
-            yield csv_lines(
-                [pl.Series(list(map(cell, column))) for column in zip(*records, strict=True)]
-            )
 
-    return lines(_checked(context, selection))
+def _as_lines(records: Sequence[Record]) -> bytes:
+    columns = dict(zip(records[0]._fields, zip(*records, strict=True), strict=True))
+    columns["created_at"] = tuple(map(datetime.isoformat, columns["created_at"]))
+    columns["applicant"] = tuple(stored and stored.decode() for stored in columns["applicant"])
+    return csv_lines(list(map(pl.Series, columns.values())))
 
 
 def erase(context: Context, selection: Selection) -> int:

@@ -8,7 +8,7 @@ from service.ml.data.labelled import Rows, read_labelled
 from service.ml.data.table import Table
 from service.ml.evaluation.metrics import Scored, measure
 from service.ml.model import Model
-from service.ml.train import Report
+from service.ml.progress import Report
 from service.store import jobs
 from service.store.database import Record
 from service.store.resources import EVALUATIONS, MODELS

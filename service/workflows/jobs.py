@@ -3,7 +3,7 @@
 import logging
 
 from service.errors import Refusal, Unavailable, as_refusal
-from service.ml.train import Report
+from service.ml.progress import Report
 from service.store import jobs
 from service.workflows import batches, evaluations, models, searches
 from service.workflows.context import Context

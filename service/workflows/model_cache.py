@@ -88,8 +88,8 @@ class ModelCache:
         changes = self._changes
         with self._db.read() as connection:
             revision = deployments.current(connection, [reference]).get(reference)
-            record = None if revision else require_ready(MODELS.get(connection, reference))
-        served = self._deployed(revision) if revision else Served(self._load(record))
+            record = revision or require_ready(MODELS.get(connection, reference))
+        served = self._deployed(record) if revision else Served(self._load(record))
         self._keep(reference, served, changes)
         return served
 
@@ -108,8 +108,7 @@ class ModelCache:
             )
         return Served(champion, revision.revision, policy, challenger)
 
-    def _load(self, record: Record | None) -> Loaded:
-        assert record is not None
+    def _load(self, record: Record) -> Loaded:
         changes = self._changes
         with self._loading:
             if known := self._served.get(record.id):
@@ -131,11 +130,9 @@ class ModelCache:
         with self._changing:
             if changes != self._changes:  # It may have been deleted or replaced meanwhile.
                 return
-            entries, kept, size = (
-                self._served | {reference: served},
-                {own.id for own in served.loaded},
-                0,
-            )
+            entries = self._served | {reference: served}
+            kept = {own.id for own in served.loaded}
+            size = 0
             for loaded in sorted(_distinct(entries), key=lambda loaded: -loaded.last_used):
                 if (size := size + loaded.size) <= self._max_bytes:
                     kept.add(loaded.id)

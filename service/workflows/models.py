@@ -11,8 +11,9 @@ from service.errors import Conflict, Invalid, listed
 from service.ml.data.schema import FeatureView
 from service.ml.data.table import Table
 from service.ml.plan import Plan, least_memory, make_plan
+from service.ml.progress import Report
 from service.ml.recipe import Recipe
-from service.ml.train import Report, Trained, check_second_dataset, train
+from service.ml.train import Trained, check_second_dataset, train
 from service.store import blobs, deployments, jobs, models, names
 from service.store.database import Connection, Record
 from service.store.resources import MODELS, open_work_on, refuse_if_used

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,18 @@ import orjson
 from pydantic import BaseModel, Field
 
 from service.errors import Conflict, Invalid, notice
+from service.ml.arrays import Array
 from service.ml.credit.performance import Group, GroupCounter, Performance, performance_of
 from service.ml.credit.policy import VERDICTS, Verdict
 from service.ml.data.features import foreign_matrix
 from service.ml.data.texts import NameFinder
 from service.ml.evaluation.baseline import FEWEST_ROWS, MOST_ROWS, Drift, count_bins, too_few
-from service.ml.trees.binning import apply_bins
 from service.store import decisions
 from service.store.database import Record
 from service.store.decisions import Selection
 from service.workflows import datasets, deployments
 from service.workflows.context import Context
+from service.workflows.model_cache import Loaded
 
 _COLUMNS = ("revision", "decision", "probability", "challenger_probability", "outcome", "bins")
 
@@ -45,84 +47,105 @@ class Monitoring(Drift):
     groups: list[Group] | None = Field(description="All the decisions, by the field named in `by`.")
 
 
+class _Tally:
+    """What one pass over a deployment's decisions gathers, of them all and of one model's."""
+
+    def __init__(self, loaded: Loaded, history: Sequence[Record]) -> None:
+        own = [r for r in history if r.model_id == loaded.id and r.policy]
+        if not own:
+            raise Conflict("no_policy", "That model has never had a policy in this deployment.")
+        self.bad_class, self.challenger_id = own[0].policy["bad_class"], own[0].challenger_id
+        own = [r for r in own if r.policy["bad_class"] == self.bad_class]
+        self._own = [r.revision for r in own]
+        self._shadowed = [r.revision for r in own if r.challenger_id == self.challenger_id]
+        self._loaded, self._label = loaded, loaded.model.label_of(self.bad_class)
+        self._of_features = np.zeros_like(loaded.baseline.features.counts, np.int64)
+        self._of_scores, self._n_shadowed = np.zeros(256, np.int64), 0
+        self._known = [
+            np.zeros((0, 3))
+        ]  # Where there is an outcome: both scores, and if it is bad.
+        self.by_revision, self.verdicts = Counter[int](), Counter[str]()
+
+    def add(self, records: Sequence[Record]) -> None:
+        _, revisions, verdicts, bad, shadow, outcomes, bins, *_ = zip(*records, strict=True)
+        self.by_revision.update(revisions)
+        self.verdicts.update(verdicts)
+        is_own, scores = np.isin(revisions, self._own), np.array(bad)
+        went_bad = np.array([np.nan if o is None else o == self.bad_class for o in outcomes])
+        shadows = np.where(np.isin(revisions, self._shadowed), np.array(shadow, float), np.nan)
+        self._n_shadowed += int((~np.isnan(shadows)).sum())
+        known = np.column_stack([scores, shadows, went_bad])[is_own & ~np.isnan(went_bad)]
+        self._known.append(known)
+        self._of_scores += self._loaded.baseline.count_scores(scores[is_own], self._label)
+        binned = np.frombuffer(b"".join(filter(None, compress(bins, is_own))), np.uint8)
+        self._of_features += count_bins(binned.reshape(-1, len(self._of_features)))
+
+    @property
+    def n_outcomes(self) -> int:
+        return sum(map(len, self._known))
+
+    def drift(self) -> Drift:
+        loaded, counts = self._loaded, (self._of_features, self._of_scores)
+        names = loaded.model.description.inputs.names
+        return loaded.baseline.drift(loaded.id, names, *counts, self._label)
+
+    def performance(self) -> Performance | None:
+        scores, _, went_bad = np.vstack(self._known).T
+        return self._performance(scores, went_bad)
+
+    def challenger(self) -> Challenger | None:
+        if not self.challenger_id:
+            return None
+        known = np.vstack(self._known)
+        scores, shadows, went_bad = known[~np.isnan(known[:, 1])].T
+        champion = self._performance(scores, went_bad)
+        return Challenger(
+            model=self.challenger_id,
+            rows=self._n_shadowed,
+            performance=self._performance(shadows, went_bad),
+            champion_auc=champion and champion.auc,
+        )
+
+    def _performance(self, scores: Array, went_bad: Array) -> Performance | None:
+        if len(scores) < FEWEST_ROWS:
+            return None
+        return performance_of(scores, went_bad == 1, self._loaded.model.classes, self.bad_class)
+
+
 def monitor(
     context: Context, selection: Selection, model: str | None, by: str | None
 ) -> Monitoring:
     history = deployments.history(context, selection.deployment or "")
     loaded = context.models.get(model or history[0].model_id)
-    own = [revision for revision in history if revision.model_id == loaded.id and revision.policy]
-    if not own:
-        raise Conflict("no_policy", "That model has never had a policy in this deployment.")
-    bad_class, challenger_id = own[0].policy["bad_class"], own[0].challenger_id
-    own = [revision for revision in own if revision.policy["bad_class"] == bad_class]
-    shadowed = [revision.revision for revision in own if revision.challenger_id == challenger_id]
-    label, names = loaded.model.label_of(bad_class), loaded.model.description.inputs.names
+    tally, counter = _Tally(loaded, history), GroupCounter(by or "")
     bad_in = {revision.revision: (revision.policy or {}).get("bad_class") for revision in history}
-
-    by_revision, verdicts, n_shadowed = Counter[int](), Counter[str](), 0
-    of_features, of_scores = np.zeros((len(names), 256), np.int64), np.zeros(256, np.int64)
-    known, groups = [np.zeros((0, 3))], GroupCounter(by) if by else None
     for records in decisions.scan(context.db, selection, *_COLUMNS, *["applicant"] * bool(by)):
-        _, revisions, decided, bad, shadow, outcomes, bins, *_ = zip(*records, strict=True)
-        by_revision.update(revisions)
-        verdicts.update(decided)
-        is_own = np.isin(revisions, [revision.revision for revision in own])
-        went_bad = np.array(
-            [np.nan if outcome is None else outcome == bad_class for outcome in outcomes]
-        )
-        shadows = np.where(np.isin(revisions, shadowed), np.array(shadow, np.float64), np.nan)
-        n_shadowed += int((~np.isnan(shadows)).sum())
-        known.append(np.column_stack([bad, shadows, went_bad])[is_own & ~np.isnan(went_bad)])
-        of_scores += loaded.baseline.count_scores(np.array(bad)[is_own], label)
-        joined = b"".join(
-            row for row, counts in zip(bins, is_own.tolist(), strict=True) if row and counts
-        )
-        of_features += count_bins(np.frombuffer(joined, np.uint8).reshape(-1, len(names)))
-        if groups and by:
-            groups.add(_by_field(records, by, bad_in))
-
-    drift = loaded.baseline.drift(loaded.id, names, of_features, of_scores, label)
-    n_rows, rows_by_model, scored = verdicts.total(), Counter[str](), np.vstack(known)
-    for revision in history:
-        rows_by_model[revision.model_id] += by_revision[revision.revision]
-
-    def performance(rows: Any, column: int) -> Performance | None:
-        if len(rows) < FEWEST_ROWS:
-            return None
-        return performance_of(rows[:, column], rows[:, 2] == 1, loaded.model.classes, bad_class)
-
-    challenger = None
-    if challenger_id:
-        both = scored[~np.isnan(scored[:, 1])]
-        beside = performance(both, 0)
-        challenger = Challenger(
-            model=challenger_id,
-            rows=n_shadowed,
-            performance=performance(both, 1),
-            champion_auc=beside and beside.auc,
-        )
-    if len(scored) < FEWEST_ROWS:
-        drift.warnings.append(too_few("outcomes to measure performance", len(scored)))
-    if n_others := n_rows - rows_by_model[loaded.id]:
-        message = (
-            f"{n_others:,} decisions were made by other models. Name one in `model` to "
-            "see its figures."
-        )
-        drift.warnings.append(notice("other_models", message))
-    found = groups.groups() if groups else None
-    if found and [group.value for group in found] == [None]:
+        tally.add(records)
+        if by:
+            counter.add(_by_field(records, by, bad_in))
+    groups = counter.groups() if by else None
+    if groups and [group.value for group in groups] == [None]:
         raise Invalid.at("unknown_column", f"No applicant in the window has {by!r}.", by)
+
+    drift, n_rows, rows_by_model = tally.drift(), tally.verdicts.total(), Counter[str]()
+    for revision in history:
+        rows_by_model[revision.model_id] += tally.by_revision[revision.revision]
+    if tally.n_outcomes < FEWEST_ROWS:
+        drift.warnings.append(too_few("outcomes to measure performance", tally.n_outcomes))
+    if n_others := n_rows - rows_by_model[loaded.id]:
+        message = f"{n_others:,} decisions were made by other models. "
+        message += "Name one in `model` to see its figures."
+        drift.warnings.append(notice("other_models", message))
+    rates = {verdict: tally.verdicts[verdict] / (n_rows or 1) for verdict in VERDICTS}
     return Monitoring(
         **drift.__dict__,
         rows=n_rows,
         rows_by_model=+rows_by_model,
-        decision_rates={v: verdicts[v] / n_rows for v in VERDICTS}
-        if n_rows >= FEWEST_ROWS
-        else None,
-        outcomes=len(scored),
-        performance=performance(scored, 0),
-        challenger=challenger,
-        groups=found,
+        decision_rates=rates if n_rows >= FEWEST_ROWS else None,
+        outcomes=tally.n_outcomes,
+        performance=tally.performance(),
+        challenger=tally.challenger(),
+        groups=groups,
     )
 
 
@@ -139,13 +162,8 @@ def _by_field(
                 at = NameFinder(given).find(field)
                 spelled[given] = field if at is None else given[at]
             name = spelled[given]
-        found.append(
-            (
-                applicant.get(name),
-                decision == "approve",
-                outcome and outcome == bad_in.get(revision),
-            )
-        )
+        went_bad = outcome and outcome == bad_in.get(revision)
+        found.append((applicant.get(name), decision == "approve", went_bad))
     return found
 
 
@@ -154,7 +172,7 @@ def drift_of_dataset(context: Context, model: str, dataset: str, label_name: str
     schema, baseline = loaded.model.description.inputs, loaded.baseline
     label = loaded.model.label_of(label_name)
     matrix = foreign_matrix(datasets.load_table(context, datasets.get(context, dataset)), schema)
-    of_features = count_bins(apply_bins(baseline.features.bins, matrix))
+    of_features = count_bins(baseline.bins_of(matrix))
     sample = matrix[np.random.default_rng(0).permutation(len(matrix))[:MOST_ROWS]]
     of_scores = baseline.count_scores(loaded.model.predict_proba(sample)[:, label], label)
     return baseline.drift(loaded.id, schema.names, of_features, of_scores, label)

@@ -27,7 +27,7 @@ class Given(NamedTuple):
 
 
 def from_json(context: Context, model: Model, rows: Any, options: FileOptions) -> Given:
-    if type(rows) is not list or not rows or not all(type(row) is dict for row in rows):
+    if type(rows) is not list or set(map(type, rows)) != {dict}:
         raise Invalid(
             "invalid_request",
             "Send a list of one or more rows, each an object with a field for every feature.",

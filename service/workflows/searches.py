@@ -4,9 +4,11 @@ import time
 from typing import Any
 
 from service.errors import notice
+from service.ml.candidates import SearchRecipe
 from service.ml.plan import make_plan
-from service.ml.search import SearchRecipe, search
-from service.ml.train import Report, train
+from service.ml.progress import Report
+from service.ml.search import search
+from service.ml.train import train
 from service.store import jobs, names
 from service.store.database import Record
 from service.store.resources import MODELS, SEARCHES
@@ -34,10 +36,8 @@ def submit(
 
 def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
     record = long_work.get(context, SEARCHES, attempt.job_id)
-    request, (table, second) = (
-        SearchRecipe.model_validate(record.recipe),
-        models.load_tables(context, record),
-    )
+    request = SearchRecipe.model_validate(record.recipe)
+    table, second = models.load_tables(context, record)
     plan = make_plan(table, request.any_recipe, context.limits)
     winner, leaderboard, notices = search(table, plan, request, context.threads, report)
 

@@ -147,10 +147,8 @@ def test_a_batch_under_a_policy_decides_alike(api, book):
 
 def test_monitoring_agrees_with_the_record(api, book):
     frame, answers, challenger = book
-    path, known = (
-        "/v1/deployments/book",
-        frame[["application_id", "outcome"]].set_axis(["Reference", "Label"], axis=1),
-    )
+    path = "/v1/deployments/book"
+    known = frame[["application_id", "outcome"]].set_axis(["Reference", "Label"], axis=1)
     before = ok(api.get(f"{path}/monitoring"))
     assert (before["performance"], before["warnings"][0]["code"]) == (None, "too_few_rows")
     assert max(before["score_psi"], before["features"][0]["psi"]) < 0.1
@@ -198,10 +196,8 @@ def test_monitoring_agrees_with_the_record(api, book):
 
 @pytest.mark.parametrize("algorithm", ["random_forest", "adaboost", "tree"])
 def test_drift_is_near_zero_on_fresh_rows_and_large_for_a_shifted_feature(api, algorithm):
-    model, fresh = (
-        api.train("demo", algorithm=algorithm)["id"],
-        loans(2000, seed=12).drop(columns="outcome"),
-    )
+    model = api.train("demo", algorithm=algorithm)["id"]
+    fresh = loans(2000, seed=12).drop(columns="outcome")
     same = api.part(model, "drift", dataset=api.upload(as_csv(fresh))["id"])
     assert max(same["score_psi"], same["features"][0]["psi"]) < 0.05
     changed = fresh.assign(debt_ratio=fresh["debt_ratio"] + 0.2, purpose="yacht")

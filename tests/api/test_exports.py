@@ -19,11 +19,9 @@ VOTING = Variety("bagging", {"base": "logistic", "n_estimators": 3, "aggregation
 def messy(n_rows, seed):
     frame, random = loans(n_rows, seed).drop(columns="application_id"), np.random.default_rng(seed)
     frame["branch"] = [f"b{number}" for number in random.zipf(1.3, n_rows) % 90]
-    frame.loc[::9, "checking"], frame.loc[::5, "late_payments"], frame.loc[::11, "age"] = (
-        None,
-        -9,
-        -999,
-    )
+    frame.loc[::9, "checking"] = None
+    frame.loc[::5, "late_payments"] = -9
+    frame.loc[::11, "age"] = -999
     return frame
 
 
@@ -75,10 +73,8 @@ def test_both_exports_give_the_services_probabilities(api, dataset, variety, tar
 
 @pytest.mark.parametrize("calibration", ["none", "isotonic"])
 def test_onnx_has_the_other_calibrations_of_two_classes(api, dataset, calibration):
-    model, frame = (
-        api.train(dataset, algorithm="tree", calibration=calibration)["id"],
-        messy(50, seed=2),
-    )
+    model = api.train(dataset, algorithm="tree", calibration=calibration)["id"]
+    frame = messy(50, seed=2)
     probabilities, _ = with_onnx_runtime(api.get(f"/v1/models/{model}/export").content, frame)
     np.testing.assert_allclose(probabilities, api.score(model, as_json_rows(frame)), atol=1e-9)
 

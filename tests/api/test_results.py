@@ -169,10 +169,8 @@ def test_wrong_curve_options_are_refused(api):
 
 
 def test_the_paired_test_equals_procs():
-    scores, expected = (
-        pd.read_csv(REFERENCE / "delong_scores.csv"),
-        reference("delong.json")["paired"],
-    )
+    scores = pd.read_csv(REFERENCE / "delong_scores.csv")
+    expected = reference("delong.json")["paired"]
     found = paired_test(
         *scores[["score_a", "score_b"]].to_numpy().T, (scores["label"] == 1).to_numpy()
     )
@@ -187,10 +185,8 @@ def evaluate(api, **request):
 @pytest.mark.database
 def test_an_evaluation_measures_any_dataset_and_compares_two_models(api):
     frame = loans(2000, seed=8)
-    dataset, stump = (
-        api.upload(as_csv(frame))["id"],
-        api.train("demo", algorithm="tree", params={"max_depth": 1}),
-    )
+    dataset = api.upload(as_csv(frame))["id"]
+    stump = api.train("demo", algorithm="tree", params={"max_depth": 1})
     found = ok(evaluate(api, model="demo", dataset=dataset, against=stump["id"]), 201)
     auc = metrics.roc_auc_score(
         frame["outcome"] == "bad", np.array(api.score("demo", as_csv(frame)))[:, 0]

@@ -1,9 +1,10 @@
 import pytest
 
 from service.ml.algorithms import ALGORITHMS
+from service.ml.candidates import SearchRecipe
 from service.ml.data.sample import POLICY
 from service.ml.plan import make_plan
-from service.ml.search import SearchRecipe, search
+from service.ml.search import search
 from tests.support.data import LIMITS, as_csv, loans, read
 from tests.support.server import ok, refused, until
 

@@ -37,10 +37,8 @@ def test_under_random_kills_every_job_ends_exactly_once(start_server, database_u
         name: start_server("worker", wait=False, **QUICK_HEART) for name in ("first", "second")
     }
     api = running["api"].wait_until_ready().api
-    dataset, params = (
-        api.upload(as_csv(loans(20_000)))["id"],
-        {"n_estimators": 60, "min_samples_leaf": 1},
-    )
+    dataset = api.upload(as_csv(loans(20_000)))["id"]
+    params = {"n_estimators": 60, "min_samples_leaf": 1}
     models = [ok(api.ask(dataset, params=params), 202)["id"] for _ in range(JOBS)]
 
     def is_open():
@@ -94,10 +92,8 @@ def test_a_worker_that_freezes_and_wakes_changes_nothing(start_server, database_
     request = {"algorithm": "adaboost", "params": {"n_estimators": 300, "max_depth": 2}}
     model = ok(api.ask(api.upload(as_csv(loans(40_000)))["id"], **request), 202)["id"]
     until(lambda: ok(api.get(f"/v1/models/{model}"))["stage"] == "training")
-    db, frozen = (
-        Database(database_url),
-        [psutil.Process(sleeper.process.pid), *sleeper.descendants()],
-    )
+    db = Database(database_url)
+    frozen = [psutil.Process(sleeper.process.pid), *sleeper.descendants()]
     with db.write():  # On SQLite, a process frozen in a write would hold up all others.
         for process in frozen:
             process.suspend()

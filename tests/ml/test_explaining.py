@@ -100,10 +100,8 @@ def test_a_linear_models_contributions_equal_the_shap_packages():
     def log_odds(rows):
         return np.diff(np.log(model.predict_proba(rows)))[:, 0]
 
-    expected, ours = (
-        shap.ExactExplainer(log_odds, matrix)(matrix[:3]),
-        explainer_of(model.predictor_, 1),
-    )
+    expected = shap.ExactExplainer(log_odds, matrix)(matrix[:3])
+    ours = explainer_of(model.predictor_, 1)
     np.testing.assert_allclose(ours.contributions(matrix[:3]), expected.values, atol=1e-9)
     assert ours.base == pytest.approx(expected.base_values[0])
 

@@ -17,11 +17,9 @@ NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
     "client", ["mlflow", "triton-binary", "triton-json", "triton-matrix", "kserve", "generated"]
 )
 def test_a_real_client_gets_the_services_probabilities(server, tmp_path, client):
-    api, frame, model = (
-        server.api,
-        loans(150),
-        "generated" if client == "generated" else "demo-loans",
-    )
+    api = server.api
+    frame = loans(150)
+    model = "generated" if client == "generated" else "demo-loans"
     if client == "triton-matrix":
         model = api.train("demo", ignore=["housing", "checking", "purpose"])["id"]
     (file := tmp_path / "loans.csv").write_bytes(as_csv(frame))

@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, Field, NonNegativeInt
 
+from service import __version__
 from service.errors import Invalid, listed
 from service.ml.data.schema import Feature
 
@@ -78,6 +79,45 @@ class InferenceError(BaseModel):
     @classmethod
     def of(cls, status: int, detail: str) -> "InferenceError":
         return cls(error=detail)
+
+
+class Ready(BaseModel):
+    """The answer to a check that passed."""
+
+    ready: bool = Field(True, description="Always true: a failed check is an error.")
+
+
+class ModelReady(Ready):
+    """The answer for a model that can score."""
+
+    name: str = Field(description="The name that was asked for.")
+
+
+class Live(BaseModel):
+    """The answer of a living process."""
+
+    live: bool = Field(True, description="Always true.")
+
+
+class ServerMetadata(BaseModel):
+    """What this server is."""
+
+    name: str = Field("woodlot", description="Its name.")
+    version: str = Field(__version__, description="Its version.")
+    extensions: list[str] = Field(
+        ["binary_tensor_data"], description="What it adds to the protocol."
+    )
+
+
+class ModelMetadata(BaseModel):
+    """What a model takes and gives."""
+
+    name: str = Field(description="The name that was asked for.")
+    versions: list[str] = Field(description="The id of the model that it stands for.")
+    platform: str = Field("woodlot", description="What serves it.")
+    inputs: list[TensorMetadata] = Field(description="The features, in a matrix's order.")
+    outputs: list[TensorMetadata] = Field(description="`probabilities` and `labels`.")
+    classes: list[str] = Field(description="The order of the probabilities.")
 
 
 def _wrong(tensor: TensorMetadata, complaint: str) -> Invalid:

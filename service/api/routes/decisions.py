@@ -11,7 +11,7 @@ from service.api.bodies import CSV_ANSWER, JsonRoute, csv_response
 from service.api.dependencies import DeploymentName, Service
 from service.api.idempotency import IdempotencyKey, key_id, ticket_for
 from service.api.problems import documented
-from service.api.schemas.credit import (
+from service.api.schemas.decisions import (
     Application,
     Decision,
     DecisionFilter,

@@ -9,7 +9,7 @@ from service.api.bodies import JsonRoute
 from service.api.dependencies import DeploymentName, Name, PageQuery, Service
 from service.api.idempotency import IdempotencyKey, key_id, ticket_for
 from service.api.problems import documented
-from service.api.schemas.credit import Deployment, DeploymentPage, RevisionQuery
+from service.api.schemas.deployments import Deployment, DeploymentPage, RevisionQuery
 from service.errors import Conflict, NotFound, TooLarge
 from service.workflows import deployments
 from service.workflows.deployments import Promotion

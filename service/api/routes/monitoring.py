@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from service.api import examples, pictures, rows, tags
 from service.api.dependencies import DeploymentName, ModelReference, Service
 from service.api.problems import documented, invalid_options
-from service.api.schemas.credit import MonitoringQuery, Outcomes
+from service.api.schemas.monitoring import MonitoringQuery, Outcomes
 from service.errors import Conflict, NotFound, TooLarge
 from service.ml.evaluation.baseline import Drift
 from service.store.decisions import Selection

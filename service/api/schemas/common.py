@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from service.api.dependencies import PageQuery
 from service.errors import Notice
@@ -41,3 +41,7 @@ class LongWorkQuery(PageQuery):
 
 class OfModelQuery(LongWorkQuery):
     model: str | None = Field(None, description="Only those of this model. Default: all.")
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")

@@ -6,7 +6,8 @@ from pydantic import ConfigDict, Field
 
 from service.api.schemas.common import LongWork, Paged, Warnings
 from service.api.schemas.models import Origin
-from service.ml.search import Entry, SearchRecipe
+from service.ml.candidates import SearchRecipe
+from service.ml.search import Entry
 from service.store.database import Record
 
 

@@ -12,8 +12,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from service.ml.algorithms.params import Params
-from service.ml.arrays import Array, Progress, unobserved
+from service.ml.arrays import Array
 from service.ml.predictor import NO_BAGS, Predictor
+from service.ml.progress import Progress, unobserved
 from service.ml.rowwise import likeliest, tie_precedence
 from service.ml.splits import INNER_HOLDOUT, positions
 from service.ml.trees.binning import Specials

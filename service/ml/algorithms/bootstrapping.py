@@ -18,7 +18,8 @@ from service.ml.algorithms.params import (
     TreeParams,
 )
 from service.ml.algorithms.tree_fitting import BinnedTask
-from service.ml.arrays import Array, unobserved
+from service.ml.arrays import Array
+from service.ml.progress import unobserved
 from service.ml.threads import in_threads
 from service.ml.trees.forest import Tree
 from service.ml.trees.growing import Grower
@@ -77,10 +78,8 @@ def bag_trees(task: Task, params: BootstrapParams, max_features: int | None = No
     def grow_all(
         task: Task, params: BootstrapParams
     ) -> tuple[Sequence[Tree], Sequence[float], Array]:
-        rules, own = (
-            binned.rules(params, params.aggregation != "mean", max_features),
-            threading.local(),
-        )
+        rules = binned.rules(params, params.aggregation != "mean", max_features)
+        own = threading.local()
 
         def grow(weights: Array, stream: Array) -> Tree:
             if not hasattr(own, "grower"):

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field, model_validator
 from typing_extensions import TypedDict
 
-from service.errors import Invalid, Notice, notice, suggest
+from service.errors import Notice, notice, unknown_column
 from service.ml.arrays import Array
 from service.ml.model import Model
 from service.ml.recipe import Label, Options
@@ -62,14 +62,11 @@ class Policy(Options):
 
     def settled_for(self, model: Model) -> Self:
         """With the bad class as the model spells it. Refuses a model that can give no reasons."""
-        label, names = (
-            model.label_of(self.bad_class, "policy.bad_class"),
-            model.description.inputs.names,
-        )
+        label = model.label_of(self.bad_class, "policy.bad_class")
+        names = model.description.inputs.names
         model.explainer(label)
         for name in self.reasons.keys() - set(names):
-            detail = f"`policy.reasons` names {name[:100]!r}, which is not a feature. "
-            raise Invalid.at("unknown_column", detail + suggest(name, names), name[:100])
+            raise unknown_column("policy.reasons", name, names, "a feature")
         return self.model_copy(update={"bad_class": model.classes[label]})
 
 

@@ -52,10 +52,8 @@ def partial_dependence(subject: Subject, options: CurveOptions) -> PartialDepend
     model, labels = subject.model, subject.labels(options)
     at = subject.position(options.feature or subject.importance.features[0].name, "feature")
     axis, values = _axis(model.description.inputs.features[at])
-    rows, means = (
-        subject.samples[0].take(np.arange(len(subject.samples[0].labels))[:ROWS_TO_AVERAGE]),
-        [],
-    )
+    rows = subject.samples[0].take(np.arange(len(subject.samples[0].labels))[:ROWS_TO_AVERAGE])
+    means = []
     for value in values:
         rows.matrix[:, at] = value
         means.append(np.average(model.predict_proba(rows.matrix), axis=0, weights=rows.weights))

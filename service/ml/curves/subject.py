@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.errors import Invalid, suggest
+from service.errors import Invalid, unknown_column
 from service.ml.data.labelled import Rows
 from service.ml.evaluation.evidence import ROW_SETS, Evidence, RowSet
 from service.ml.evaluation.importance import Importance
@@ -79,8 +79,5 @@ class Subject:
 
     def position(self, name: str, role: str) -> int:
         if name not in (names := self.model.description.inputs.names):
-            detail = (
-                f"`{role}` names {name[:100]!r}, which is not a feature. {suggest(name, names)}"
-            )
-            raise Invalid.at("unknown_column", detail, name[:100])
+            raise unknown_column(role, name, names, "a feature")
         return names.index(name)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -28,6 +28,13 @@ MOST_FAULTS = 20
 NO_OPTIONS = FileOptions()
 _NUMBER_TYPES = frozenset({int, float})
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
+
+
+Pick = Callable[[dict[str, Any]], Sequence[Any]]
+
+
+def _picker(names: list[str]) -> Pick:
+    return itemgetter(*names) if len(names) > 1 else lambda row: [row[names[0]]]
 
 
 class Misread(NamedTuple):
@@ -69,6 +76,7 @@ class Encoded:
 class Encoder:
     def __init__(self, schema: Schema, options: FileOptions = NO_OPTIONS) -> None:
         self.schema, self._names = schema, schema.names
+        self._pick = _picker(self._names)
         self._measures = measures = MeasureReader(schema.features, schema.options, options)
         self._finders = [
             LevelFinder(feature.levels, measures.markers) if feature.type == "categorical" else None
@@ -113,14 +121,7 @@ class Encoder:
         values: list[float] = []
         texts: dict[int, list[tuple[int, str]]] = {}
         misread, width, names = [], len(self._names), self._names
-        renamed: dict[tuple[str, ...], list[str]] = {}
-        for number, row in enumerate(rows):
-            try:
-                cells = [row[name] for name in names]
-            except KeyError:
-                if (given := tuple(row)) not in renamed:
-                    renamed[given] = [given[at] for at in self.locate(given, number + 1)]
-                cells = [row[name] for name in renamed[given]]
+        for number, cells in enumerate(self._in_order(rows)):
             if self._are_numbers and _NUMBER_TYPES.issuperset(map(type, cells)):
                 values += cells
                 continue
@@ -140,11 +141,9 @@ class Encoder:
                     if kind is str or (kind is int and not is_number):
                         texts.setdefault(at, []).append((number, str(cell).strip()))
                     else:
-                        feature = self.schema.features[at]
-                        misread.append(
-                            Misread(np.array([number]), names[at], UNREADABLE[feature.type])
-                        )
-        encoded = Encoded(np.array(values, np.float64).reshape(len(rows), width), misread)
+                        complaint = UNREADABLE[self.schema.features[at].type]
+                        misread.append(Misread(np.array([number]), names[at], complaint))
+        encoded = Encoded(np.fromiter(values, np.float64, len(values)).reshape(-1, width), misread)
         # JSON has no infinity, but binary tensors do.
         if any_outside(encoded.matrix, *self._finite):
             for name, is_infinite in zip(names, np.isinf(encoded.matrix).T, strict=True):
@@ -156,6 +155,17 @@ class Encoder:
             )
             self._fill(encoded, self._measures.read(columns, {}, is_file=False))
         return self._without_markers(encoded)
+
+    def _in_order(self, rows: list[dict[str, Any]]) -> list[Sequence[Any]]:
+        """Each row's values, in the order of the features."""
+        try:
+            return list(map(self._pick, rows))
+        except KeyError:
+            picks: dict[tuple[str, ...], Pick] = {}
+            for number, given in enumerate(map(tuple, rows), 1):
+                if given not in picks:
+                    picks[given] = _picker([given[at] for at in self.locate(given, number)])
+            return [picks[tuple(row)](row) for row in rows]
 
     def from_cells(
         self, columns: Iterable[pl.Series], n_rows: int, proofs: Proofs | None = None

@@ -25,9 +25,7 @@ FOOTER = "footer_skipped"
 class Chunk(NamedTuple):
     columns: list[pl.Series]  # Text, stripped of padding. An empty cell is "".
     lines: Array  # int64 (rows,): where each row stands in the file
-    malformed: dict[
-        int, Invalid
-    ]  # By position in the chunk: the rows whose cells are not to be trusted.
+    malformed: dict[int, Invalid]  # By position: the rows whose cells are not to be trusted.
 
 
 class Grid:
@@ -136,10 +134,8 @@ def open_grid(
         else:
             converted = stack.enter_context(tempfile.TemporaryFile())
             sheet = to_tabbed_text(file, kind, converted, options, limits)
-            text, read_as = (
-                DelimitedText(converted, "utf-8", "\t", limits),
-                ReadAs(format=kind, sheet=sheet),
-            )
+            text = DelimitedText(converted, "utf-8", "\t", limits)
+            read_as = ReadAs(format=kind, sheet=sheet)
         read_as.compression = compression
         grid = Grid(text, read_as, True if kind == "parquet" else options.header, limits, expected)
         if options.encoding is None and not text.encoding.startswith("utf"):

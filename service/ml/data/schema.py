@@ -92,7 +92,11 @@ class Schema(BaseModel):
 
     @property
     def factors(self) -> list[int]:
-        return [at for at, feature in enumerate(self.features) if feature.type == "categorical"]
+        return [at for at, is_factor in enumerate(self.is_factor) if is_factor]
+
+    @property
+    def is_factor(self) -> Array:
+        return np.array([feature.type == "categorical" for feature in self.features])
 
     def of(self, features: Sequence[Feature]) -> "Schema":
         return self.model_copy(update={"features": list(features)})

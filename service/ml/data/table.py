@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from service.errors import Invalid, Notice, suggest
+from service.errors import Invalid, Notice, unknown_column
 from service.ml.data.column_rules import ColumnTyper
 from service.ml.data.columns import StoredColumn
 from service.ml.data.dates import as_iso, read_dates
@@ -43,9 +43,7 @@ class TableInfo(BaseModel):
 
     def column(self, name: str, role: str) -> StoredColumn:
         if name not in self.by_name:
-            hint = suggest(name, list(self.by_name))
-            detail = f"`{role}` names {name[:100]!r}, but the dataset has no such column. {hint}"
-            raise Invalid.at("unknown_column", detail, column=name[:100])
+            raise unknown_column(role, name, list(self.by_name), "a column of the dataset")
         return self.by_name[name]
 
 
@@ -107,8 +105,7 @@ def _named_columns(given: list[str], names: list[str], role: str) -> list[str]:
     ]
     for name in wanted:
         if name not in names:
-            detail = f"`{role}` names {name!r}, but the file has no such column. "
-            raise Invalid.at("unknown_column", detail + suggest(name, names), column=name)
+            raise unknown_column(role, name, names, "a column of the file")
     return wanted
 
 

@@ -8,6 +8,7 @@ import gzip
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -75,7 +76,7 @@ def to_tabbed_text(
     command = [sys.executable, "-P", converter.__file__, json.dumps(job)]
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as complaints:
         file.seek(0)
-        source.writelines(iter(lambda: file.read(2**20), b""))
+        shutil.copyfileobj(file, source)
         source.seek(0)
         # Each of polars' threads takes its share of the memory limit before it does any work.
         env = os.environ | {"POLARS_MAX_THREADS": "2"}

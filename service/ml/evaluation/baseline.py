@@ -94,10 +94,12 @@ class Baseline:
 
     @classmethod
     def of(cls, schema: Schema, matrix: Array, scores: Array | None) -> "Baseline":
-        is_factor = np.isin(np.arange(matrix.shape[1]), schema.factors)
         specials = {at: feature.special_values for at, feature in enumerate(schema.features)}
         of_scores = None if scores is None else Spread.of(scores, np.zeros(scores.shape[1], bool))
-        return cls(Spread.of(matrix, is_factor, specials), of_scores)
+        return cls(Spread.of(matrix, schema.is_factor, specials), of_scores)
+
+    def bins_of(self, matrix: Array) -> Array:
+        return apply_bins(self.features.bins, matrix)
 
     def count_scores(self, probabilities: Array, label: int) -> Array:
         if self.scores is None:

@@ -29,16 +29,15 @@ def leaks(
     if len(judged) < 2:
         return []
     rows, labels = np.concatenate(judged), np.repeat(np.arange(len(judged)), list(map(len, judged)))
-    is_factor = np.isin(np.arange(matrix.shape[1]), schema.factors)
+    is_factor = schema.is_factor
     binned = apply_bins(learn_bins(matrix[rows], is_factor), matrix[rows]).astype(np.int64)
     cells = (np.arange(len(rows)) % 2 * len(judged) + labels) * 256
     notices = []
     for name, column, factor in zip(schema.names, binned.T, is_factor, strict=True):
         counts = np.bincount(cells + column, minlength=2 * len(judged) * 256).reshape(2, -1, 256)
         areas = _auc_alone(counts, is_ordered=not factor)
-        if (
-            auc := areas.max() if areas.max() >= LEAK_AUC_OF_ONE_CLASS else areas.mean()
-        ) >= LEAK_AUC:
+        auc = areas.max() if areas.max() >= LEAK_AUC_OF_ONE_CLASS else areas.mean()
+        if auc >= LEAK_AUC:
             message = (
                 f"{name!r} alone nearly gives the target away, with an AUC of {auc:.3f}. If it is "
                 "known only after the outcome, name it in `ignore`."

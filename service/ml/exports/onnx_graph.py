@@ -115,10 +115,8 @@ def _bins(graph: Graph, schema: Schema, at: int, bins: Bins) -> str:
     spellings = sorted(
         {form for text in texts for form in (text, text.lower(), text.upper(), text.title())}
     )
-    finder, bin_of = (
-        LevelFinder(feature.levels, markers),
-        dict(zip(points.tolist(), point_bins.tolist(), strict=True)),
-    )
+    finder = LevelFinder(feature.levels, markers)
+    bin_of = dict(zip(points.tolist(), point_bins.tolist(), strict=True))
     codes = {text: code for text in spellings if (code := finder.find(text)) != UNSEEN}
     return str(
         graph.LabelEncoder(
@@ -139,10 +137,8 @@ def _trees(graph: Graph, trees: TreeEnsemble, binned: str) -> str:
         graph.constant(forest.nodes[name].astype(np.int32))
         for name in ("left", "feature", "bin_set", "output")
     )
-    set_bytes, bits = (
-        graph.constant(forest.bin_sets.view(np.uint8)),
-        graph.constant(2 ** np.arange(8, dtype=np.int32)),
-    )
+    set_bytes = graph.constant(forest.bin_sets.view(np.uint8))
+    bits = graph.constant(2 ** np.arange(8, dtype=np.int32))
     two, eight, per_set = (graph.constant(np.int32(number)) for number in (2, 8, 32))
     binned = graph.Cast(binned, to=TensorProto.INT32)
     byte_of, bit_of = graph.Div(binned, eight), graph.Gather(bits, graph.Mod(binned, eight))

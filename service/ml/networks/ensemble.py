@@ -10,6 +10,7 @@ from service.ml.arrays import Array
 from service.ml.compiling import kernel, step
 from service.ml.networks.design import Design, inputs_of
 from service.ml.predictor import NO_BAGS, Predictor
+from service.ml.rowwise import winner_of
 from service.ml.threads import blocks, in_threads
 from service.ml.trees.binning import Bins
 from service.ml.trees.routing import is_in_bag
@@ -134,14 +135,12 @@ def _add_output(networks: Networks, member: int, units: Array, scores: Array, su
         _apply_layer(last[member], units, scores)
     else:
         scores = units
-    winner = voting_order[0] if len(voting_order) else 0
-    for at in range(len(scores)):
-        label = voting_order[at] if len(voting_order) else at
-        winner = label if scores[label] > scores[winner] else winner
     if len(voting_order):
-        sums[winner] += votes[member]
+        sums[winner_of(scores, voting_order)] += votes[member]
         return
-    highest, total = scores[winner], 0.0
+    highest, total = scores[0], 0.0
+    for label in range(len(scores)):
+        highest = max(highest, scores[label])
     for label in range(len(scores)):
         scores[label] = np.exp(scores[label] - highest)
         total += scores[label]

@@ -6,6 +6,7 @@ import numpy as np
 
 from service.ml.arrays import Array
 from service.ml.compiling import kernel, step
+from service.ml.rowwise import winner_of
 from service.ml.trees.forest import EMPTY_SET, N_THRESHOLD_SETS, NODE, SET_WORDS, Tree, goes_right
 from service.ml.trees.splitting import ROW_BITS, Rules
 from service.ml.trees.view import View
@@ -71,10 +72,8 @@ def _monotone_bounds(draft: Draft, n_nodes: int, directions: Array, constraint: 
     monotone features, by column.
     """
     bounds = np.empty((n_nodes, 2))
-    lows, highs = (
-        np.zeros((n_nodes, constraint.max() + 1)),
-        np.ones((n_nodes, constraint.max() + 1)),
-    )
+    lows = np.zeros((n_nodes, constraint.max() + 1))
+    highs = np.ones((n_nodes, constraint.max() + 1))
     for number in range(n_nodes):
         node = draft.nodes[number]
         low, high = lows[number].max(), highs[number].min()
@@ -116,7 +115,7 @@ def _compact(
         if old.left == LEAF:
             new.left, new.bin_set = number, EMPTY_SET
             _fill_shares(tallies, source[number], bounds, mixed[n_mixed])
-            new.output = _majority(mixed[n_mixed], precedence)
+            new.output = winner_of(mixed[n_mixed], precedence)
             if not vote and mixed[n_mixed, new.output] < 1:
                 new.output, n_mixed = n_classes + n_mixed, n_mixed + 1
         else:
@@ -153,12 +152,3 @@ def _fill_shares(tallies: Array, node: int, bounds: Array, shares: Array) -> Non
     if len(bounds) > 0:
         shares[1] = min(max(shares[1], bounds[node, 0]), bounds[node, 1])
         shares[0] = 1 - shares[1]
-
-
-@step
-def _majority(shares: Array, precedence: Array) -> int:
-    winner = precedence[0]
-    for label in precedence:
-        if shares[label] > shares[winner]:
-            winner = label
-    return int(winner)

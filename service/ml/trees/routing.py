@@ -39,11 +39,11 @@ def sum_outputs(
     """
     sums = np.zeros((len(binned), forest.outputs.shape[1]))
     if len(binned) <= FEWEST_ROWS_PER_TASK:
-        _add_outputs(forest, binned, bags, 0, sums)
+        _add_outputs(binned, bags, 0, sums, *forest)
     else:
         size = max(ROWS_PER_NODE * len(forest.nodes) // len(forest.roots), FEWEST_ROWS_PER_TASK)
         in_threads(
-            lambda rows: _add_outputs(forest, binned[rows], bags, rows.start, sums[rows]),
+            lambda rows: _add_outputs(binned[rows], bags, rows.start, sums[rows], *forest),
             even_blocks(len(binned), size, n_jobs),
             n_jobs,
         )
@@ -51,7 +51,8 @@ def sum_outputs(
 
 
 @kernel
-def _add_outputs(forest: Forest, binned: Array, bags: Array, first_row: int, sums: Array) -> None:
+def _add_outputs(binned: Array, bags: Array, first_row: int, sums: Array, *fields: Array) -> None:
+    forest = Forest(*fields)  # numba takes in bare arrays more quickly than a named tuple.
     scratch = np.empty((4, LANES), np.uint32)
     lanes = Lanes(scratch[0], scratch[1], scratch[2], scratch[3])
     n_trees = len(forest.roots)

@@ -77,11 +77,9 @@ def _trace_paths(
             while earlier > 1 and nodes[before + parent[earlier]].feature != node.feature:
                 earlier = parent[earlier]
             split = splits[at]
-            split.node, split.left, split.earlier = (
-                number,
-                node.left - before,
-                earlier * (earlier > 1),
-            )
+            split.node = number
+            split.left = node.left - before
+            split.earlier = earlier * (earlier > 1)
             split.feature, split.bin_set = node.feature, node.bin_set
             for side in range(2):
                 child = split.left + side
@@ -120,11 +118,9 @@ def shapley_values(paths: Paths, bin_sets: Array, binned: Array) -> Array:
     )
     found = np.zeros(binned.shape)
     for tree in range(len(paths.n_points)):
-        start, end, count = (
-            paths.tree_starts[tree],
-            paths.tree_starts[tree + 1],
-            paths.n_points[tree],
-        )
+        start = paths.tree_starts[tree]
+        end = paths.tree_starts[tree + 1]
+        count = paths.n_points[tree]
         scratch.inverses[:count] = 1
         for row in range(len(binned)):
             _pass_down(paths, start, end, count, bin_sets, binned[row], scratch)
@@ -170,10 +166,8 @@ def _pass_up(
         node, earlier, left = split.node * count, split.earlier * count, split.left * count
         of_left = of_right = of_earlier = 0.0
         for point in range(count):
-            on_left, on_right = (
-                products[unsigned(left + point)],
-                products[unsigned(left + count + point)],
-            )
+            on_left = products[unsigned(left + point)]
+            on_right = products[unsigned(left + count + point)]
             weight = paths.point_weights[unsigned(count), point]
             of_left += weight * on_left * inverses[unsigned(left + point)]
             of_right += weight * on_right * inverses[unsigned(left + count + point)]

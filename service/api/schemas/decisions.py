@@ -1,17 +1,16 @@
-"""Requests and answers about deployments and decisions."""
+"""Requests and answers about decisions."""
 
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from service.api.dependencies import PageQuery
-from service.api.schemas.common import CreatedAt, Paged
-from service.ml.credit.policy import Policy, Ruling, Verdict
+from service.api.schemas.common import CreatedAt, Paged, Strict
+from service.ml.credit.policy import Ruling, Verdict
 from service.ml.recipe import Label
-from service.store.database import Record
 from service.store.decisions import Selection
 
 
@@ -29,41 +28,6 @@ def _printable(text: str) -> str:
 
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 Reference = Annotated[Label, Field(max_length=200), AfterValidator(_printable)]
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Deployment(BaseModel):
-    """One revision of a deployment. It never changes."""
-
-    name: str = Field(description="The deployment's name. It works wherever a model's does.")
-    revision: int = Field(description="Counts from 1.")
-    model: str = Field(description="The id of the model that answers.")
-    challenger: str | None = Field(description="The id of the model scored in its shadow.")
-    policy: Policy | None = Field(description="With every default filled in.")
-    forced: bool = Field(description="Whether it was promoted by force.")
-    restores: int | None = Field(description="The revision that it repeats, if it is a rollback.")
-    key_id: str | None = Field(description="The id of the key that made it.")
-    created_at: CreatedAt
-
-    @classmethod
-    def of(cls, record: Record) -> Self:
-        return cls(**record._mapping, model=record.model_id, challenger=record.challenger_id)
-
-
-class DeploymentPage(Paged):
-    """Deployments or revisions, newest first."""
-
-    data: list[Deployment] = Field(description="This page's.")
-
-
-class RevisionQuery(Strict):
-    limit: int = Field(50, ge=1, le=1000, description="The most revisions to return.")
-    cursor: int | None = Field(
-        None, ge=1, description="The `next_cursor` of the page before. Default: none."
-    )
 
 
 class Application(Strict):
@@ -146,17 +110,6 @@ class DecisionQuery(DecisionFilter, PageQuery):
     pass
 
 
-class MonitoringQuery(Window):
-    model: str | None = Field(
-        None, description="Whose drift and performance. Default: the present model's."
-    )
-    by: str | None = Field(
-        None,
-        max_length=200,
-        description="A field of the applicants, to give rates by. Default: none.",
-    )
-
-
 class Erasure(Strict):
     """Whose inputs to erase: give `reference`, `before` or both."""
 
@@ -175,16 +128,3 @@ class Erased(BaseModel):
     """What an erasure did."""
 
     erased: int = Field(description="The decisions whose inputs were removed just now.")
-
-
-class Outcome(Strict):
-    """What became of one loan."""
-
-    reference: Reference = Field(description="As given with its decision.")
-    label: Label | None = Field(description="One of the model's classes; null is passed over.")
-
-
-class Outcomes(Strict):
-    """What became of some loans."""
-
-    outcomes: list[Outcome] = Field(min_length=1, description="One for each reference.")

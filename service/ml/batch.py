@@ -1,0 +1,137 @@
+"""Scores a file a chunk at a time, into a CSV in which a bad row has only its error."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from service.errors import unknown_column
+from service.ml.arrays import Array
+from service.ml.credit.policy import Policy, rule
+from service.ml.data.encoder import Encoder
+from service.ml.data.grid import Chunk, Grid
+from service.ml.data.measures import Proofs
+from service.ml.data.spreadsheet import csv_header, csv_lines
+from service.ml.data.summaries import NAMED_LIKE_AN_ID
+from service.ml.data.texts import NameFinder
+from service.ml.model import Model
+from service.ml.progress import Report
+
+
+def kept_columns(grid: Grid, model: Model, keep: list[str]) -> list[int]:
+    schema, finder = model.description.inputs, NameFinder(grid.names)
+    for name in keep:
+        if finder.find(name) is None:
+            raise unknown_column("keep", name, grid.names, "a column of the file")
+    known = {finder.find(name) for name in (*schema.identifiers, *keep)}
+    features = {finder.find(name) for name in schema.names}
+    return [
+        at
+        for at, name in enumerate(grid.names)
+        if at in known or (at not in features and NAMED_LIKE_AN_ID.search(name))
+    ]
+
+
+@dataclass
+class Scorer:
+    model: Model
+    policy: Policy | None
+    encoder: Encoder
+    positions: list[int]
+    n_jobs: int
+    proofs: Proofs = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        ruled = ["score", "decision", "reasons"] if self.policy else []
+        return [
+            *(f"probability_{c}" for c in self.model.classes),
+            "label",
+            *ruled,
+            "warnings",
+            "error",
+        ]
+
+    def study(self, chunk: Chunk) -> None:
+        sound = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed))
+        cells = (chunk.columns[at] for at in self.positions)
+        self.encoder.add_proofs(
+            (c.gather(sound) if chunk.malformed else c for c in cells), self.proofs
+        )
+
+    def score(self, chunk: Chunk) -> list[pl.Series]:
+        """A column for each of `names`. A bad row has only its error."""
+        n_rows, cells = len(chunk.lines), (chunk.columns[at] for at in self.positions)
+        encoded = self.encoder.from_cells(cells, n_rows, self.proofs)
+        errors = _by_row((fault["row"], fault["message"]) for fault in encoded.faults())
+        errors |= {at: [refusal.detail] for at, refusal in chunk.malformed.items()}
+        sound = np.setdiff1d(np.arange(n_rows), list(errors))
+        matrix = encoded.matrix[sound] if errors else encoded.matrix
+        columns = (
+            self._scores(matrix)
+            if len(sound)
+            else [pl.Series([], dtype=pl.String)] * (len(self.names) - 1)
+        )
+        if errors:
+            places = pl.Series([None] * n_rows, dtype=pl.Int64).scatter(
+                sound, np.arange(len(sound))
+            )
+            columns = [column.gather(places) for column in columns]
+        return [*columns, _joined(errors, n_rows, " ")]
+
+    def _scores(self, matrix: Array) -> list[pl.Series]:
+        probabilities = self.model.predict_proba(matrix, self.n_jobs)
+        columns = [*map(pl.Series, probabilities.T), pl.Series(self.model.labels(probabilities))]
+        if self.policy:
+            rulings = rule(self.model, self.policy, matrix, probabilities, self.n_jobs)
+            columns += [
+                pl.Series([ruling.score for ruling in rulings]),
+                pl.Series([ruling.decision for ruling in rulings]),
+                pl.Series(["; ".join(r["code"] for r in ruling.reasons) for ruling in rulings]),
+            ]
+            notices = [
+                w | {"row": row} for row, ruling in enumerate(rulings, 1) for w in ruling.warnings
+            ]
+        else:
+            notices = self.model.novelty.notices(matrix, most=None)
+        warnings = _by_row(
+            (found["row"], f"{found['code']}: {found['column']}") for found in notices
+        )
+        return [*columns, _joined(warnings, len(matrix), "; ")]
+
+
+def _by_row(notes: Iterable[tuple[int | None, str]]) -> dict[int, list[str]]:
+    by_position = defaultdict(list)
+    for row, text in notes:
+        by_position[(row or 1) - 1].append(text)
+    return by_position
+
+
+def _joined(notes: dict[int, list[str]], n_rows: int, joiner: str) -> pl.Series:
+    return pl.Series(
+        [joiner.join(notes[at]) if at in notes else None for at in range(n_rows)], dtype=pl.String
+    )
+
+
+def result_lines(
+    grid: Grid, scorer: Scorer, kept: list[int], counts: Counter[str], report: Report
+) -> Iterator[bytes]:
+    n_rows = 0
+    # The whole file decides its conventions, so that no row's score depends on its chunk.
+    for chunk in grid.chunks():
+        report("reading", 0.0)
+        scorer.study(chunk)
+        n_rows += len(chunk.lines)
+    own, copied = ["row", *scorer.names], [grid.names[at] for at in kept]
+    yield csv_header(
+        ["row", *(f"input_{name}" if name in own else name for name in copied), *own[1:]]
+    )
+    for chunk in grid.chunks():
+        numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
+        *_, warnings, errors = scored = scorer.score(chunk)
+        counts.update(rows=len(numbers), scored=errors.null_count())
+        counts.update(failed=errors.count(), warned=warnings.count())
+        yield csv_lines([numbers, *(chunk.columns[at] for at in kept), *scored])
+        report("scoring", 0.1 + 0.9 * counts["rows"] / n_rows)
