@@ -5,6 +5,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -65,34 +66,27 @@ def against_a_bare_fit(api):
         )
 
 
+def job_of(matrix, labels, n_trees):
+    """Its time, its worker's greatest memory, and its stages."""
+    with services.woodlot() as server:
+        dataset, child = upload(server.api, matrix, labels), until(server.job_children)[0]
+        server.api.train(upload(server.api, matrix[:500], labels[:500]), "y")  # Once it is warm.
+        with peak_memory(child) as peak:
+            train = partial(server.api.train, dataset, "y", params={"n_estimators": n_trees})
+            seconds, model = timed(train, 1)
+    leaf = model["chosen"][0]["value"]
+    return seconds, peak[0] / GB, f"{duration(seconds)} (leaf {leaf}; {stages(model)})"
+
+
 def growth():
     matrix, labels = data.generated(1_000_000, 50)
-    found = []
-    for n_rows in (100_000, 1_000_000):
-        with services.woodlot() as server:
-            dataset = upload(server.api, matrix[:n_rows], labels[:n_rows])
-            with peak_memory(until(server.job_children)[0]) as peak:
-                seconds, model = timed(
-                    lambda d=dataset: server.api.train(d, "y", params={"n_estimators": 100}), 1
-                )
-            found.append((seconds, peak[0], model))
-    (small, little, smaller), (large, much, model) = found
-    work = "Forest of 100, 1M x 50"
-    show(
-        f"{work}: time",
-        f"{duration(large)} ({stages(model)})",
-        f"100k rows {duration(small)} ({stages(smaller)})",
-        large / small,
-        at_most=13,
-    )
-    show(
-        f"{work}: memory",
-        f"{much / GB:.2f} GB",
-        f"100k rows {little / GB:.2f} GB",
-        much / little,
-        at_most=10,
-    )
-    show(f"{work}: memory", f"{much / GB:.2f} GB", "4 GB", much / (4 * GB), at_most=1)
+    for n_trees in (100, 500):
+        small, little, of_small = job_of(matrix[:100_000], labels[:100_000], n_trees)
+        large, much, of_large = job_of(matrix, labels, n_trees)
+        work, memory = f"Forest of {n_trees}, 1M x 50", f"{much:.2f} GB"
+        show(f"{work}: time", of_large, f"100k rows {of_small}", large / small, at_most=13)
+        show(f"{work}: memory", memory, f"100k rows {little:.2f} GB", much / little, at_most=10)
+        show(f"{work}: memory", memory, "4 GB", much / 4, at_most=1)
 
 
 def start_up():

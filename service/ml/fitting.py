@@ -21,7 +21,7 @@ from service.ml.plan import Plan
 from service.ml.progress import Progress, unobserved
 from service.ml.threads import in_threads
 
-INNER_FOLDS = {2_000: 5, 50_000: 3}  # Up to so many rows. With more, one inner holdout is enough.
+INNER_FOLDS = {2_000: 5, splits.MOST_ROWS_FOR_FOLDS: 3}  # Up to so many rows.
 FEWEST_MEMBERS_FOR_OOB = 20  # With fewer, out-of-bag shares are too unlike the whole ensemble's.
 FEWEST_ROWS_TO_CALIBRATE = 20
 
@@ -57,11 +57,15 @@ def new_estimator(plan: Plan, schema: Schema, n_jobs: int) -> Classifier:
 
 
 def fit_estimator(
-    estimator: Classifier, rows: Rows, holdout: Array | None = None, progress: Progress = unobserved
+    estimator: Classifier,
+    rows: Rows,
+    holdout: Array | None = None,
+    progress: Progress = unobserved,
+    wants_trial: bool = False,
 ) -> Classifier:
     # Penalties are set for rows that weigh about 1, whatever unit the weights are in.
     weights = None if rows.weights is None else rows.weights / rows.weights.mean()
-    return estimator.fit(rows.matrix, rows.labels, weights, holdout, progress)
+    return estimator.fit(rows.matrix, rows.labels, weights, holdout, progress, wants_trial)
 
 
 def inner_splits(
@@ -96,6 +100,7 @@ def fit_model(
         rows,
         None if ordering.is_random else holdout,
         lambda share: progress(share / n_fits),
+        wants_trial=takes_trial and bool(folds),
     )
     if estimator.stop_reason_:
         notices.append(notice("stopped_early", f"Training stopped: {estimator.stop_reason_}."))

@@ -11,6 +11,7 @@ import numpy as np
 from service.ml.arrays import Array
 
 INNER_HOLDOUT = 0.2
+MOST_ROWS_FOR_FOLDS = 50_000  # With more, one inner holdout is enough.
 ALMOST_ONE = 1 - 1e-12
 
 

@@ -5,17 +5,23 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from joblib import effective_n_jobs
+from joblib import cpu_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """As in scikit-learn: None is one, and -1 is every core."""
+    # Not joblib's `effective_n_jobs`, which gives 1 in a daemon process such as a worker's child.
+    return max(int(cpu_count()) + 1 + n_jobs, 1) if n_jobs and n_jobs < 0 else n_jobs or 1
 
 
 def in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
 ) -> list[Result]:
     """The result of `work` for each item, in order."""
-    if len(items) == 1 or n_jobs == 1 or (n_threads := effective_n_jobs(n_jobs)) == 1:
+    if len(items) <= 1 or (n_threads := thread_count(n_jobs)) == 1:
         return [work(item) for item in items]
     # Not joblib's `Parallel`: it looks for results every 10 ms, longer than many of these take.
     with ThreadPoolExecutor(n_threads) as threads:
@@ -37,5 +43,5 @@ def blocks(length: int, size: int) -> list[slice]:
 
 def even_blocks(length: int, most: int, n_jobs: int | None) -> list[slice]:
     """Of one size, up to `most`, and as many for each thread."""
-    n_threads = effective_n_jobs(n_jobs)
+    n_threads = thread_count(n_jobs)
     return blocks(length, math.ceil(length / (n_threads * math.ceil(length / (n_threads * most)))))

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits, make_circles
+from sklearn.datasets import load_digits, make_circles, make_classification
 
 from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from service.ml.algorithms.leaf_size import FIRST_SIZE
+from service.ml.algorithms import leaf_size
 from service.ml.fitting import fit_model
 from service.ml.train import read_rows
 from tests.support.data import as_csv, as_json_rows, loans, read
@@ -28,27 +28,55 @@ def test_leaves_are_small_for_clean_labels_and_large_for_noisy_ones(kind):
     assert noisy_leaf >= 27
 
 
+def test_leaves_are_not_made_so_small_that_the_model_passes_its_size(monkeypatch):
+    matrix, labels = make_classification(8000, n_informative=10, flip_y=0, random_state=0)
+    free = RandomForestClassifier(100, random_state=0).fit(matrix, labels)
+    monkeypatch.setattr(leaf_size, "MOST_BYTES", 2_000_000)
+    held = RandomForestClassifier(100, random_state=0).fit(matrix, labels)
+    sizes = [sum(part.nbytes for part in model.predictor_.forest) for model in (held, free)]
+    assert sizes[0] < 2_000_000 < sizes[1]
+    assert "over 2 MB" in held.chosen_[0].reason
+
+
 def test_many_noisy_rows_get_larger_leaves_than_the_first_size_tried():
     random = np.random.default_rng(0)
     matrix = random.normal(size=(40_000, 4))
     labels = random.random(40_000) < 0.4 + 0.1 * (matrix[:, 0] > 0)
     model = RandomForestClassifier(50, random_state=0).fit(matrix, labels)
-    assert chosen(model)["min_samples_leaf"] > FIRST_SIZE
+    assert chosen(model)["min_samples_leaf"] > leaf_size.FIRST_SIZE
 
 
-@pytest.mark.parametrize("algorithm", ["adaboost", "gradient_boosting"])
-def test_boosting_is_calibrated_on_its_trial_and_reports_even_progress(algorithm):
-    table, shares = read(as_csv(loans(15_000))), []
-    plan = plan_for(table, algorithm=algorithm)
+@pytest.mark.parametrize(
+    ("algorithm", "params"),
+    [
+        ("adaboost", {"n_estimators": 50, "max_depth": 1}),
+        ("gradient_boosting", {}),
+    ],
+)
+def test_boosting_is_calibrated_on_its_trial_and_reports_even_progress(algorithm, params):
+    table, shares = read(as_csv(loans(60_000))), []
+    plan = plan_for(table, algorithm=algorithm, params=params)
     schema, rows = read_rows(table, plan)
     fitted = fit_model(plan, schema, rows, plan.ordering, 2, shares.append)
-    assert len(fitted.out_of_sample.labels) == pytest.approx(3000, abs=2)
+    assert len(fitted.out_of_sample.labels) == pytest.approx(12_000, abs=2)
     assert fitted.is_steady
     assert shares[-1] >= 0.5
-    fresh = loans(5000, seed=3)
+    fresh = loans(40_000, seed=3)
     matrix = fitted.model.encoder.from_json(as_json_rows(fresh)).checked()
     predicted = fitted.model.predict_proba(matrix)[:, 0].mean()
-    assert predicted == pytest.approx((fresh["outcome"] == "bad").mean(), abs=0.02)
+    assert predicted == pytest.approx((fresh["outcome"] == "bad").mean(), abs=0.015)
+
+
+def test_a_trial_beside_adaboost_changes_nothing_of_it():
+    matrix, labels = make_circles(500, noise=0.1, random_state=0)
+    alone, beside = (
+        AdaBoostClassifier(20, max_depth=2, resample=True, n_jobs=2, random_state=0).fit(
+            matrix, labels, wants_trial=wanted
+        )
+        for wanted in (False, True)
+    )
+    np.testing.assert_equal(alone.predictor_.arrays, beside.predictor_.arrays)
+    assert (alone.trial_, beside.trial_.held.sum()) == (None, 100)
 
 
 def test_adaboost_grows_deeper_trees_for_many_classes():

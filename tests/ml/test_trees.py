@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from service.estimators import BaggingClassifier
 from service.ml.rowwise import tie_precedence
+from service.ml.trees import histograms
 from service.ml.trees.binning import MISSING_BIN, UNSEEN_BIN, apply_bins, learn_bins
 from service.ml.trees.ensemble import TreeEnsemble
 from service.ml.trees.forest import join_trees
@@ -95,6 +96,23 @@ def test_a_deep_weighted_tree_equals_scikit_learns(leaf):
     expected = theirs.fit(matrix, labels, weights).predict_proba(matrix)
     ours = one_tree(matrix, labels, weights, depth=5, leaf=leaf).predict(matrix)
     np.testing.assert_allclose(ours, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("n_classes", "depth"), [(2, None), (2, 3), (3, None)])
+def test_subtracting_histograms_grows_the_same_trees_as_adding_them_up(
+    monkeypatch, n_classes, depth
+):
+    matrix, labels = messy_task(20_000, n_classes)
+    weights = np.random.default_rng(0).exponential(size=len(labels))
+
+    def grown():
+        settings = {"max_depth": depth, "min_samples_leaf": 5, "categorical_features": [2]}
+        model = BaggingClassifier(3, **settings, random_state=0)
+        return model.fit(matrix, labels, weights).predictor_.arrays
+
+    subtracted = grown()
+    monkeypatch.setattr(histograms, "ROWS_PER_KEPT_CELL", 1000)
+    np.testing.assert_equal(subtracted, grown())
 
 
 @given(seeds, st.integers(1, 30), st.integers(2, 80), st.integers(1, 6))

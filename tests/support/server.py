@@ -169,7 +169,11 @@ class Server:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def job_children(self):
-        return [child for child in self.descendants() if child.nice() > psutil.Process().nice()]
+        def is_job(child):
+            with suppress(psutil.NoSuchProcess):  # A library's passing helper, such as uname.
+                return child.nice() > psutil.Process().nice()
+
+        return list(filter(is_job, self.descendants()))
 
     def stop(self, how=signal.SIGTERM):
         self.api.close()

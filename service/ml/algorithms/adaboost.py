@@ -1,15 +1,18 @@
 """AdaBoost: small trees in turn, each attending to the rows that the last ones got wrong."""
 
 import math
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task, Trial
-from service.ml.algorithms.params import ROWS_FOR_ONE_HOLDOUT, MaxDepth, NEstimators, TreeParams
+from service.ml.algorithms.params import MaxDepth, NEstimators, TreeParams
 from service.ml.algorithms.tree_fitting import BinnedTask
 from service.ml.evaluation.ranking import macro_auc
+from service.ml.splits import MOST_ROWS_FOR_FOLDS
+from service.ml.threads import in_threads
 from service.ml.trees.forest import Tree
 from service.ml.trees.growing import Grower
 from service.ml.trees.sampling import new_stream
@@ -52,7 +55,7 @@ class AdaBoostParams(TreeParams):
         return [name for name in ("max_depth", "n_estimators") if getattr(self, name) == "auto"]
 
     def trial_can_calibrate(self, n_rows: int) -> bool:
-        return bool(self.left_open) and ROWS_FOR_ONE_HOLDOUT <= n_rows <= MOST_TRIAL_ROWS
+        return n_rows > MOST_ROWS_FOR_FOLDS
 
 
 def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
@@ -97,7 +100,7 @@ def boost(task: Task, params: AdaBoostParams) -> Fit:
     return Fit(*binned.join(trees, votes), stop_reason=stop_reason)
 
 
-def choose_size(task: Task, params: AdaBoostParams) -> tuple[tuple[Choice, ...], Trial | None]:
+def choose_size(task: Task, params: AdaBoostParams) -> tuple[Choice, ...]:
     """The depth and rounds that were left open, by the AUC of trial fits on rows set aside."""
     rounds = ROUNDS_TO_TRY if params.n_estimators == "auto" else (params.n_estimators,)
     depths = _depths_to_try(params, len(task.precedence))
@@ -110,7 +113,7 @@ def choose_size(task: Task, params: AdaBoostParams) -> tuple[tuple[Choice, ...],
 
     if len(held.labels) < FEWEST_HELD_ROWS or not (np.ptp(held.labels) and np.ptp(rest.labels)):
         reason = "There are too few rows to choose by."
-        return choices(reason, max_depth=depths[0], n_estimators=rounds[:2][-1]), None
+        return choices(reason, max_depth=depths[0], n_estimators=rounds[:2][-1])
     margin = 1 / math.sqrt(len(held.labels))  # A larger model must do better than chance would.
     lowest = math.inf
     for depth in depths:
@@ -120,15 +123,14 @@ def choose_size(task: Task, params: AdaBoostParams) -> tuple[tuple[Choice, ...],
             shares = predictor.first(count).predict(held.matrix)
             shortfall = 1 - (macro_auc(shares, held.labels, held.weights) or 0)
             if shortfall < lowest * (1 - margin):
-                lowest, best = shortfall, predictor.first(count)
-                size = {"max_depth": depth, "n_estimators": count}
+                lowest, size = shortfall, {"max_depth": depth, "n_estimators": count}
         if lowest == before:
             break
     reason = (
         f"It had an AUC of {1 - lowest:.3f} on {len(held.labels):,} training rows set aside for "
         "this, and no larger model did clearly better."
     )
-    return choices(reason, **size), Trial(best, is_held) if len(used) == len(is_held) else None
+    return choices(reason, **size)
 
 
 def _depths_to_try(params: AdaBoostParams, n_classes: int) -> list[int | None]:
@@ -166,9 +168,16 @@ class AdaBoostClassifier(Classifier):
         self._keep(locals())
 
     def _fit(self, task: Task, params: AdaBoostParams) -> Fit:
-        chosen, trial = choose_size(task, params) if params.left_open else ((), None)
+        chosen = choose_size(task, params) if params.left_open else ()
         settled = params.model_copy(update={choice.parameter: choice.value for choice in chosen})
-        return boost(task, settled)._replace(chosen=chosen, trial=trial)
+        if not task.wants_trial:
+            return boost(task, settled)._replace(chosen=chosen)
+        # Rounds follow one another, which leaves a second thread free for the trial.
+        held = task.held_for_choosing()
+        fit, inner = in_threads(
+            partial(boost, params=settled), [task, task.take(~held)], task.n_jobs
+        )
+        return fit._replace(chosen=chosen, trial=Trial(inner.predictor, held))
 
 
 ADABOOST = Algorithm(

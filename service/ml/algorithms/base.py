@@ -34,19 +34,20 @@ class Task(NamedTuple):
     random: np.random.Generator
     n_jobs: int | None
     progress: Progress
+    wants_trial: bool  # Even one that takes a fit of its own.
 
     def take(self, rows: Array) -> "Task":
         """For a trial on some of the rows, which reports no progress."""
         own = {name: getattr(self, name)[rows] for name in ("matrix", "labels", "weights")}
-        return self._replace(**own, holdout=None, progress=unobserved)
+        (random,) = self.random.spawn(1)
+        return self._replace(**own, holdout=None, random=random, progress=unobserved)
 
     def held_for_choosing(self) -> Array:
         """The given holdout, or else a random fifth of each class."""
-        return (
-            positions(self.labels, self.random) >= 1 - INNER_HOLDOUT
-            if self.holdout is None
-            else self.holdout
-        )
+        if self.holdout is not None:
+            return self.holdout
+        # From a generator of its own, so that asking changes no other draw.
+        return positions(self.labels, self.random.spawn(1)[0]) >= 1 - INNER_HOLDOUT
 
 
 class Choice(BaseModel):
@@ -107,6 +108,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sample_weight: Any = None,
         holdout: Array | None = None,
         progress: Progress = unobserved,
+        wants_trial: bool = False,
     ) -> Self:
         params = self._checked_params()
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
@@ -129,6 +131,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             np.random.default_rng(check_random_state(self.random_state).randint(2**31)),
             self.n_jobs,
             progress,
+            wants_trial,
         )
         fit = self._fit(task, params)
         self.predictor_, gains, self.bags_, self.stop_reason_, self.chosen_, self.trial_ = fit

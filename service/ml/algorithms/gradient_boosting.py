@@ -3,7 +3,6 @@
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from joblib import effective_n_jobs
 from pydantic import Field
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
@@ -11,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task, Trial
 from service.ml.algorithms.params import (
     MAX_MEMBERS,
-    ROWS_FOR_ONE_HOLDOUT,
     MaxDepth,
     MinSamplesLeaf,
     Params,
@@ -22,6 +20,7 @@ from service.ml.trees.converting import as_numbers, convert
 
 FEWEST_ROWS_TO_STOP_ON = 20
 PATIENCE = 30
+ROWS_FOR_ONE_HOLDOUT = 10_000
 
 
 class GradientBoostingParams(Params):
@@ -77,7 +76,9 @@ class GradientBoostingClassifier(Classifier):
         self._keep(locals())
 
     def _fit(self, task: Task, params: GradientBoostingParams) -> Fit:
-        with threadpool_limits(effective_n_jobs(task.n_jobs), "openmp"):
+        # OpenMP's threads spin for one another at every node. With any core busy, as while the
+        # service scores, two take tens of times as long as one.
+        with threadpool_limits(1, "openmp"):
             return boost(task, params)
 
 

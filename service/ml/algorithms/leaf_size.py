@@ -17,6 +17,7 @@ FIRST_SIZE = 81  # On many rows, large leaves cost nearly as much to grow as sma
 MOST_ROWS = 20_000
 WORTHWHILE = 0.001  # The share of the Brier score that smaller leaves must save, as they cost more.
 
+MOST_BYTES = 750_000_000  # Of the model. Training takes twice that, and so does explaining.
 FEWEST_TRIAL_TREES, MOST_TRIAL_TREES = 6, 120
 TRIAL_ROWS_IN_ALL = 1_500_000  # Of trees x rows: on many rows, a few trees tell enough.
 
@@ -38,17 +39,20 @@ def choose_leaf_size(task: Task, binned: BinnedTask, trial: GrowTrial, n_trees: 
     n_trial_trees = min(n_trees // (len(sizes) + 2), max(TRIAL_ROWS_IN_ALL // n_rows, 20))
     n_trial_trees = min(max(n_trial_trees, FEWEST_TRIAL_TREES), MOST_TRIAL_TREES)
     scores: dict[int, float] = {}
+    model_bytes: dict[int, float] = {}
 
     def score(size: int) -> float:
         if size not in scores:
             trees, bags = trial(n_trial_trees, size, weights)
             bags = bags_of(bags, rows) * np.uint8(task.holdout is None)
+            model_bytes[size] = sum(p.nbytes for t in trees for p in t) * n_trees / n_trial_trees
             sample = binned.data.binned[rows]
             scores[size] = _brier_with_all_trees(trees, bags, sample, task, rows, n_trees)
         return scores[size]
 
     def beats_larger(size: int) -> bool:
-        return score(size) < score(size * STEP) * (1 - WORTHWHILE)
+        is_better = score(size) < score(size * STEP) * (1 - WORTHWHILE)
+        return is_better and model_bytes[size] <= max(MOST_BYTES, model_bytes[size * STEP])
 
     best = first = min(sizes[-1], FIRST_SIZE)
     while best > 1 and beats_larger(best // STEP):
@@ -58,6 +62,8 @@ def choose_leaf_size(task: Task, binned: BinnedTask, trial: GrowTrial, n_trees: 
     tried = ", ".join(f"{scores[size]:.4f} at {size}" for size in sorted(scores))
     on = "out of bag" if task.holdout is None else "on training rows set aside for this"
     reason = f"The Brier score {on} was {tried}." if scores else "There are too few rows for more."
+    if model_bytes.get(best // STEP, 0) > MOST_BYTES:
+        reason += f" Smaller leaves would make a model of over {MOST_BYTES // 10**6} MB."
     return Choice(parameter="min_samples_leaf", value=best, reason=reason)
 
 

@@ -6,7 +6,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 MAX_MEMBERS = 10_000
 MOST_ROWS = 10**9
-ROWS_FOR_ONE_HOLDOUT = 10_000  # From here, a fifth of the rows is enough for any calibration.
 
 NEstimators = Annotated[
     int, Field(ge=1, le=MAX_MEMBERS, description="How many members the ensemble has.")

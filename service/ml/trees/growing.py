@@ -18,18 +18,16 @@ from service.ml.trees.forest import (
     Tree,
     goes_right,
 )
+from service.ml.trees.histograms import Features, Sample, keep, locate, new_kept
 from service.ml.trees.splitting import (
     FACTOR_SET,
     MAX_ROWS,
     NO_SPLIT,
     ROW_BITS,
     WEIGHT_BITS,
-    Features,
     Rules,
-    Sample,
     Search,
     best_split,
-    locate,
     new_search,
 )
 from service.ml.trees.view import View
@@ -77,11 +75,13 @@ class Grower:
             np.empty((2 * most_leaves, n_classes), np.int64),
             bin_sets.ravel(),
         )
+        is_worth_keeping = rules.max_features >= n_features and rules.max_depth > 1
+        kept = new_kept(n_rows, n_features, n_classes, is_worth_keeping)
         self._data, self._view, self._rules = data, view, rules
         self._workspace = Workspace(
             _empty_sample(n_rows),
             _empty_sample(n_rows),
-            new_search(n_features, n_classes),
+            new_search(n_features, n_classes, kept),
             draft,
             np.empty(n_rows + 1, np.int64),
         )
@@ -132,6 +132,8 @@ def _grow_nodes(
     for feature in range(len(search.candidates)):
         search.candidates[feature] = feature
     _open_node(draft, 0, 0, n_rows, 0)
+    if n_rows >= search.kept.fewest_rows:
+        keep(features, _stretch(work.sample, 0, n_rows), search.kept, 0, n_classes)
     pending[0] = 0
     n_pending, n_nodes, n_sets = 1, 1, N_THRESHOLD_SETS
     while n_pending > 0:
@@ -145,7 +147,9 @@ def _grow_nodes(
         if is_pure or too_small or node.depth >= rules.max_depth:
             continue
 
-        purity, feature, bin_set = best_split(features, sample, rules, search, stream, n_classes)
+        purity, feature, bin_set = best_split(
+            features, sample, rules, search, n_pending, stream, n_classes
+        )
         if purity == NO_SPLIT:
             continue
         if bin_set == FACTOR_SET:
@@ -160,7 +164,13 @@ def _grow_nodes(
         )
         _open_node(draft, n_nodes, node.start, middle, node.depth + 1)
         _open_node(draft, n_nodes + 1, middle, node.end, node.depth + 1)
-        pending[n_pending], pending[n_pending + 1] = n_nodes + 1, n_nodes
+        first = n_nodes
+        if max(middle - node.start, node.end - middle) >= search.kept.fewest_rows:
+            first += middle - node.start > node.end - middle
+            if node.depth + 1 < rules.max_depth:
+                smaller = _stretch(work.sample, draft.nodes[first].start, draft.nodes[first].end)
+                keep(features, smaller, search.kept, n_pending + 1, n_classes)
+        pending[n_pending], pending[n_pending + 1] = 2 * n_nodes + 1 - first, first
         n_pending, n_nodes = n_pending + 2, n_nodes + 2
     return n_nodes
 

@@ -18,30 +18,14 @@ from service.ml.arrays import Array
 from service.ml.compiling import step, unsigned
 from service.ml.trees.binning import MISSING_BIN
 from service.ml.trees.forest import N_THRESHOLD_SETS, SET_WORDS, threshold_set
+from service.ml.trees.histograms import Features, Kept, Sample, add_rows, locate
 from service.ml.trees.sampling import draw_below
 
 ROW_BITS = 26
 WEIGHT_BITS = 36
 MAX_ROWS = (1 << ROW_BITS) - 1
-FAR_APART = 32  # One row in so many, or fewer.
 NO_SPLIT = -1.0
 FACTOR_SET = N_THRESHOLD_SETS  # Stands for the set in `Search.factor_set`.
-
-
-class Features(NamedTuple):
-    bins: Array  # uint8 (2 * rows * features,): feature by feature, and then again row by row
-    n_rows: int
-    bin_counts: Array  # int64 (features,)
-    is_factor: Array  # bool (features,)
-    directions: Array  # int64 (features,): 1 or -1 if class 1's share may only rise or fall
-
-
-class Sample(NamedTuple):
-    """The rows of a node, side by side with what the histogram needs of them."""
-
-    rows: Array  # uint32
-    labels: Array  # uint16
-    tallies: Array  # int64
 
 
 class Rules(NamedTuple):
@@ -64,9 +48,10 @@ class Search(NamedTuple):
     rates: Array  # float64 (256,): what a factor's bins are sorted by
     factor_set: Array  # uint64 (SET_WORDS,): the best split so far, if it is on a factor
     candidates: Array  # uint32 (features,)
+    kept: Kept
 
 
-def new_search(n_features: int, n_classes: int) -> Search:
+def new_search(n_features: int, n_classes: int, kept: Kept) -> Search:
     return Search(
         totals=np.zeros(n_classes, np.int64),
         left=np.zeros(n_classes, np.int64),
@@ -76,30 +61,25 @@ def new_search(n_features: int, n_classes: int) -> Search:
         rates=np.zeros(256),
         factor_set=np.zeros(SET_WORDS, np.uint64),
         candidates=np.zeros(n_features, np.uint32),
+        kept=kept,
     )
 
 
 @step
-def locate(features: Features, feature: int, sample: Sample) -> tuple[int, int]:
-    """Row `r` has this feature's bin at `first + r * stride`.
-
-    Where a node's rows lie far apart, each takes a cache line of its own in either layout. Row by
-    row, that one line then serves every feature, in this node and in all those under it.
-    """
-    n_features = len(features.bin_counts)
-    if len(sample.rows) * FAR_APART < features.n_rows:
-        return unsigned(features.n_rows * n_features + feature), unsigned(n_features)
-    return unsigned(features.n_rows * feature), unsigned(1)
-
-
-@step
 def best_split(
-    features: Features, sample: Sample, rules: Rules, search: Search, stream: Array, n_classes: int
+    features: Features,
+    sample: Sample,
+    rules: Rules,
+    search: Search,
+    place: int,
+    stream: Array,
+    n_classes: int,
 ) -> tuple[float, int, int]:
     """The purity, feature and bin set of the best split; the purity is NO_SPLIT if there is none.
 
     Purity is the sum, over both sides, of the squared class weights divided by the side's weight.
-    Less the same figure for the whole node, it is the Gini gain.
+    Less the same figure for the whole node, it is the Gini gain. `place` is where the node stood
+    in the stack.
     """
     best_purity, best_feature, best_set = NO_SPLIT, 0, 0
     n_features = len(search.candidates)
@@ -109,7 +89,7 @@ def best_split(
         feature = tried
         if rules.max_features < n_features:
             feature = _draw_candidate(search.candidates, tried, stream)
-        n_bins = _build_histogram(features, feature, sample, search, n_classes)
+        n_bins = _build_histogram(features, feature, sample, search, place, n_classes)
         if features.is_factor[feature]:
             purity, bin_set = _split_factor(search, n_bins, rules, best_purity, n_classes)
         else:
@@ -132,7 +112,7 @@ def _draw_candidate(candidates: Array, tried: int, stream: Array) -> int:
 
 @step
 def _build_histogram(
-    features: Features, feature: int, sample: Sample, search: Search, n_classes: int
+    features: Features, feature: int, sample: Sample, search: Search, place: int, n_classes: int
 ) -> int:
     """Tallies the rows by bin and class, lists the occupied bins in `order`, and counts them."""
     bins, histogram, marks = features.bins, search.histogram, search.marks
@@ -152,9 +132,12 @@ def _build_histogram(
                 bits &= bits - unsigned(1)
                 n_bins += 1
         return n_bins
-    for at in range(len(rows)):
-        hit = bins[first + rows[at] * stride]
-        histogram[unsigned(hit * n_classes + labels[at])] += tallies[at]
+    if len(rows) >= search.kept.fewest_rows:
+        kept = search.kept.histograms[place, feature]
+        for cell in range(len(histogram)):
+            histogram[cell] = kept[cell]
+    else:
+        add_rows(features, feature, sample, histogram, n_classes)
     for value_bin in range(features.bin_counts[feature]):
         search.order[unsigned(n_bins)] = value_bin
         n_bins += _bin_tally(histogram, value_bin, n_classes) != 0
