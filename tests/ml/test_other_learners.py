@@ -14,9 +14,12 @@ from service.estimators import (
     LogisticClassifier,
     TreeClassifier,
 )
+from service.ml.algorithms import gradient_boosting
 from service.ml.networks import learners
 from service.ml.networks.ensemble import Networks, sum_networks
 from service.ml.predictor import NO_BAGS
+from service.ml.trees.binning import apply_bins
+from service.ml.trees.converting import as_numbers
 from tests.support.data import messy_task
 
 
@@ -39,6 +42,22 @@ def test_converted_boosting_equals_scikit_learns_own(n_classes, factors):
     new = np.where(random.random(matrix.shape) < 0.2, np.nan, random.permuted(matrix, axis=0))
     for rows in (matrix, new):
         np.testing.assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows), atol=1e-9)
+
+
+def test_boosting_on_coarser_bins_routes_as_scikit_learn_does(monkeypatch):
+    matrix, labels = messy_task(400)
+    matrix = np.column_stack([matrix, np.random.default_rng(0).normal(size=(400, 250))])
+    boosters, convert = [], gradient_boosting.convert
+    monkeypatch.setattr(
+        gradient_boosting,
+        "convert",
+        lambda fitted, *rest: boosters.append(fitted) or convert(fitted, *rest),
+    )
+    ours = GradientBoostingClassifier(10, early_stopping=False, categorical_features=[2])
+    binned = apply_bins(ours.fit(matrix, labels).predictor_.bins, matrix)
+    assert boosters[0].max_bins == 40
+    expected = boosters[0].predict_proba(as_numbers(binned))
+    np.testing.assert_allclose(ours.predict_proba(matrix), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])

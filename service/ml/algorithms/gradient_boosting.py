@@ -17,9 +17,11 @@ from service.ml.algorithms.params import (
 from service.ml.algorithms.tree_fitting import BinnedTask
 from service.ml.arrays import Array
 from service.ml.trees.converting import as_numbers, convert
+from service.ml.trees.view import View
 
 FEWEST_ROWS_TO_STOP_ON = 20
 PATIENCE = 30
+MANY_FEATURES, ROWS_PER_BIN, FEWEST_BINS = 200, 10, 32  # Wide, short data gets coarser bins.
 ROWS_FOR_ONE_HOLDOUT = 10_000
 
 
@@ -100,6 +102,7 @@ def boost(task: Task, params: GradientBoostingParams) -> Fit:
     booster = HistGradientBoostingClassifier(
         **params.model_dump(exclude={"n_estimators", "class_weight", "early_stopping"}),
         max_iter=params.n_estimators,
+        max_bins=_most_bins(binned.view, len(labels)),
         early_stopping=False,
         n_iter_no_change=PATIENCE,
         categorical_features=binned.view.is_factor,
@@ -126,6 +129,14 @@ def boost(task: Task, params: GradientBoostingParams) -> Fit:
         task.progress(0.5)
     booster.fit(*rows(slice(None)))
     return converted()._replace(chosen=tuple(choices), trial=trial)
+
+
+def _most_bins(view: View, n_rows: int) -> int:
+    """scikit-learn pays for this many at every node and feature, however few are in use."""
+    of_numbers = view.counts.max()
+    if len(view.counts) > MANY_FEATURES:
+        of_numbers = min(of_numbers, max(n_rows // ROWS_PER_BIN, FEWEST_BINS))
+    return int(max(of_numbers, view.counts[view.is_factor].max(initial=2), 2))
 
 
 GRADIENT_BOOSTING = Algorithm(

@@ -62,6 +62,7 @@ def learn_bins(
             for at, column in columns
         ]
 
+    n_jobs = n_jobs if len(matrix) > ROWS_PER_TASK else 1  # Short columns only fight for the GIL.
     learned = in_threads(learn, blocks(matrix.shape[1], COLUMNS_PER_TASK), n_jobs)
     points, point_bins, counts = zip(*chain.from_iterable(learned), strict=True)
     return Bins(
@@ -84,9 +85,8 @@ def _of_number(
     column: Array, specials: Sequence[float], most_bins: int
 ) -> tuple[Array, Array, int]:
     codes = np.array(specials, np.float64)
-    values, rows = np.unique(
-        column[~(np.isnan(column) | np.isin(column, codes))], return_counts=True
-    )
+    is_ordinary = ~np.isnan(column) & (column[:, None] != codes).all(axis=1)
+    values, rows = np.unique(column[is_ordinary], return_counts=True)
     edges = _edges(values, rows, min(most_bins, MAX_NUMBER_BINS - len(codes)))
     # Each special value gets a stretch of the number line that holds nothing else.
     points = np.unique(np.concatenate([[-np.inf], edges, codes, np.nextafter(codes, np.inf)]))
