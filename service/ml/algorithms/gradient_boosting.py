@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.stats import entropy
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
@@ -21,6 +22,7 @@ from service.ml.trees.view import View
 
 FEWEST_ROWS_TO_STOP_ON = 20
 PATIENCE = 30
+WORTHWHILE = 0.0002  # Of the log loss of guessing: what so many rounds must save, to go on.
 MANY_FEATURES, ROWS_PER_BIN, FEWEST_BINS = 200, 10, 32  # Wide, short data gets coarser bins.
 ROWS_FOR_ONE_HOLDOUT = 10_000
 
@@ -105,6 +107,7 @@ def boost(task: Task, params: GradientBoostingParams) -> Fit:
         max_bins=_most_bins(binned.view, len(labels)),
         early_stopping=False,
         n_iter_no_change=PATIENCE,
+        tol=WORTHWHILE * entropy(np.bincount(labels, task.weights)),
         categorical_features=binned.view.is_factor,
         monotonic_cst=binned.view.directions if binned.view.directions.any() else None,
         random_state=int(task.random.integers(2**31)),
