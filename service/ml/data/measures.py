@@ -97,30 +97,34 @@ class MeasureReader:
     ) -> Iterator[tuple[Texts, Readings, Array]]:
         """Each column's readings, and which of its cells are neither readable nor missing."""
         for group in in_groups(columns, lambda texts: len(texts.cells)):
-            for kind in ("numeric", "date"):
-                if not (alike := [t for t in group if self._features[t.at].type == kind]):
-                    continue
-                cells, parts = joined([texts.cells for texts in alike])
-                numbers, is_missing = self._read_together(cells, kind)
-                for texts, part in zip(alike, parts, strict=True):
-                    readings, units = numbers.only(part)
-                    readings.drop(
-                        _in_another_unit(self._features[texts.at], readings, units, is_file)
-                    )
-                    yield texts, readings, ~(readings.readable | is_missing[part])
+            read = {
+                kind: self._read_together(alike, kind)
+                for kind in ("numeric", "date")
+                if (alike := [t.cells for t in group if self._features[t.at].type == kind])
+            }
+            for texts in group:
+                if (feature := self._features[texts.at]).type in read:
+                    (readings, units), is_missing = next(read[feature.type])
+                    readings.drop(_in_another_unit(feature, readings, units, is_file))
+                    yield texts, readings, ~(readings.readable | is_missing)
 
-    def _read_together(self, cells: pl.Series, kind: str) -> tuple[Numbers, Array]:
+    def _read_together(
+        self, columns: list[pl.Series], kind: str
+    ) -> Iterator[tuple[Numbers, Array]]:
+        """Each column's readings, and which of its cells are missing."""
+        cells, parts = joined(columns)
         is_date = kind == "date"
         numbers = (
             Numbers(read_dates(cells, self._pattern), None) if is_date else read_numbers(cells)
         )
         if self.own_markers:
-            numbers.readings.drop(are_missing(cells, self.own_markers))
+            numbers.readings.drop(is_marked := are_missing(cells, self.own_markers))
+            if numbers.units is not None:
+                numbers.units[is_marked] = ""
         if (is_missing := ~numbers.readings.readable).any():
-            is_missing[is_missing] = are_missing(
-                cells.filter(is_missing), self.markers | {NO_NUMBER}
-            )
-        return numbers, is_missing
+            unread = cells.filter(is_missing)
+            is_missing[is_missing] = are_missing(unread, self.markers | {NO_NUMBER})
+        return ((numbers.only(part), is_missing[part]) for part in parts)
 
 
 def _in_another_unit(
