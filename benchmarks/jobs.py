@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import time
 from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
@@ -15,7 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks import data, services
 from benchmarks.report import duration, peak_memory, show, timed
-from tests.support.data import PUBLIC_DATA, public_file
+from service.ml.data.sample import EXAMPLE_ROW
+from tests.support.data import PUBLIC_DATA, as_csv, loans, public_file
 from tests.support.postgres import Cluster
 from tests.support.server import Server, until
 
@@ -90,19 +90,19 @@ def growth():
 
 
 def start_up():
-    with tempfile.TemporaryDirectory() as folder:
-
-        def start():
-            began = time.perf_counter()
-            server = Server(f"sqlite:///{folder}/woodlot.db", Path(folder), "serve")
-            seconds = time.perf_counter() - began
-            server.stop()
-            return seconds
-
-        with patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
-            cold, warm = start(), start()
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        start = partial(Server, f"sqlite:///{folder}/woodlot.db", Path(folder), "serve")
+        with ExitStack() as stack:
+            cold, server = timed(start, 1)
+            stack.callback(server.stop)
+            server.api.train(server.api.upload(as_csv(loans(3000)))["id"], name="loans")
+        with ExitStack() as stack:
+            warm, server = timed(start, 1)
+            stack.callback(server.stop)
+            first, _ = timed(lambda: server.api.score("loans", [EXAMPLE_ROW]), 1)
     show("Start-up, with no kernel cache", duration(cold))
     show("Start-up, warm", duration(warm), "5 s", warm / 5, at_most=1)
+    show("Then the first score, of a default forest of 3,000 loans", duration(first))
 
 
 def backlog(n_rows, n_jobs):
