@@ -16,8 +16,11 @@ from service.ml.data.measures import Proofs
 from service.ml.data.spreadsheet import csv_header, csv_lines
 from service.ml.data.summaries import NAMED_LIKE_AN_ID
 from service.ml.data.texts import NameFinder
+from service.ml.data.together import in_groups
 from service.ml.model import Model
 from service.ml.progress import Report
+
+CELLS_AT_ONCE = 2_000_000  # Enough rows to share among threads, and to repay loading large trees.
 
 
 def kept_columns(grid: Grid, model: Model, keep: list[str]) -> list[int]:
@@ -128,7 +131,8 @@ def result_lines(
     yield csv_header(
         ["row", *(f"input_{name}" if name in own else name for name in copied), *own[1:]]
     )
-    for chunk in grid.chunks():
+    groups = in_groups(grid.chunks(), lambda own: len(own.lines) * len(grid.names), CELLS_AT_ONCE)
+    for chunk in map(Chunk.joined, groups):
         numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
         *_, warnings, errors = scored = scorer.score(chunk)
         counts.update(rows=len(numbers), scored=errors.null_count())

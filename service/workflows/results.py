@@ -122,16 +122,22 @@ class Results:
     def _samples(self, evidence: Evidence) -> tuple[Rows, Rows | None]:
         description, weight = self._subject.model.description, self._record.recipe["weight"]
         table, second = load_tables(self._context, self._record)
-        codes = own_matrix(table, description.inputs.of([description.target]))[:, 0]
-        labels = np.nan_to_num(codes).astype(np.int64)
-        rows = Rows(own_matrix(table, description.inputs), labels, own_weights(table, weight))
-        held_out = rows.take(evidence.held_out) if len(evidence.held_out) else None
+        wanted, weights = np.r_[evidence.sample, evidence.held_out], own_weights(table, weight)
+        rows = Rows(
+            own_matrix(table, description.inputs, wanted),
+            own_matrix(table, description.inputs.of([description.target]), wanted)[:, 0].astype(
+                int
+            ),
+            None if weights is None else weights[wanted],
+        )
+        is_sample = np.arange(len(wanted)) < len(evidence.sample)
+        held_out = None if is_sample.all() else rows.take(~is_sample)
         if second is not None:
             held_out = read_labelled(second, description.inputs, description.target, weight, [])
             held_out = held_out.take(
                 np.random.default_rng(0).permutation(len(held_out.labels))[:SAMPLE_ROWS]
             )
-        return rows.take(evidence.sample), held_out
+        return rows.take(is_sample), held_out
 
 
 def _key(name: str, options: CurveOptions) -> str:

@@ -61,14 +61,16 @@ def _numbers_first(level: str) -> tuple[float, str]:
     return float(number or "inf"), level
 
 
-def own_matrix(table: Table, schema: Schema) -> Array:
-    """The matrix of the table from which the schema was made: its conventions are settled."""
+def own_matrix(table: Table, schema: Schema, rows: Array | None = None) -> Array:
+    """Of the table that the schema was made from, or of some rows. Its conventions are settled."""
     columns = [table.info.by_name[name] for name in schema.names]
     settled = {
         at: np.eye(3, dtype=np.int64)[column.notation.convention(column.type) or 0]
         for at, column in enumerate(columns)
     }
-    return Encoder(schema).from_cells(table.cells(columns), table.info.rows, settled).checked()
+    cells = (whole if rows is None else whole.gather(rows) for whole in table.cells(columns))
+    n_rows = table.info.rows if rows is None else len(rows)
+    return Encoder(schema).from_cells(cells, n_rows, settled).checked()
 
 
 def foreign_matrix(table: Table, schema: Schema) -> Array:

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import IO, Literal, NamedTuple
 
 import numpy as np
@@ -26,6 +26,19 @@ class Chunk(NamedTuple):
     columns: list[pl.Series]  # Text, stripped of padding. An empty cell is "".
     lines: Array  # int64 (rows,): where each row stands in the file
     malformed: dict[int, Invalid]  # By position: the rows whose cells are not to be trusted.
+
+    @classmethod
+    def joined(cls, chunks: list["Chunk"]) -> "Chunk":
+        firsts = accumulate((len(chunk.lines) for chunk in chunks[:-1]), initial=0)
+        return cls(
+            [pl.concat(parts) for parts in zip(*(chunk.columns for chunk in chunks), strict=True)],
+            np.concatenate([chunk.lines for chunk in chunks]),
+            {
+                first + at: refusal
+                for first, chunk in zip(firsts, chunks, strict=True)
+                for at, refusal in chunk.malformed.items()
+            },
+        )
 
 
 class Grid:

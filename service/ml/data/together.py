@@ -10,11 +10,13 @@ Item = TypeVar("Item")
 CELLS_TOGETHER = 50_000
 
 
-def in_groups(items: Iterable[Item], n_cells: Callable[[Item], int]) -> Iterator[list[Item]]:
+def in_groups(
+    items: Iterable[Item], n_cells: Callable[[Item], int], enough: int | None = None
+) -> Iterator[list[Item]]:
     group, size = [], 0
     for item in items:
         group.append(item)
-        if (size := size + n_cells(item)) >= CELLS_TOGETHER:
+        if (size := size + n_cells(item)) >= (enough or CELLS_TOGETHER):
             yield group
             group, size = [], 0
     if group:
