@@ -101,22 +101,20 @@ def mlflow(folder, values):
 
 
 def while_training(server, url, body):
-    api = server.api
+    def percentiles():
+        return sorted(services.load(url, body, 1, 2).p99 for _ in range(5))
+
+    api, idle = server.api, percentiles()
     dataset = api.upload(as_csv(data.as_frame(*data.generated(100_000))))["id"]
-    idle = services.load(url, body, 1, 4)
-    model = api.ask(dataset, "y", params={"n_estimators": 5000, "min_samples_leaf": 20}).json()[
-        "id"
-    ]
-    until(lambda: api.get(f"/v1/models/{model}").json()["stage"] == "training")
-    busy = services.load(url, body, 1, 4)
-    api.delete(f"/v1/models/{model}")
-    show(
-        "99th percentile while a model trains",
-        duration(busy.p99),
-        f"idle {duration(idle.p99)}",
-        busy.p99 / idle.p99,
-        at_most=5,
-    )
+    asked = api.ask(dataset, "y", params={"n_estimators": 5000, "min_samples_leaf": 20})
+    path = asked.headers["location"]
+    until(lambda: api.get(path).json()["stage"] == "training")
+    busy = percentiles()
+    assert api.get(path).json()["stage"] == "training"
+    api.delete(path)
+    ours = f"{duration(busy[2])} ({duration(busy[0])} to {duration(busy[-1])})"
+    work = "99th percentile while a model trains"
+    show(work, ours, f"idle {duration(idle[2])}", busy[2] / idle[2], at_most=5)
 
 
 def stored_decision(server):

@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import psutil
+from threadpoolctl import threadpool_limits
 
 from service import logs
 from service.errors import Unavailable
@@ -21,7 +22,7 @@ from service.workflows.context import Context
 
 # Never fork: numba, polars and OpenMP hang or abort in a forked process.
 SPAWN = multiprocessing.get_context("spawn")
-NICENESS = 10  # Scoring comes before training.
+NICENESS = 15  # Scoring comes before training.
 SECONDS_BETWEEN_REPORTS = 0.1
 
 
@@ -96,6 +97,8 @@ def _serve(settings: Settings, pipe: Connection) -> None:
         os.nice(NICENESS)
     logs.configure(settings.log_level)
     context, sending, last = Context(settings), threading.Lock(), ("", 0.0)
+    # Our matrix products are small, and BLAS's idle threads spin on cores that other work needs.
+    threadpool_limits(1, "blas")
     warm_kernels()
 
     def report(stage: str, progress: float) -> None:

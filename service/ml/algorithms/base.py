@@ -118,7 +118,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not (has_weight := weights > 0).all():
             X, y, labels, weights = (part[has_weight] for part in (X, y, labels, weights))
             holdout = None if holdout is None else holdout[has_weight]
-        if len(np.unique(labels)) < 2:
+        if not np.ptp(labels):
             raise ValueError("Training needs two classes with weight, and there is one class.")
         self.precedence_ = tie_precedence(labels, len(self.classes_))
         task = Task(
