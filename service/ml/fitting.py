@@ -14,11 +14,13 @@ from service.ml.arrays import Array
 from service.ml.calibration import calibrate
 from service.ml.data.labelled import Rows
 from service.ml.data.schema import Schema
-from service.ml.evaluation.baseline import scores_alike
+from service.ml.evaluation.baseline import ROWS_TO_COMPARE, scores_alike
 from service.ml.evaluation.metrics import Scored
 from service.ml.model import Description, Model
 from service.ml.plan import Plan
+from service.ml.predictor import Predictor
 from service.ml.progress import Progress, unobserved
+from service.ml.rowwise import as_shares
 from service.ml.threads import in_threads
 
 INNER_FOLDS = {2_000: 5, splits.MOST_ROWS_FOR_FOLDS: 3}  # Up to so many rows.
@@ -114,6 +116,9 @@ def fit_model(
         shares = np.full((len(rows.labels), len(plan.classes)), np.nan)
         for predictor, held in trials:
             shares[held] = predictor.predict(rows.matrix[held], n_jobs=n_jobs)
+            if estimator.shares_wander:
+                offset = _offset(estimator.predictor_, predictor, rows.matrix, held)
+                shares[held] = as_shares((shares[held] + offset).clip(0))
         is_steady = scores_alike(trials[0].predictor, rows.matrix, trials[0].held)
     scored = None if shares is None else Scored(shares, rows.labels, rows.weights).answered()
     calibration = None
@@ -130,6 +135,14 @@ def fit_model(
     if scored is not None:
         scored = scored._replace(probabilities=model.calibrated(scored.probabilities))
     return Fitted(model, estimator, oob, scored, is_steady, notices)
+
+
+def _offset(final: Predictor, trial: Predictor, matrix: Array, held: Array) -> Array:
+    """How far the final model's shares lie from a trial's, on rows that both have learned from."""
+    shared = np.flatnonzero(~held)
+    sample = matrix[shared[:: -(-len(shared) // ROWS_TO_COMPARE)]]
+    offset: Array = (final.predict(sample) - trial.predict(sample)).mean(axis=0)
+    return offset
 
 
 def _fit_folds(fitted: Classifier, rows: Rows, folds: list[Array], done: Progress) -> list[Trial]:

@@ -41,6 +41,13 @@ def test_on_the_taiwan_data_the_mean_rate_is_right_and_the_auc_unharmed(taiwan, 
     assert result.metrics.validation.auc >= raw.metrics.validation.auc - 1e-9
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_adaboosts_mean_rate_does_not_wander_with_the_seed(taiwan, seed):
+    result = trained(taiwan, "default_payment_next_month", algorithm="adaboost", seed=seed)
+    predicted, observed = rates(result)
+    assert predicted[1] == pytest.approx(observed[1], abs=0.008)
+
+
 @pytest.mark.parametrize("method", ["auto", "isotonic"])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_class_weights_do_not_distort_the_probabilities(algorithm, method):

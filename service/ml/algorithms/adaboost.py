@@ -146,7 +146,7 @@ class AdaBoostClassifier(Classifier):
     """AdaBoost.M1 and SAMME. `AdaBoostParams` describes the parameters."""
 
     Params = AdaBoostParams
-    fits_side_by_side = True
+    shares_wander = fits_side_by_side = True
 
     def __init__(
         self,

@@ -86,6 +86,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     Params: ClassVar[type[Params]]
+    shares_wander: ClassVar[bool] = False  # Each fit's shares have an offset of their own.
     fits_side_by_side: ClassVar[bool] = False  # A fit takes one thread, and releases the GIL.
     class_weight: Any
     categorical_features: Any
