@@ -97,7 +97,7 @@ def mlflow(folder, values):
         "local",
     ]
     with services.peer(command, folder, "/ping", **environment) as url:
-        yield "MLflow", f"{url}/invocations", {"inputs": [values]}, 2
+        yield "MLflow", f"{url}/invocations", {"inputs": [values]}, 30
 
 
 def while_training(server, url, body):
