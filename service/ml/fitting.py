@@ -14,7 +14,7 @@ from service.ml.arrays import Array
 from service.ml.calibration import calibrate
 from service.ml.data.labelled import Rows
 from service.ml.data.schema import Schema
-from service.ml.evaluation.baseline import ROWS_TO_COMPARE, scores_alike
+from service.ml.evaluation.baseline import sample_to_compare, scores_alike
 from service.ml.evaluation.metrics import Scored
 from service.ml.model import Description, Model
 from service.ml.plan import Plan
@@ -139,8 +139,7 @@ def fit_model(
 
 def _offset(final: Predictor, trial: Predictor, matrix: Array, held: Array) -> Array:
     """How far the final model's shares lie from a trial's, on rows that both have learned from."""
-    shared = np.flatnonzero(~held)
-    sample = matrix[shared[:: -(-len(shared) // ROWS_TO_COMPARE)]]
+    sample = sample_to_compare(matrix, ~held)
     offset: Array = (final.predict(sample) - trial.predict(sample)).mean(axis=0)
     return offset
 

@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from service.api.dependencies import NAME_RULE, Name, PageQuery
-from service.api.schemas.common import CreatedAt, Paged, Warnings
+from service.api.schemas.common import CreatedAt, Paged, Strict, Warnings
 from service.ml.data.columns import Column
 from service.ml.data.options import ReadAs, TableOptions
 from service.store.database import Record
@@ -24,9 +24,7 @@ class DatasetQuery(PageQuery):
     name: str | None = Field(None, description="Only the one with this name. Default: all.")
 
 
-class RowsQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class RowsQuery(Strict):
     limit: int = Field(50, ge=1, le=1000, description="The most rows to return.")
     cursor: int = Field(0, ge=0, le=2**53, description="The `next_cursor` of the page before.")
 

@@ -139,7 +139,7 @@ def _most_bins(view: View, n_rows: int) -> int:
     of_numbers = view.counts.max()
     if len(view.counts) > MANY_FEATURES:
         of_numbers = min(of_numbers, max(n_rows // ROWS_PER_BIN, FEWEST_BINS))
-    return int(max(of_numbers, view.counts[view.is_factor].max(initial=2), 2))
+    return int(max(of_numbers, view.counts[view.is_factor].max(initial=2)))
 
 
 GRADIENT_BOOSTING = Algorithm(

@@ -184,7 +184,11 @@ class Encoder:
         return self._without_markers(encoded)
 
     def add_proofs(self, columns: Iterable[pl.Series], proofs: Proofs) -> None:
-        texts = (Texts(at, np.arange(len(cells)), cells) for at, cells in enumerate(columns))
+        texts = (
+            Texts(at, np.arange(len(cells)), cells)
+            for at, cells in enumerate(columns)
+            if self._finders[at] is None
+        )
         self._measures.add_proofs(texts, proofs)
 
     def _fill(self, encoded: Encoded, columns: Iterable[Values]) -> None:

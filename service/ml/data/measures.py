@@ -103,10 +103,10 @@ class MeasureReader:
                 if (alike := [t.cells for t in group if self._features[t.at].type == kind])
             }
             for texts in group:
-                if (feature := self._features[texts.at]).type in read:
-                    (readings, units), is_missing = next(read[feature.type])
-                    readings.drop(_in_another_unit(feature, readings, units, is_file))
-                    yield texts, readings, ~(readings.readable | is_missing)
+                feature = self._features[texts.at]
+                (readings, units), is_missing = next(read[feature.type])
+                readings.drop(_in_another_unit(feature, readings, units, is_file))
+                yield texts, readings, ~(readings.readable | is_missing)
 
     def _read_together(
         self, columns: list[pl.Series], kind: str

@@ -44,12 +44,16 @@ class Spread(NamedTuple):
         return cls(bins, count_bins(apply_bins(bins, matrix)))
 
 
+def sample_to_compare(matrix: Array, chosen: Array) -> Array:
+    """Some of the chosen rows, evenly spread among them."""
+    rows = np.flatnonzero(chosen)
+    sample: Array = matrix[rows[:: -(-len(rows) // ROWS_TO_COMPARE)]]
+    return sample
+
+
 def scores_alike(predictor: Predictor, matrix: Array, held: Array) -> bool:
     """Whether its scores of its training rows and of held rows are spread alike, but for chance."""
-    own, new = (
-        predictor.predict(matrix[rows[:: -(-len(rows) // ROWS_TO_COMPARE)]])[:, :1]
-        for rows in (np.flatnonzero(~held), np.flatnonzero(held))
-    )
+    own, new = (predictor.predict(sample_to_compare(matrix, rows))[:, :1] for rows in (~held, held))
     spread = Spread.of(own, np.zeros(1, bool))
     by_chance = 2 * NUMBER_BINS * (1 / len(own) + 1 / len(new))
     return psi(spread.counts[0], count_bins(apply_bins(spread.bins, new))[0]) < ALIKE + by_chance
