@@ -29,7 +29,8 @@ class Cluster:
     def url(self, database):
         return f"postgresql://woodlot@127.0.0.1:{self._port}/{database}"
 
-    def program(self, name):
+    @staticmethod
+    def program(name):
         debians = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
         return debians[-1] if debians else name
 

@@ -1,0 +1,111 @@
+"""What each release stored opens here, whole, and is answered for as that release answered."""
+
+import io
+
+import joblib
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+from tests.support.releases import RELEASES, engine_of, recorded_answers, restore, send, unpacked
+from tests.support.server import Server, fresh_database, ok
+
+VERSIONS = sorted(folder.name for folder in RELEASES.iterdir())
+
+
+@pytest.fixture(scope="module", params=VERSIONS)
+def upgraded(request, tmp_path_factory):
+    """A client of today's service on that release's database, and what the release recorded."""
+    scratch = tmp_path_factory.mktemp("upgrade")
+    with fresh_database(scratch) as url:
+        folder = RELEASES / request.param / engine_of(url)
+        restore(folder / "database.sql.gz", url)
+        server, recorded = Server(url, scratch, "serve"), recorded_answers(folder)
+        server.api.headers["authorization"] = f"Bearer {recorded['key']}"
+        yield server.api, recorded
+        server.stop()
+        assert "Traceback" not in server.log
+
+
+def assert_holds(now, then, where):
+    """All that was answered then is answered now. An object may have gained fields."""
+    if isinstance(then, dict):
+        assert then.keys() <= now.keys(), where
+        for name in then:
+            assert_holds(now[name], then[name], f"{where} {name}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), where
+        for at, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{where} {at}")
+    elif isinstance(then, float):  # Processors differ in the last digit of a logarithm.
+        assert now == pytest.approx(then, rel=1e-10, abs=1e-12), where
+    else:
+        assert now == then, where
+
+
+def answer_to(recorded, url):
+    return next(e["answer"]["json"] for e in recorded["exchanges"] if e["request"]["url"] == url)
+
+
+@pytest.mark.database
+def test_every_recorded_answer_is_given_again(upgraded):
+    api, recorded = upgraded
+    waiting = set(recorded["waiting"].values())
+    assert len(recorded["exchanges"]) > 100
+    for exchange in recorded["exchanges"]:
+        request, answer = exchange["request"], send(api, exchange["request"])
+        if request["url"].endswith("?status=ready"):
+            listed = answer["json"]["data"]
+            listed[:] = [item for item in listed if item["id"] not in waiting]
+        assert_holds(answer, exchange["answer"], request["url"])
+
+
+@pytest.mark.database
+def test_jobs_that_were_left_in_the_queue_are_finished(upgraded):
+    api, recorded = upgraded
+    model = ok(api.get(f"/v1/models/{recorded['waiting']['model']}?wait=200"))
+    batch = ok(api.get(f"/v1/batches/{recorded['waiting']['batch']}?wait=200"))
+    assert (model["status"], model["positive_class"]) == ("ready", "1")
+    assert (batch["status"], batch["scored"]) == ("ready", 130)
+
+
+@pytest.mark.database
+def test_a_stored_deployment_goes_on_deciding_and_changing(upgraded):
+    api, recorded = upgraded
+    present = answer_to(recorded, "/v1/deployments/live")
+    for then in answer_to(recorded, "/v1/decisions?limit=1000")["data"][:40]:
+        now = ok(api.decide("live", then["applicant"]), 201)
+        assert (now["probability"], now["score"]) == (
+            pytest.approx(then["probability"]),
+            then["score"],
+        )
+    same = ok(api.deploy("live", present["model"], challenger=present["challenger"]))
+    assert same["revision"] == present["revision"], "nothing has changed"
+    assert ok(api.deploy("live", "tree"))["policy"]["points"] == present["policy"]["points"]
+
+
+@pytest.mark.database
+@pytest.mark.parametrize("name", ["random_forest", "logistic", "bagged mlp"])
+def test_a_stored_model_exports_the_probabilities_that_it_gave(upgraded, name):
+    api, recorded = upgraded
+    frame, path = pd.DataFrame(recorded["rows"]), f"/v1/models/{name}"
+    session = onnxruntime.InferenceSession(api.get(f"{path}/export?format=onnx").content)
+    columns = {
+        given.name: frame[[given.name]].to_numpy(object if "string" in given.type else float)
+        for given in session.get_inputs()
+    }
+    expected = answer_to(recorded, f"{path}/predict_proba")["probabilities"]
+    np.testing.assert_allclose(session.run(None, columns)[0], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["random_forest", "logistic"])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_an_exported_joblib_file_gives_the_probabilities_that_it_gave(version, name):
+    folder = RELEASES / version / "sqlite"
+    model = joblib.load(io.BytesIO(unpacked(folder / f"{name}.joblib.gz")))
+    recorded = recorded_answers(folder)
+    with pytest.warns(UserWarning, match="not seen in training|far outside|more warnings"):
+        probabilities = model.predict_proba(pd.DataFrame(recorded["rows"]))
+    expected = answer_to(recorded, f"/v1/models/{name}/predict_proba")["probabilities"]
+    np.testing.assert_allclose(probabilities, expected, atol=1e-12)
