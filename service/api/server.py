@@ -51,6 +51,8 @@ def serve(context: Context, host: str, port: int, processes: int) -> None:
             host=host,
             port=port,
             root_path=context.settings.root_path,
+            # httptools drops the body of a request that offers `Upgrade: h2c`, as Java's do.
+            http="zttp",
             access_log=False,
             log_config=None,
             server_header=False,
