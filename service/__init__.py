@@ -1,3 +1,3 @@
 """Woodlot: train tree ensembles on a CSV and serve their probabilities."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,14 +1,11 @@
 """Takes in request bodies within their limits: JSON in memory, and files on disk."""
 
-import json
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import IO, Any, NamedTuple
 
-import numpy as np
-import orjson
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
@@ -18,10 +15,10 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.types import Message
 
 from service.api.dependencies import context_of
+from service.api.json_text import parse_json
 from service.errors import Invalid, TooLarge
 
 IN_MEMORY_BYTES = 2**20
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 async def limited(request: Request, setting: str) -> AsyncIterator[bytes]:
@@ -42,40 +39,6 @@ async def limited(request: Request, setting: str) -> AsyncIterator[bytes]:
 
 async def json_bytes(request: Request) -> bytes:
     return b"".join([piece async for piece in limited(request, "max_json_bytes")])
-
-
-def parse_json(body: bytes, max_depth: int, allow_nan: bool = False) -> Any:
-    if body.count(b"[") + body.count(b"{") > max_depth and _depth(body) > max_depth:
-        detail = f"The JSON is nested over {max_depth} levels deep (WOODLOT_MAX_JSON_DEPTH)."
-        raise Invalid("json_too_deep", detail)
-    try:
-        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
-    except orjson.JSONDecodeError as error:
-        if allow_nan:  # Which is how the clients of other servers send a missing value.
-            with suppress(ValueError):
-                return json.loads(
-                    body,
-                    parse_constant=lambda name: None if name == "NaN" else name,
-                    parse_int=_number,
-                )
-        detail = (
-            f"The body is not valid JSON, at line {error.lineno}, column {error.colno}. "
-            "JSON has no NaN or Infinity: send null for a missing value."
-        )
-        raise Invalid("invalid_json", detail) from None
-
-
-def _number(digits: str) -> float:
-    return int(digits) if len(digits) < 19 else float(digits)
-
-
-def _depth(body: bytes) -> int:
-    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
-    is_quote = marks == ord('"')
-    brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
-    opens = (brackets == ord("[")) | (brackets == ord("{"))
-    return int(np.cumsum(opens.astype(np.int8) * 2 - 1, dtype=np.int32).max(initial=0))
 
 
 class JsonRoute(APIRoute):

@@ -18,8 +18,8 @@ TRAINING: dict[str, Any] = {
     },
 }
 EVALUATION: dict[str, Any] = {
-    "overlap": {
-        "summary": "On the training file, which draws a warning",
+    "held out": {
+        "summary": "On the training file, of which only the held-out rows count",
         "value": {"model": "demo", "dataset": "demo"},
     }
 }
@@ -48,6 +48,9 @@ INFERENCE = {
 DEPLOYMENT_NAME: Any = {"demo-loans": {"value": "demo-loans"}}
 PROMOTION: Any = {
     "policy": {"summary": "A model and a policy", "value": {"model": "demo", "policy": POLICY}}
+}
+DEPLOYMENT_PATCH: Any = {
+    "cut-off": {"summary": "One cut-off alone", "value": {"policy": {"decline_above": 0.45}}}
 }
 _RISKY = EXAMPLE_ROW | {"checking": "overdrawn", "debt_ratio": 0.6, "late_payments": 3}
 APPLICATION: Any = {

@@ -5,6 +5,7 @@ import json
 from typing import IO, Annotated, Any
 
 from fastapi import Header, Request
+from pydantic import BaseModel
 
 from service.store.tickets import Ticket
 
@@ -17,6 +18,16 @@ IdempotencyKey = Annotated[
         "same key with another request is refused. Default: none.",
     ),
 ]
+
+
+# A stored fingerprint covers a request's defaults as 0.1.0 had them. Later options count only when
+# they are given, so that a request repeated across an upgrade is still the same request.
+LATER_OPTIONS = ("population_rate",)
+
+
+def content_of(body: BaseModel) -> dict[str, Any]:
+    content = body.model_dump(mode="json")
+    return {k: v for k, v in content.items() if v is not None or k not in LATER_OPTIONS}
 
 
 def key_id(request: Request) -> str | None:

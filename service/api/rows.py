@@ -8,8 +8,9 @@ from fastapi import Request, Response
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
-from service.api.bodies import file_body, json_bytes, parse_json, received_file
+from service.api.bodies import file_body, json_bytes, received_file
 from service.api.dependencies import context_of
+from service.api.json_text import parse_json
 from service.api.problems import invalid_options
 from service.errors import Invalid, TooLarge
 from service.ml.data.encoder import NO_OPTIONS
@@ -69,12 +70,12 @@ async def json_or_file(
     from_json: Callable[[Any], Result],
     from_file: Callable[[IO[bytes]], Result],
     is_quick: bool = False,
-    allow_nan: bool = False,
+    parse: Callable[[bytes, int], Any] = parse_json,
 ) -> Result:
     settings = context_of(request).settings
 
     def parsed(body: bytes) -> Result:
-        return from_json(parse_json(body, settings.max_json_depth, allow_nan))
+        return from_json(parse(body, settings.max_json_depth))
 
     def either(file: IO[bytes]) -> Result:
         file.seek(0)

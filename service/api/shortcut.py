@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.api import rows
-from service.api.bodies import parse_json
+from service.api.json_text import parse_json
 from service.ml.data.encoder import NO_OPTIONS
 from service.workflows import scoring
 from service.workflows.context import Context

@@ -3,13 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from service.errors import unknown_column
 from service.ml.arrays import Array
-from service.ml.credit.policy import Policy, rule
+from service.ml.credit.policy import Policy
+from service.ml.credit.ruling import rule
 from service.ml.data.encoder import Encoder
 from service.ml.data.grid import Chunk, Grid
 from service.ml.data.measures import Proofs
@@ -48,14 +50,10 @@ class Scorer:
 
     @property
     def names(self) -> list[str]:
-        ruled = ["score", "decision", "reasons"] if self.policy else []
-        return [
-            *(f"probability_{c}" for c in self.model.classes),
-            "label",
-            *ruled,
-            "warnings",
-            "error",
-        ]
+        names = [*(f"probability_{c}" for c in self.model.classes), "label"]
+        if self.policy:
+            return [*names, "score", "decision", "reasons", "warnings", "error", "reason_texts"]
+        return [*names, "warnings", "error"]
 
     def study(self, chunk: Chunk) -> None:
         sound = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed))
@@ -64,36 +62,35 @@ class Scorer:
             (c.gather(sound) if chunk.malformed else c for c in cells), self.proofs
         )
 
-    def score(self, chunk: Chunk) -> list[pl.Series]:
+    def score(self, chunk: Chunk) -> dict[str, pl.Series]:
         """A column for each of `names`. A bad row has only its error."""
         n_rows, cells = len(chunk.lines), (chunk.columns[at] for at in self.positions)
         encoded = self.encoder.from_cells(cells, n_rows, self.proofs)
         errors = _by_row((fault["row"], fault["message"]) for fault in encoded.faults())
         errors |= {at: [refusal.detail] for at, refusal in chunk.malformed.items()}
         sound = np.setdiff1d(np.arange(n_rows), list(errors))
-        matrix = encoded.matrix[sound] if errors else encoded.matrix
-        columns = (
-            self._scores(matrix)
-            if len(sound)
-            else [pl.Series([], dtype=pl.String)] * (len(self.names) - 1)
-        )
+        columns = dict.fromkeys(self.names, pl.Series([], dtype=pl.String))
+        if len(sound):
+            columns = self._scores(encoded.matrix[sound] if errors else encoded.matrix)
         if errors:
             places = pl.Series([None] * n_rows, dtype=pl.Int64).scatter(
                 sound, np.arange(len(sound))
             )
-            columns = [column.gather(places) for column in columns]
-        return [*columns, _joined(errors, n_rows, " ")]
+            columns = {name: column.gather(places) for name, column in columns.items()}
+        return columns | {"error": _joined(errors, n_rows, " ")}
 
-    def _scores(self, matrix: Array) -> list[pl.Series]:
+    def _scores(self, matrix: Array) -> dict[str, pl.Series]:
         probabilities = self.model.predict_proba(matrix, self.n_jobs)
-        columns = [*map(pl.Series, probabilities.T), pl.Series(self.model.labels(probabilities))]
+        columns: dict[str, Any] = dict(zip(self.names, probabilities.T, strict=False))
+        columns["label"] = self.model.labels(probabilities)
         if self.policy:
             rulings = rule(self.model, self.policy, matrix, probabilities, self.n_jobs)
-            columns += [
-                pl.Series([ruling.score for ruling in rulings]),
-                pl.Series([ruling.decision for ruling in rulings]),
-                pl.Series(["; ".join(r["code"] for r in ruling.reasons) for ruling in rulings]),
-            ]
+            columns |= {
+                "score": [ruling.score for ruling in rulings],
+                "decision": [ruling.decision for ruling in rulings],
+                "reasons": ["; ".join(r["code"] for r in ruling.reasons) for ruling in rulings],
+                "reason_texts": ["; ".join(r["text"] for r in own.reasons) for own in rulings],
+            }
             notices = [
                 w | {"row": row} for row, ruling in enumerate(rulings, 1) for w in ruling.warnings
             ]
@@ -102,7 +99,8 @@ class Scorer:
         warnings = _by_row(
             (found["row"], f"{found['code']}: {found['column']}") for found in notices
         )
-        return [*columns, _joined(warnings, len(matrix), "; ")]
+        columns["warnings"] = _joined(warnings, len(matrix), "; ")
+        return {name: pl.Series(column) for name, column in columns.items()}
 
 
 def _by_row(notes: Iterable[tuple[int | None, str]]) -> dict[int, list[str]]:
@@ -134,8 +132,10 @@ def result_lines(
     groups = in_groups(grid.chunks(), lambda own: len(own.lines) * len(grid.names), CELLS_AT_ONCE)
     for chunk in map(Chunk.joined, groups):
         numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
-        *_, warnings, errors = scored = scorer.score(chunk)
+        scored = scorer.score(chunk)
+        warnings, errors = scored["warnings"], scored["error"]
         counts.update(rows=len(numbers), scored=errors.null_count())
         counts.update(failed=errors.count(), warned=warnings.count())
-        yield csv_lines([numbers, *(chunk.columns[at] for at in kept), *scored])
+        results = (scored[name] for name in scorer.names)
+        yield csv_lines([numbers, *(chunk.columns[at] for at in kept), *results])
         report("scoring", 0.1 + 0.9 * counts["rows"] / n_rows)

@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 from service.errors import Invalid, Notice, listed, notice
 from service.ml.arrays import Array
 from service.ml.data.labelled import Rows
-from service.ml.evaluation import guards, ranking
+from service.ml.data.texts import text_key
+from service.ml.evaluation import ranking
 from service.ml.model import Model
 
 
@@ -25,16 +26,25 @@ class Comparison(BaseModel):
     p: float = Field(description="The chance of such a difference between equally good models.")
 
 
-def check_comparable(model: Model, other: Model, rows: Rows) -> None:
+def target_difference(model: Model, other: Model) -> str | None:
+    """How two models' targets differ, if they do. The same labels can mean opposite things."""
+    ours, theirs = model.description.target, other.description.target
+    if (text_key(ours.name), ours.levels) == (text_key(theirs.name), theirs.levels):
+        return None
+    return (
+        f"One model predicts {ours.name!r} ({listed(ours.levels)}), and the other "
+        f"{theirs.name!r} ({listed(theirs.levels)})."
+    )
+
+
+def check_comparable(model: Model, other: Model) -> None:
     if len(model.classes) > 2:
         raise Invalid("not_comparable", "The paired test is for two classes. Leave out `against`.")
-    ours, theirs = model.description.target, other.description.target
-    if (ours.name, ours.levels) != (theirs.name, theirs.levels):
-        raise Invalid(
-            "not_comparable",
-            f"One model predicts {ours.name!r} ({listed(ours.levels)}), and the other "
-            f"{theirs.name!r} ({listed(theirs.levels)}).",
-        )
+    if difference := target_difference(model, other):
+        raise Invalid("not_comparable", difference)
+
+
+def check_testable(rows: Rows) -> None:
     if rows.weights is not None and np.ptp(rows.weights):
         detail = "The paired test takes no row weights. Use a dataset without the weight column."
         raise Invalid("not_comparable", detail)
@@ -58,9 +68,8 @@ def paired_test(scores: Array, other_scores: Array, is_event: Array) -> Comparis
     )
 
 
-def warnings_about(model: Model, rows: Rows, training_fingerprints: Array) -> list[Notice]:
-    is_repeat = np.isin(guards.fingerprints(rows.matrix, rows.labels), training_fingerprints)
-    notices, unusual = guards.overlap(is_repeat), model.novelty.marks(rows.matrix).sum(axis=0)
+def novelty_warnings(model: Model, rows: Rows) -> list[Notice]:
+    notices, unusual = [], model.novelty.marks(rows.matrix).sum(axis=0)
     for feature, count in zip(model.description.inputs.features, unusual.tolist(), strict=True):
         if count:
             is_factor = feature.type == "categorical"

@@ -26,7 +26,7 @@ def _of_class(scores: Array, label: int) -> Array:
 
 class TreeExplainer:
     def __init__(self, trees: TreeEnsemble, label: int) -> None:
-        forest, self._trees = trees.forest, trees
+        forest, self._trees, self._label = trees.forest, trees, label
         self.scale: Scale = "share"
         values, baseline = forest.outputs[:, label] / forest.weights.sum(), 0.0
         if trees.baseline is not None:
@@ -35,6 +35,13 @@ class TreeExplainer:
             baseline = float(_of_class(trees.baseline, label))
         self._paths = prepare(forest, np.ascontiguousarray(values))
         self.base = self._paths.base + baseline
+
+    def outputs(self, matrix: Array, n_jobs: int = 1) -> Array:
+        """What `base` and each row's contributions add up to, without working those out."""
+        sums, baseline = self._trees.sums(matrix, n_jobs=n_jobs), self._trees.baseline
+        if baseline is None:
+            return self._trees.shares(sums)[:, self._label]
+        return _of_class(sums + baseline, self._label)
 
     def contributions(self, matrix: Array, n_jobs: int = 1) -> Array:
         binned, bin_sets = apply_bins(self._trees.bins, matrix), self._trees.forest.bin_sets
@@ -54,6 +61,11 @@ class LinearExplainer:
         self.scale: Scale = "log_odds" if layer.shape[1] == 2 else "class_score"
         self._weights, bias = _of_class(layer[:-1], label), _of_class(layer[-1], label)
         self.base = float(bias + self._weights @ linear.design.input_means)
+
+    def outputs(self, matrix: Array, n_jobs: int = 1) -> Array:
+        """What `base` and each row's contributions add up to."""
+        total: Array = self.contributions(matrix).sum(axis=1)
+        return self.base + total
 
     def contributions(self, matrix: Array, n_jobs: int = 1) -> Array:
         design = self._linear.design

@@ -129,11 +129,15 @@ def fit_model(
             message = "There are too few rows to calibrate, so the probabilities are raw shares."
             notices.append(notice("not_calibrated", message))
     description = Description(
-        inputs=schema, target=plan.target, positive=plan.positive, calibration=calibration
+        inputs=schema.with_pooling(estimator.predictor_.bins.is_pooled),
+        target=plan.target,
+        positive=plan.positive,
+        calibration=calibration,
+        population=plan.population,
     )
     model = Model(description, estimator.predictor_, estimator.precedence_)
     if scored is not None:
-        scored = scored._replace(probabilities=model.calibrated(scored.probabilities))
+        scored = model.as_served(scored)
     return Fitted(model, estimator, oob, scored, is_steady, notices)
 
 

@@ -13,13 +13,15 @@ from service.ml.data.encoder import Encoder
 from service.ml.data.novelty import Novelty
 from service.ml.data.schema import Feature, Schema
 from service.ml.data.texts import find_class
+from service.ml.evaluation.metrics import Scored
 from service.ml.explain import Explainer, explainer_of
 from service.ml.networks.ensemble import NetworkEnsemble
+from service.ml.population import ClassWeights, probabilities_in, row_weights_in
 from service.ml.predictor import Predictor
 from service.ml.rowwise import likeliest
 from service.ml.trees.ensemble import TreeEnsemble
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Every earlier format is read too: what it lacks takes a default.
 
 
 class Description(BaseModel):
@@ -29,6 +31,7 @@ class Description(BaseModel):
     target: Feature  # Its levels are the classes.
     positive: int | None
     calibration: Calibration | None
+    population: ClassWeights = None
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,15 @@ class Model:
         return self.calibrated(self.predictor.predict(matrix, n_jobs=n_jobs))
 
     def calibrated(self, shares: Array) -> Array:
+        """From raw shares to the probabilities that are served."""
         calibration = self.description.calibration
-        return shares if calibration is None else calibration.apply(shares)
+        of_sample = shares if calibration is None else calibration.apply(shares)
+        return probabilities_in(self.description.population, of_sample)
+
+    def as_served(self, raw: Scored) -> Scored:
+        """Raw shares of the model's own sample, as probabilities and weights of its population."""
+        weights = row_weights_in(self.description.population, raw.labels, raw.weights)
+        return Scored(self.calibrated(raw.probabilities), raw.labels, weights)
 
     def label_of(self, name: str | None, role: str = "label") -> int:
         """The named class, or else the positive one."""
@@ -82,10 +92,10 @@ class Model:
     @classmethod
     def from_bytes(cls, artifact: bytes) -> "Model":
         arrays = from_npz(artifact)
-        if (version := int(arrays["format_version"])) != FORMAT_VERSION:
+        if (version := int(arrays["format_version"])) > FORMAT_VERSION:
             raise Conflict(
                 "unknown_format",
-                f"The model is stored in format {version}, and this program reads format "
+                f"The model is stored in format {version}, and this program reads up to "
                 f"{FORMAT_VERSION}. Upgrade Woodlot.",
             )
         description = Description.model_validate_json(arrays["description"].tobytes())

@@ -8,26 +8,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from service.errors import Invalid, Notice, TooLarge, listed, notice, suggest
-from service.ml import splits
+from service.ml import population, splits
+from service.ml.algorithms.base import Choice
 from service.ml.arrays import Array
+from service.ml.data.column_kinds import is_date, is_identifier
 from service.ml.data.columns import StoredColumn
 from service.ml.data.features import own_matrix, schema_of
 from service.ml.data.labelled import usable_rows
+from service.ml.data.labels import conventional_event
 from service.ml.data.options import Limits
 from service.ml.data.schema import Feature
 from service.ml.data.table import Table, TableInfo
-from service.ml.data.texts import find_class, text_key
+from service.ml.data.texts import find_class
 from service.ml.recipe import Recipe, Validation
 from service.ml.trees.splitting import MAX_ROWS
 
-USUAL_EVENTS = ("1", "true", "yes", "bad")
 FEW_WHOLE_NUMBERS = 20
 
 
 @dataclass(frozen=True)
 class Plan:
     recipe: Recipe  # With its labels spelled as the data spells them, and no default left open.
-    classes: list[str]
+    target: Feature  # Its levels are the classes.
     columns: list[StoredColumn]  # The features.
     used: Array  # The numbers of the rows that have a label. The next four are of those rows.
     labels: Array
@@ -35,15 +37,16 @@ class Plan:
     ordering: splits.Ordering
     folds: list[Array]
     notices: list[Notice]
+    chosen: tuple[Choice, ...]  # What the request left open, and the plan has settled.
+
+    @property
+    def classes(self) -> list[str]:
+        return self.target.levels
 
     @property
     def positive(self) -> int | None:
         event = self.recipe.positive_class
         return None if event is None else self.classes.index(event)
-
-    @property
-    def target(self) -> Feature:
-        return Feature(name=self.recipe.target, type="categorical", levels=self.classes)
 
     @property
     def training(self) -> Array:
@@ -52,6 +55,13 @@ class Plan:
         if validation.fraction is None or validation.refit:
             return np.ones(len(self.labels), bool)
         return ~self.folds[0]
+
+    @property
+    def population(self) -> population.ClassWeights:
+        weights = None if self.weights is None else self.weights[self.training]
+        return population.class_weights(
+            self.labels[self.training], weights, self.positive, self.recipe.population_rate
+        )
 
 
 def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
@@ -70,9 +80,13 @@ def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
         raise Invalid.at("one_class", detail, column=target.name)
     ordering = _ordering(table, recipe.validation, used)
     folds = _folds(labels, ordering, classes, recipe)
-    recipe = _with_event_settled(recipe, classes, np.bincount(labels))
+    event, chosen = _positive_class(recipe, classes, np.bincount(labels))
+    recipe = recipe.model_copy(update={"positive_class": event})
     weights = None if weights is None else weights[used]
-    plan = Plan(recipe, classes, columns, used, labels, weights, ordering, folds, notices)
+    as_feature = target_schema.features[0].model_copy(update={"levels": classes})
+    plan = Plan(
+        recipe, as_feature, columns, used, labels, weights, ordering, folds, notices, chosen
+    )
     return replace(plan, recipe=with_params_settled(plan, recipe))
 
 
@@ -104,10 +118,17 @@ def _choose_features(info: TableInfo, recipe: Recipe) -> tuple[list[StoredColumn
     columns, notices = [], []
     for column in info.columns:
         use = roles.get(column.name)
-        if use is None and column.identifier:
+        if use is None and is_identifier(column):
             message = f"{column.name!r} looks like an identifier, so it is not a feature. "
             message += "Name it in `include` to use it."
             notices.append(notice("identifier_left_out", message, column.name))
+        elif use is None and is_date(column):
+            message = (
+                f"{column.name!r} is a date, so it is not a feature: later applicants' dates lie "
+                "beyond all that training saw. Turn it into an age or a duration, or name it in "
+                "`include`."
+            )
+            notices.append(notice("date_left_out", message, column.name))
         elif use in (None, "include") and column.distinct + (column.missing > 0) < 2:
             message = f"{column.name!r} is the same in every row, so it is not a feature."
             notices.append(notice("constant_left_out", message, column.name))
@@ -116,8 +137,8 @@ def _choose_features(info: TableInfo, recipe: Recipe) -> tuple[list[StoredColumn
     if not columns:
         raise Invalid(
             "no_features",
-            "No usable feature is left: every other column is ignored, constant or an identifier. "
-            "Name an identifier in `include` to use it.",
+            "No usable feature is left: every other column is ignored, constant, a date or an "
+            "identifier. Name a date or an identifier in `include` to use it.",
         )
     return columns, notices
 
@@ -204,17 +225,30 @@ def _folds(
     return folds
 
 
-def _with_event_settled(recipe: Recipe, classes: list[str], counts: Array) -> Recipe:
-    event = recipe.positive_class
-    if len(classes) > 2 and event is not None:
-        detail = f"`positive_class` is for two classes, and the target has {len(classes)}: "
-        raise Invalid("invalid_request", detail + f"{listed(classes)}.")
-    if event is not None:
-        event = find_class(event, classes, "positive_class")
-    elif len(classes) == 2:
-        usual = (name for name in classes if text_key(name) in USUAL_EVENTS)
-        event = next(usual, classes[int(counts[1] <= counts[0])])
-    return recipe.model_copy(update={"positive_class": event})
+def _positive_class(
+    recipe: Recipe, classes: list[str], counts: Array
+) -> tuple[str | None, tuple[Choice, ...]]:
+    """The event of a target with two classes and, if the request named none, how it was chosen."""
+    if len(classes) > 2:
+        for option in ("positive_class", "population_rate"):
+            if getattr(recipe, option) is not None:
+                detail = f"`{option}` is for two classes, and the target has {len(classes)}: "
+                raise Invalid("invalid_request", detail + f"{listed(classes)}.")
+        return None, ()
+    if recipe.positive_class is not None:
+        return find_class(recipe.positive_class, classes, "positive_class"), ()
+    reason = "That label marks the event by custom."
+    if (event := conventional_event(classes)) is None:
+        # A wrong guess costs nothing by itself, but it would turn these two upside down.
+        for option in ("monotone", "population_rate"):
+            if getattr(recipe, option):
+                detail = f"`{option}` is about the positive class, and the labels do not say which "
+                detail += f"that is. Name one of {listed(classes)} in `positive_class`."
+                raise Invalid.at("positive_class_required", detail, recipe.target)
+        event = classes[int(counts[1] <= counts[0])]
+        reason = f"A guess: it is the rarer class, with {counts.min() / counts.sum():.1%} of rows."
+    reason += " Send `positive_class` to choose."
+    return event, (Choice(parameter="positive_class", value=event, reason=reason),)
 
 
 def least_memory(plan: Plan) -> int:
@@ -250,7 +284,8 @@ def _check_constraints(recipe: Recipe, columns: list[StoredColumn], n_classes: i
         for name in names:
             if name not in numbers:
                 detail = f"`{role}` names {name[:100]!r}, which is not a numeric feature. "
-                raise Invalid.at("invalid_request", detail + suggest(name, numbers), name[:100])
+                detail += f"{suggest(name, numbers)} A date or an identifier needs `include`."
+                raise Invalid.at("invalid_request", detail, name[:100])
     if recipe.monotone and not (recipe.params.can_be_monotone and n_classes == 2):
         raise Invalid(
             "cannot_be_monotone",

@@ -8,11 +8,14 @@ import numpy as np
 
 from service.ml.arrays import Array
 from service.ml.rowwise import as_shares
+from service.ml.trees.binning import Bins
 
 NO_BAGS = np.zeros((0, 0), np.uint8)
 
 
 class Predictor(ABC):
+    bins: Bins
+
     @property
     @abstractmethod
     def n_members(self) -> int: ...

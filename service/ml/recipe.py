@@ -98,12 +98,20 @@ class Study(Options):
     target: str = Field(description="The column to predict. Rows without it are left out.")
     positive_class: Label | None = Field(
         None,
-        description="The event, of two classes. Default: `1`, `true`, `yes` or `bad` if a label is "
-        "one of these, else the rarer class.",
+        description="The event, of two classes. Default: `1` against `0` or `-1`; a label such as "
+        "`bad`, `default`, `true` or `yes`; or else the rarer class. `chosen` says which.",
+    )
+    population_rate: float | None = Field(
+        None,
+        ge=1e-6,
+        le=1 - 1e-6,
+        description="The positive class's share among those who will be scored, where the sample's "
+        "differs. Probabilities, metrics, cut-offs and drift are then of that population. "
+        "Default: the sample's own.",
     )
     categorical: list[str] = Field([], description="Columns of numbers to treat as levels.")
     ignore: list[str] = Field([], description="Columns that are not to be features.")
-    include: list[str] = Field([], description="Identifier columns to use as features anyway.")
+    include: list[str] = Field([], description="Identifiers and dates to use as features anyway.")
     weight: str | None = Field(
         None, description="A column of row weights, for training and metrics. Default: none."
     )

@@ -22,6 +22,7 @@ from service.ml.evaluation.metrics import Scored, brier, log_loss
 from service.ml.evaluation.ranking import macro_auc
 from service.ml.fitting import fit_estimator, inner_splits, new_estimator
 from service.ml.plan import Plan
+from service.ml.population import probabilities_in, row_weights_in
 from service.ml.progress import Report
 from service.ml.recipe import Recipe
 from service.ml.train import read_rows
@@ -111,6 +112,11 @@ class _Contest:
                 parts = [
                     part._replace(probabilities=sigmoid.apply(part.probabilities)) for part in parts
                 ]
+        population = self._plan.population
+        parts = [
+            Scored(probabilities_in(population, p), labels, row_weights_in(population, labels, w))
+            for p, labels, w in parts
+        ]
         by_block = np.array(
             [
                 metric(part.where(block))

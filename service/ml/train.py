@@ -21,6 +21,7 @@ from service.ml.evaluation.metrics import Metrics, Scored, measure
 from service.ml.fitting import Fitted, fit_model
 from service.ml.model import Model
 from service.ml.plan import Plan
+from service.ml.population import row_weights_in
 from service.ml.predictor import NO_BAGS, bags_of
 from service.ml.progress import Progress, Report, Stages
 
@@ -61,6 +62,7 @@ class Holdout(NamedTuple):
     rows: Rows
     is_repeat: Array  # Which of them also stand among its training rows.
     is_steady: bool | None = None
+    is_own: bool = True  # Part of the training sample's dataset, and so of its mix of classes.
 
 
 def check_second_dataset(table: Table, second: Table, plan: Plan) -> None:
@@ -93,23 +95,30 @@ def train(table: Table, second: Table | None, plan: Plan, n_jobs: int, report: R
     hashes = hashes[plan.training]
     if outside:
         is_repeat = np.isin(guards.fingerprints(outside.matrix, outside.labels), hashes)
-        holdouts = [Holdout(served, outside, is_repeat)]
+        holdouts = [Holdout(served, outside, is_repeat, is_own=False)]
     with stages.run("measuring", until=0.85):
         evidence = _gather_evidence(plan, served, training, holdouts, hashes, random, n_jobs)
         notices += served.notices + _warnings(plan, schema, training, holdouts, hashes, random)
         scores = _baseline_scores(served, holdouts, evidence)
+        weights = row_weights_in(plan.population, training.labels, training.weights)
         baseline = Baseline.of(
             schema,
-            as_weighted(training.matrix, training.weights, random),
+            as_weighted(training.matrix, weights, random),
             scores and as_weighted(scores.probabilities, scores.weights, random),
         )
     with stages.run("importance", until=0.95):
         importance = _importance(served, training, holdouts, plan.recipe.seed, n_jobs)
     model, is_grouped = served.model, plan.ordering.groups is not None
+    by_class = plan.weights is None
     metrics = {
-        name: measure(scored, model.classes, plan.positive, model.precedence, is_grouped)
+        name: measure(scored, model.classes, plan.positive, model.precedence, is_grouped, by_class)
         for name, scored in evidence.scored.items()
     }
+    if headline := next((name for name in ROW_SETS[:-1] if name in metrics), None):
+        held_out = evidence.scored[headline]
+        notices += guards.miscalibration(held_out, model.classes, plan.positive)
+        if not any(found["code"] == guards.LEAK for found in notices):
+            notices += guards.too_accurate(metrics[headline], held_out.labels, importance)
     counts = {
         "training": len(training.labels),
         "validation": sum(len(holdout.rows.labels) for holdout in holdouts),
@@ -121,7 +130,7 @@ def train(table: Table, second: Table | None, plan: Plan, n_jobs: int, report: R
         importance,
         evidence,
         baseline,
-        served.estimator.chosen_,
+        served.estimator.chosen_ + plan.chosen,
         counts,
         stages.timings,
         notices,
@@ -165,17 +174,21 @@ def _gather_evidence(
     random: np.random.Generator,
     n_jobs: int,
 ) -> Evidence:
-    def scores(model: Model, rows: Rows, shares: Array | None = None) -> tuple[Scored, Array]:
+    def scores(
+        model: Model, rows: Rows, shares: Array | None = None, is_own: bool = True
+    ) -> tuple[Scored, Array]:
         if shares is None:
             shares = model.predictor.predict(rows.matrix, n_jobs=n_jobs)
         raw = Scored(shares, rows.labels, rows.weights).answered()
-        probabilities = model.calibrated(raw.probabilities)
-        return raw._replace(probabilities=probabilities), margins(raw.probabilities, raw.labels)
+        scored = model.as_served(raw)
+        if not is_own:  # Its classes are mixed as they are, which tests `population_rate` too.
+            scored = scored._replace(weights=raw.weights)
+        return scored, margins(raw.probabilities, raw.labels)
 
     found: dict[RowSet, tuple[Scored, Array]] = {}
     if holdouts:
         of_folds, fold_margins = zip(
-            *(scores(t.fitted.model, t.rows) for t in holdouts), strict=True
+            *(scores(t.fitted.model, t.rows, is_own=t.is_own) for t in holdouts), strict=True
         )
         found["validation"] = Scored.joined(of_folds), np.concatenate(fold_margins)
     if served.oob_shares is not None and not np.isnan(served.oob_shares).all():
@@ -188,7 +201,7 @@ def _gather_evidence(
         hashes,
         plan.used[plan.training][sample],
         bags_of(served.estimator.bags_, sample) if "oob" in found else NO_BAGS,
-        random.permutation(plan.used[~plan.training])[:SAMPLE_ROWS],
+        random.permutation(plan.used[~plan.training]),
     )
 
 

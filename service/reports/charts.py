@@ -182,7 +182,12 @@ def cutoffs(figure: Figure, curve: Cutoffs) -> None:
     )
     table = np.array([(c.threshold, c.approval_rate, c.bad_rate) for c in curve.cutoffs], float).T
     axes.plot(table[0], table[1], color=GREEN, label="Approval rate")
-    axes.plot(table[0], table[2], color=RUST, label="Bad rate among the approved")
+    axes.plot(
+        table[0],
+        table[2],
+        color=RUST,
+        label=f"Share of {plain(curve.label, 16)} among the approved",
+    )
     cheapest = curve.cheapest.threshold
     axes.axvline(
         cheapest, color=BLUE, linewidth=1, linestyle="--", label=f"Cheapest: {cheapest:.2f}"

@@ -69,21 +69,43 @@ def scan(db: Database, selection: Selection, *columns: str) -> Iterator[Sequence
         after = found[-1].id
 
 
-def set_outcomes(connection: Connection, deployment: str, labels: dict[str, str]) -> set[str]:
-    """Returns the references found. An outcome stays on the decision that first got one."""
-    # Only the reference is in the query: given the deployment too, SQLite picks the wrong index.
-    own = sa.select(
-        decisions.c.id, decisions.c.reference, decisions.c.deployment, decisions.c.outcome
-    )
-    found = connection.execute(own.where(decisions.c.reference.in_(labels))).all()
-    found = sorted(found, key=lambda row: (row.outcome is not None, row.id))
-    holders = {row.reference: row.id for row in found if row.deployment == deployment}
-    if changes := [
-        {"which": id_, "label": labels[reference]} for reference, id_ in holders.items()
-    ]:
+class Loan(NamedTuple):
+    """How an outcome names its decision: by the lender's reference, by its id, or by both."""
+
+    reference: str | None
+    decision_id: str | None
+
+
+def set_outcomes(
+    connection: Connection, deployment: str, labels: Sequence[tuple[Loan, str | None]]
+) -> set[Loan]:
+    """Returns the loans found. A label of None clears the outcome."""
+    ids = _decision_ids(connection, deployment, {loan for loan, _ in labels})
+    latest = {ids[loan]: label for loan, label in labels if loan in ids}
+    if changes := [{"which": id_, "label": label} for id_, label in latest.items()]:
         change = decisions.update().where(decisions.c.id == sa.bindparam("which"))
         connection.execute(change.values(outcome=sa.bindparam("label")), changes)
-    return set(holders)
+    return set(ids)
+
+
+def _decision_ids(connection: Connection, deployment: str, loans: set[Loan]) -> dict[Loan, str]:
+    """A reference stands for the decision that has its outcome already, so that sending a file
+    again changes nothing. Otherwise it is the latest that can have led to a loan: not a decline.
+    """
+    columns = ("id", "reference", "deployment", "decision", "outcome")
+
+    def having(column: str, values: list[str | None]) -> list[Record]:
+        # Not the deployment too: given that, SQLite picks the wrong index.
+        is_named = decisions.c[column].in_([v for v in values if v and v.isprintable()])
+        found = connection.execute(sa.select(*decisions.c[columns]).where(is_named))
+        return [row for row in found if row.deployment == deployment]
+
+    referred = having("reference", [loan.reference for loan in loans if not loan.decision_id])
+    referred.sort(key=lambda row: (row.outcome is not None, row.decision != "decline", row.id))
+    ids = {Loan(row.reference, None): row.id for row in referred}
+    for row in having("id", [loan.decision_id for loan in loans]):
+        ids |= {Loan(None, row.id): row.id, Loan(row.reference, row.id): row.id}
+    return ids
 
 
 def erase(connection: Connection, decision_ids: list[str]) -> int:

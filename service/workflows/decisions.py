@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from service.errors import Conflict, Invalid, NotFound
-from service.ml.credit.policy import rule
+from service.ml.credit.ruling import rule
 from service.ml.data.spreadsheet import csv_header, csv_lines
 from service.store import decisions, tickets
 from service.store.database import Record

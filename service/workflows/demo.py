@@ -32,6 +32,6 @@ def add_demo(context: Context) -> None:
         deployments.get(context, DEPLOYMENT)
     except NotFound:
         with suppress(Refusal):
-            deployments.promote(
+            deployments.put(
                 context, DEPLOYMENT, deployments.Promotion(model=NAME, policy=POLICY), None
             )

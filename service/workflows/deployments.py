@@ -5,18 +5,23 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.errors import Conflict, Invalid, listed
+from service.errors import Conflict
 from service.ml.credit.policy import Policy
-from service.ml.evaluation.guards import LEAK
 from service.store import deployments, tickets
 from service.store.database import Record
 from service.store.lookup import Page, Paging
 from service.store.resources import MODELS
 from service.store.tickets import Ticket
-from service.workflows import long_work
+from service.workflows import long_work, promotion_checks
 from service.workflows.context import Context
-from service.workflows.model_cache import Loaded
+from service.workflows.model_cache import policy_of
 from service.workflows.once import once
+from service.workflows.results import Results
+
+FORCE_RULE = (
+    "Promote despite a leak warning, new fields, other classes, or a policy on a feature named as "
+    "sex, gender, race, ethnicity or religion."
+)
 
 
 class Promotion(BaseModel):
@@ -31,62 +36,106 @@ class Promotion(BaseModel):
     policy: Policy | None = Field(
         None, description="Needed for decisions. Default: the present one; null removes it."
     )
-    force: bool = Field(
-        False, description="Promote despite a leak warning, new fields or other classes."
-    )
+    force: bool = Field(False, description=FORCE_RULE)
 
 
-def promote(
+def put(
     context: Context, name: str, promotion: Promotion, key_id: str | None
 ) -> tuple[Record, bool]:
-    """The revision, and whether it is new. Both models are loaded before the switch."""
+    """The revision, and whether it is new. Only a policy that is not sent is kept."""
     with context.db.read() as connection:
         present = deployments.current(connection, [name]).get(name)
-    champion, policy = context.models.get(promotion.model), promotion.policy
-    if present and present.policy and "policy" not in promotion.model_fields_set:
-        policy = Policy(**present.policy)
-        names = champion.model.description.inputs.names
-        policy.reasons = {
-            feature: own for feature, own in policy.reasons.items() if feature in names
-        }
-    policy = policy and policy.settled_for(champion.model)
-    challenger = context.models.get(promotion.challenger) if promotion.challenger else None
-    if challenger and challenger.model.classes != champion.model.classes:
-        detail = f"The challenger's classes are not the model's, {listed(champion.model.classes)}."
-        raise Invalid("not_comparable", detail)
-    if not promotion.force and not (present and present.model_id == champion.id):
-        _check_is_safe(context, champion, present)
-    values: dict[str, Any] = {
-        "model_id": champion.id,
-        "challenger_id": challenger and challenger.id,
+    if present and "policy" not in promotion.model_fields_set:
+        kept = _policy_to_keep(context, present, promotion.model)
+        promotion = promotion.model_copy(update={"policy": kept})
+    return _promote(context, name, present, promotion, key_id)
+
+
+def patch(context: Context, name: str, changes: dict[str, Any], key_id: str | None) -> Record:
+    """Applies a JSON merge patch to the present revision. Raises pydantic's `ValidationError`."""
+    present = get(context, name)
+    policy = _policy_to_keep(context, present, changes.get("model") or present.model_id)
+    request = {
+        "model": present.model_id,
+        "challenger": present.challenger_id,
         "policy": policy and policy.model_dump(mode="json"),
     }
-    if present and all(getattr(present, column) == value for column, value in values.items()):
+    promotion = Promotion.model_validate(_merged(request, changes))
+    return _promote(context, name, present, promotion, key_id)[0]
+
+
+def _merged(original: Any, changes: Any) -> Any:
+    """As RFC 7386 has it: objects merge, null removes, and anything else replaces."""
+    if not isinstance(changes, dict):
+        return changes
+    merged = dict(original) if isinstance(original, dict) else {}
+    for name, change in changes.items():
+        if change is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = _merged(merged.get(name), change)
+    return merged
+
+
+def _policy_to_keep(context: Context, present: Record, reference: str) -> Policy | None:
+    """The present policy, less what does not carry over to the named model."""
+    if (policy := policy_of(present)) is None:
+        return None
+    model = context.models.get(reference).model
+    names = model.description.inputs.names
+    policy.reasons = {name: own for name, own in policy.reasons.items() if name in names}
+    # `1` is bad in a 0/1 coding, and good in a 1/2 one.
+    if set(model.classes) != set(_record_of(context, present.model_id).facts["classes"]):
+        policy.bad_class = None
+    return policy
+
+
+def _record_of(context: Context, model_id: str) -> Record:
+    return long_work.get(context, MODELS, model_id)
+
+
+def _promote(
+    context: Context, name: str, present: Record | None, promotion: Promotion, key_id: str | None
+) -> tuple[Record, bool]:
+    """Both models are loaded before the switch."""
+    champion, policy = context.models.get(promotion.model), promotion.policy
+    is_served = present is not None and present.model_id == champion.id
+    objections: promotion_checks.Objections = {}
+    if not is_served:
+        record, served = _record_of(context, champion.id), None
+        if present:
+            served = _record_of(context, present.model_id)
+            promotion_checks.check_same_target(record, served)
+        objections = promotion_checks.objections_to(record, served)
+    if policy:
+        training = Results(context, champion.id).metrics.training
+        assert training is not None
+        policy = policy.settled_for(champion.model, training.confusion)
+        if not (is_served and present and present.policy):
+            objections |= promotion_checks.objections_to_deciding_by(champion.model)
+    challenger = context.models.get(promotion.challenger) if promotion.challenger else None
+    if challenger:
+        promotion_checks.check_challenger(champion.model, challenger.model)
+    if not promotion.force:
+        promotion_checks.refuse_unless_none(objections)
+
+    challenger_id = challenger and challenger.id
+    if (
+        present
+        and is_served
+        and (present.challenger_id, policy_of(present)) == (challenger_id, policy)
+    ):
         return present, False
     after = present.revision if present else 0
-    values |= {"previous": after or None, "key_id": key_id, "forced": promotion.force}
+    values: dict[str, Any] = {
+        "model_id": champion.id,
+        "challenger_id": challenger_id,
+        "policy": policy and policy.model_dump(mode="json"),
+        "previous": after or None,
+        "key_id": key_id,
+        "forced": promotion.force,
+    }
     return _add_revision(context, name, after, values, None), True
-
-
-def _check_is_safe(context: Context, champion: Loaded, present: Record | None) -> None:
-    anyway = 'Send `"force": true` to promote it anyway.'
-    warnings = long_work.get(context, MODELS, champion.id).facts["warnings"]
-    if leaks := [warning["column"] for warning in warnings if warning["code"] == LEAK]:
-        detail = f"The model carries a leak warning: {listed(leaks)} nearly gives the target away. "
-        raise Conflict(LEAK, detail + anyway)
-    if present is None:
-        return
-    facts = long_work.get(context, MODELS, present.model_id).facts
-    known = {(feature["name"], feature["type"]) for feature in facts["features"]}
-    features = champion.model.description.inputs.features
-    if new := [feature.name for feature in features if (feature.name, feature.type) not in known]:
-        detail = (
-            f"The model needs {listed(new)}, which callers do not send now, or not in that type. "
-        )
-        raise Conflict("new_fields", detail + anyway)
-    if champion.model.classes != facts["classes"]:
-        detail = f"The model's classes are not those served now, {listed(facts['classes'])}. "
-        raise Conflict("other_classes", detail + anyway)
 
 
 def roll_back(context: Context, name: str, key_id: str | None, ticket: Ticket | None) -> Record:

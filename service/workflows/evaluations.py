@@ -1,13 +1,17 @@
 """Measuring a ready model on any labelled dataset, in the background."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from service.errors import Notice, notice
-from service.ml import compare
-from service.ml.data.labelled import Rows, read_labelled
-from service.ml.data.table import Table
+import numpy as np
+
+from service.errors import Invalid, Notice, notice
+from service.ml import compare, held_out
+from service.ml.arrays import Array
+from service.ml.data.labelled import Rows, read_numbered
+from service.ml.evaluation import guards
 from service.ml.evaluation.metrics import Scored, measure
 from service.ml.model import Model
+from service.ml.population import row_weights_in
 from service.ml.progress import Report
 from service.store import jobs
 from service.store.database import Record
@@ -18,31 +22,70 @@ from service.workflows.context import Context
 from service.workflows.results import evidence_of
 
 
+class _Measured(NamedTuple):
+    """A model, with the dataset's rows as its own schema reads them."""
+
+    record: Record
+    model: Model
+    rows: Rows
+    is_own_dataset: bool
+    is_learned: Array  # bool (rows,): known to be one of its training rows
+    is_repeat: Array  # bool (rows,): equal to one of them
+
+    def take(self, chosen: Array) -> "_Measured":
+        return self._replace(
+            rows=self.rows.take(chosen),
+            is_learned=self.is_learned[chosen],
+            is_repeat=self.is_repeat[chosen],
+        )
+
+
 def _read(
-    context: Context, table: Table, references: list[str], notices: list[Notice]
-) -> list[tuple[Record, Model, Rows]]:
-    """Each model, with the rows as its own schema reads them. The first one's weights hold."""
-    records = [long_work.get(context, MODELS, context.models.get(ref).id) for ref in references]
-    weight, read = records[0].recipe["weight"], []
-    for record in records:
-        model = context.models.get(record.id).model
-        own = notices if record is records[0] else []
-        rows = read_labelled(table, model.description.inputs, model.description.target, weight, own)
-        read.append((record, model, rows))
-    for _, other, _ in read[1:]:
-        compare.check_comparable(read[0][1], other, read[0][2])
+    context: Context, dataset: Record, references: list[str], notices: list[Notice]
+) -> list[_Measured]:
+    """The model, and any that it is compared against. The first one's weights hold."""
+    loaded = list(map(context.models.get, references))
+    records = [long_work.get(context, MODELS, own.id) for own in loaded]
+    for other in loaded[1:]:
+        compare.check_comparable(loaded[0].model, other.model)
+    table, weight = datasets.load_table(context, dataset), records[0].recipe["weight"]
+    read: list[_Measured] = []
+    for record, model in zip(records, (own.model for own in loaded), strict=True):
+        inputs, target = model.description.inputs, model.description.target
+        rows, numbers = read_numbered(table, inputs, target, weight, [] if read else notices)
+        evidence, hashes = evidence_of(context, record), guards.fingerprints(*rows[:2])
+        if is_own := datasets.has_same_rows(context, dataset, record.dataset_id):
+            is_learned = held_out.learned_by_number(evidence, numbers)
+        else:
+            is_learned = held_out.learned_by_value(evidence, hashes)
+        is_repeat = np.isin(hashes, evidence.fingerprints)
+        read.append(_Measured(record, model, rows, is_own, is_learned, is_repeat))
+    read = _without_learned_rows(read, notices)
+    if len(read) > 1:
+        compare.check_testable(read[0].rows)
     return read
+
+
+def _without_learned_rows(read: list[_Measured], notices: list[Notice]) -> list[_Measured]:
+    is_learned = np.logical_or.reduce([own.is_learned for own in read])
+    if is_learned.all() and len(read) > 1:
+        raise Invalid(
+            "not_comparable",
+            "One model or the other learned from every row of this dataset, so the one that "
+            "overfits more would win. Compare them on other rows, or train both with one `seed` "
+            "and a holdout.",
+        )
+    if is_learned.all() or not is_learned.any():
+        return read  # If all were learned, `training_overlap` says so.
+    notices.append(held_out.left_out_notice(is_learned, "These figures"))
+    return [own.take(~is_learned) for own in read]
 
 
 def submit(
     context: Context, model: str, dataset_reference: str, against: str | None, ticket: Ticket | None
 ) -> Record:
     dataset = datasets.get(context, dataset_reference)
-    references = [model, *filter(None, [against])]
-    ids = [
-        record.id
-        for record, _, _ in _read(context, datasets.load_table(context, dataset), references, [])
-    ]
+    ids = [own.record.id for own in _read(context, dataset, [model, *filter(None, [against])], [])]
     with long_work.queued(context) as connection:
         return long_work.add(
             context,
@@ -59,23 +102,22 @@ def submit(
 def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
     record, notices = long_work.get(context, EVALUATIONS, attempt.job_id), list[Notice]()
     report("reading", 0.0)
-    table = datasets.load_table(context, datasets.get(context, record.dataset_id))
-    read = _read(context, table, [record.model_id, *filter(None, [record.against_id])], notices)
+    references = [record.model_id, *filter(None, [record.against_id])]
+    read = _read(context, datasets.get(context, record.dataset_id), references, notices)
     report("scoring", 0.3)
-    scores = [model.predict_proba(rows.matrix, context.threads) for _, model, rows in read]
-    for number, (trained, model, rows) in enumerate(read):
-        for found in compare.warnings_about(
-            model, rows, evidence_of(context, trained).fingerprints
-        ):
-            notices.append(
-                notice(
-                    found["code"], "For `against`: " * number + found["message"], found["column"]
-                )
-            )
-    trained, model, rows = read[0]
+    scores = [own.model.predict_proba(own.rows.matrix, context.threads) for own in read]
+    for own, whose in zip(read, ("", "For `against`: "), strict=False):
+        found = guards.overlap(own.is_repeat)
+        found += compare.novelty_warnings(own.model, own.rows)
+        notices += [notice(w["code"], whose + w["message"], w["column"]) for w in found]
+
+    trained, model, rows, is_own_dataset, *_ = read[0]
     positive, is_grouped = model.description.positive, bool(trained.recipe["validation"]["group"])
-    scored = Scored(scores[0], rows.labels, rows.weights)
-    metrics = measure(scored, model.classes, positive, model.precedence, is_grouped)
+    population = model.description.population if is_own_dataset else None
+    scored = Scored(scores[0], rows.labels, row_weights_in(population, rows.labels, rows.weights))
+    by_class = rows.weights is None
+    metrics = measure(scored, model.classes, positive, model.precedence, is_grouped, by_class)
+    notices += guards.miscalibration(scored, model.classes, positive)
     facts: dict[str, Any] = {"metrics": metrics.model_dump(), "warnings": notices}
     if record.against_id:
         test = compare.paired_test(

@@ -56,6 +56,10 @@ def require_ready(record: Record) -> Record:
     raise Conflict(f"{record.kind}_not_ready", detail)
 
 
+def policy_of(revision: Record) -> Policy | None:
+    return Policy(**revision.policy) if revision.policy else None
+
+
 class ModelCache:
     def __init__(self, db: Database, max_bytes: int) -> None:
         self._db, self._max_bytes = db, max_bytes
@@ -95,7 +99,7 @@ class ModelCache:
 
     def _deployed(self, revision: Record) -> Served:
         champion, challenger = self.get(revision.model_id), None
-        if policy := revision.policy and Policy(**revision.policy):
+        if policy := policy_of(revision):
             champion.model.explainer(champion.model.label_of(policy.bad_class))
         try:
             challenger = self.get(revision.challenger_id) if revision.challenger_id else None
@@ -171,12 +175,8 @@ class ModelCache:
 
 def _is_outdated(served: Served, revision: Record) -> bool:
     # A deployment that was deleted and made again counts its revisions from 1 again.
-    policy = served.policy and served.policy.model_dump(mode="json")
-    return (served.revision, served.champion.id, policy) != (
-        revision.revision,
-        revision.model_id,
-        revision.policy,
-    )
+    stored = revision.revision, revision.model_id, policy_of(revision)
+    return (served.revision, served.champion.id, served.policy) != stored
 
 
 def _distinct(entries: dict[str, Served]) -> list[Loaded]:

@@ -4,10 +4,12 @@ import platform
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
 from service.errors import Conflict, Invalid, listed
+from service.ml.algorithms.base import Choice
 from service.ml.data.schema import FeatureView
 from service.ml.data.table import Table
 from service.ml.plan import Plan, least_memory, make_plan
@@ -22,7 +24,7 @@ from service.workflows import datasets, long_work
 from service.workflows.context import Context
 
 LIBRARIES = ("woodlot", "scikit-learn", "numpy", "numba", "polars")
-HEADLINE = {"rows", "auc", "auc_ci", "accuracy", "log_loss"}
+HEADLINE = {"rows", "auc", "auc_ci", "accuracy", "log_loss", "mean_probability", "event_rate"}
 
 
 def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan, dict[str, Any]]:
@@ -43,9 +45,19 @@ def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan
     return plan, {"dataset_id": dataset.id, "validation_dataset_id": validation.dataset}
 
 
+def choices_of(plan: Plan) -> list[dict[str, Any]]:
+    return [choice.model_dump() for choice in plan.chosen]
+
+
+def plan_again(context: Context, table: Table, recipe: Recipe, job: Record) -> Plan:
+    """A stored recipe has its defaults filled in, so only the job knows which were chosen."""
+    chosen = tuple(Choice(**choice) for choice in job.facts.get("chosen", ()))
+    return replace(make_plan(table, recipe, context.limits), chosen=chosen)
+
+
 def columns_of(plan: Plan) -> dict[str, Any]:
     """What a model shows before it is trained."""
-    facts = {"classes": plan.classes, "warnings": plan.notices}
+    facts = {"classes": plan.classes, "warnings": plan.notices, "chosen": choices_of(plan)}
     return {
         "algorithm": plan.recipe.algorithm,
         "recipe": plan.recipe.model_dump(mode="json"),
@@ -87,7 +99,7 @@ def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
     began = time.perf_counter()
     record = long_work.get(context, MODELS, attempt.job_id)
     table, second = load_tables(context, record)
-    plan = make_plan(table, Recipe.model_validate(record.recipe), context.limits)
+    plan = plan_again(context, table, Recipe.model_validate(record.recipe), record)
     trained = train(table, second, plan, context.threads, report)
     report("saving", 0.95)
     with staged(context, trained, began) as publish, context.db.write() as connection:

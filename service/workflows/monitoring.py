@@ -9,19 +9,29 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, Field
 
-from service.errors import Conflict, Invalid, notice
+from service.errors import Conflict, Invalid, Notice, notice
+from service.ml import held_out
 from service.ml.arrays import Array
-from service.ml.credit.performance import Group, GroupCounter, Performance, performance_of
+from service.ml.credit.performance import (
+    Group,
+    GroupCounter,
+    Performance,
+    live_miscalibration,
+    performance_of,
+)
 from service.ml.credit.policy import VERDICTS, Verdict
 from service.ml.data.features import foreign_matrix
 from service.ml.data.texts import NameFinder
+from service.ml.evaluation import guards
 from service.ml.evaluation.baseline import FEWEST_ROWS, MOST_ROWS, Drift, count_bins, too_few
 from service.store import decisions
 from service.store.database import Record
 from service.store.decisions import Selection
-from service.workflows import datasets, deployments
+from service.store.resources import MODELS
+from service.workflows import datasets, deployments, long_work
 from service.workflows.context import Context
 from service.workflows.model_cache import Loaded
+from service.workflows.results import evidence_of
 
 _COLUMNS = ("revision", "decision", "probability", "challenger_probability", "outcome", "bins")
 
@@ -59,6 +69,8 @@ class _Tally:
         self._own = [r.revision for r in own]
         self._shadowed = [r.revision for r in own if r.challenger_id == self.challenger_id]
         self._loaded, self._label = loaded, loaded.model.label_of(self.bad_class)
+        # An outcome in a later model's other classes says nothing of this one's.
+        self._went_bad = {name: float(name == self.bad_class) for name in loaded.model.classes}
         self._of_features = np.zeros_like(loaded.baseline.features.counts, np.int64)
         self._of_scores, self._n_shadowed = np.zeros(256, np.int64), 0
         self._known = [
@@ -71,7 +83,7 @@ class _Tally:
         self.by_revision.update(revisions)
         self.verdicts.update(verdicts)
         is_own, scores = np.isin(revisions, self._own), np.array(bad)
-        went_bad = np.array([np.nan if o is None else o == self.bad_class for o in outcomes])
+        went_bad = np.array([self._went_bad.get(outcome, np.nan) for outcome in outcomes])
         shadows = np.where(np.isin(revisions, self._shadowed), np.array(shadow, float), np.nan)
         self._n_shadowed += int((~np.isnan(shadows)).sum())
         known = np.column_stack([scores, shadows, went_bad])[is_own & ~np.isnan(went_bad)]
@@ -92,6 +104,10 @@ class _Tally:
     def performance(self) -> Performance | None:
         scores, _, went_bad = np.vstack(self._known).T
         return self._performance(scores, went_bad)
+
+    def miscalibration(self) -> list[Notice]:
+        scores, _, went_bad = np.vstack(self._known).T
+        return live_miscalibration(scores, went_bad == 1, self.bad_class)
 
     def challenger(self) -> Challenger | None:
         if not self.challenger_id:
@@ -132,6 +148,8 @@ def monitor(
         rows_by_model[revision.model_id] += tally.by_revision[revision.revision]
     if tally.n_outcomes < FEWEST_ROWS:
         drift.warnings.append(too_few("outcomes to measure performance", tally.n_outcomes))
+    else:
+        drift.warnings += tally.miscalibration()
     if n_others := n_rows - rows_by_model[loaded.id]:
         message = f"{n_others:,} decisions were made by other models. "
         message += "Name one in `model` to see its figures."
@@ -168,14 +186,26 @@ def _by_field(
 
 
 def drift_of_dataset(context: Context, model: str, dataset: str, label_name: str | None) -> Drift:
-    loaded = context.models.get(model)
+    loaded, record = context.models.get(model), datasets.get(context, dataset)
     schema, baseline = loaded.model.description.inputs, loaded.baseline
-    label = loaded.model.label_of(label_name)
-    matrix = foreign_matrix(datasets.load_table(context, datasets.get(context, dataset)), schema)
+    label, notices = loaded.model.label_of(label_name), []
+    matrix = foreign_matrix(datasets.load_table(context, record), schema)
     of_features = count_bins(baseline.bins_of(matrix))
+    trained = long_work.get(context, MODELS, loaded.id)
+    if datasets.has_same_rows(context, record, trained.dataset_id):
+        # A model's scores of its own training rows are more extreme, which would look like drift.
+        numbers = np.arange(len(matrix))
+        is_learned = held_out.learned_by_number(evidence_of(context, trained), numbers)
+        if is_learned.all():
+            notices += guards.overlap(is_learned)
+        else:
+            matrix = matrix[~is_learned]
+            notices.append(held_out.left_out_notice(is_learned, "The scores"))
     sample = matrix[np.random.default_rng(0).permutation(len(matrix))[:MOST_ROWS]]
     of_scores = baseline.count_scores(loaded.model.predict_proba(sample)[:, label], label)
-    return baseline.drift(loaded.id, schema.names, of_features, of_scores, label)
+    drift = baseline.drift(loaded.id, schema.names, of_features, of_scores, label)
+    drift.warnings += notices
+    return drift
 
 
 def plot(report: Monitoring, kind: str) -> bytes:

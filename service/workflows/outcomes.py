@@ -13,45 +13,49 @@ from service.ml.data.layout import Expected
 from service.ml.data.options import FileOptions
 from service.ml.data.texts import UNSEEN, LevelFinder, NameFinder, missing_markers
 from service.store import decisions
+from service.store.decisions import Loan
 from service.workflows.context import Context
 from service.workflows.decisions import deployed
 
 OUTCOMES_AT_ONCE = 2_000
-Pairs = Callable[[], Iterable[tuple[str, str]]]
-"""Gives each reference with its label, from the start each time it is called."""
+DECISION_PREFIX = "dec_"
+Outcomes = Callable[[], Iterable[tuple[Loan, str | None]]]
+"""Gives each loan with its label, from the start each time it is called. None clears an outcome."""
 
 
 class Receipt(BaseModel):
     """What became of the outcomes."""
 
-    matched: int = Field(description="Those recorded, each on its reference's latest decision.")
-    unmatched: int = Field(description="Those whose reference has no decision. They are not kept.")
-    unmatched_references: list[str] = Field(description="The first 20 of those.")
-    without_label: int = Field(description="Those passed over because the label is missing.")
+    matched: int = Field(description="Those recorded on a decision, or cleared from it.")
+    unmatched: int = Field(description="Those that name no decision here. They are not kept.")
+    unmatched_references: list[str] = Field(description="The references or ids of the first 20.")
+    without_label: int = Field(description="Those passed over because the label is blank.")
 
 
-def record(context: Context, name: str, pairs: Pairs, options: FileOptions) -> Receipt:
+def record(context: Context, name: str, outcomes: Outcomes, options: FileOptions) -> Receipt:
     """Nothing is written unless every label is a class. A later outcome replaces an earlier."""
-    classes = deployed(context, name).champion.model.classes
-    find = cache(LevelFinder(classes, missing_markers(options.missing)).find)
+    target = deployed(context, name).champion.model.description.target
+    finder = LevelFinder(target.levels, missing_markers(options.missing), options.decimal or ".")
+    find = cache(finder.find)
     receipt = Receipt(matched=0, unmatched=0, unmatched_references=[], without_label=0)
     row = 0
-    for row, (_, label) in enumerate(pairs(), 1):
-        if (code := find(label)) == UNSEEN:
-            detail = f"Row {row} has a label that is none of {listed(classes)}."
+    for row, (_, label) in enumerate(outcomes(), 1):
+        if label is not None and find(label) == UNSEEN:
+            detail = f"Row {row} has a label that is none of {listed(target.levels)}."
             raise Invalid.at("unknown_class", detail, "label", row)
-        receipt.without_label += not code >= 0
+        receipt.without_label += label is not None and not find(label) >= 0
     if not row:
         raise no_rows()
-    labelled = (
-        (reference, classes[int(find(label))]) for reference, label in pairs() if find(label) >= 0
+
+    changes = (
+        (loan, None if label is None else target.levels[int(find(label))])
+        for loan, label in outcomes()
+        if label is None or find(label) >= 0
     )
-    while some := list(islice(labelled, OUTCOMES_AT_ONCE)):
+    while some := list(islice(changes, OUTCOMES_AT_ONCE)):
         with context.db.write() as connection:
-            found = decisions.set_outcomes(
-                connection, name, {r: v for r, v in some if r.isprintable()}
-            )
-        unmatched = [reference for reference, _ in some if reference not in found]
+            found = decisions.set_outcomes(connection, name, some)
+        unmatched = [n.decision_id or n.reference or "" for n, _ in some if n not in found]
         receipt.matched += len(some) - len(unmatched)
         receipt.unmatched += len(unmatched)
         receipt.unmatched_references = (receipt.unmatched_references + unmatched)[:20]
@@ -59,17 +63,25 @@ def record(context: Context, name: str, pairs: Pairs, options: FileOptions) -> R
 
 
 def record_file(context: Context, name: str, file: IO[bytes], options: FileOptions) -> Receipt:
+    """A blank label is a loan that has not ended yet, so in a file it clears nothing."""
     target = deployed(context, name).champion.model.description.target.name
-    expected = Expected(["reference", "label", target], header=True)
+    expected = Expected(["reference", "decision", "label", target], header=True)
     with open_grid(file, options, context.limits, expected) as grid:
-        reference, label, as_target = map(NameFinder(grid.names).find, expected.names)
+        reference, decision, label, as_target = map(NameFinder(grid.names).find, expected.names)
         label = as_target if label is None else label
-        if reference is None or label is None:
-            detail = f"The file needs the columns `reference`, and `label` or {target!r}."
-            raise Invalid("missing_column", detail)
+        if (reference is None and decision is None) or label is None:
+            detail = "The file needs a column `reference` or `decision`, and a column `label` or "
+            raise Invalid("missing_column", f"{detail}{target!r}.")
 
-        def pairs() -> Iterator[tuple[str, str]]:
-            for columns, _, _ in grid.sound_chunks():
-                yield from zip(columns[reference].to_list(), columns[label].to_list(), strict=True)
+        def outcomes() -> Iterator[tuple[Loan, str]]:
+            for columns, lines, _ in grid.sound_chunks():
+                references, ids, labels = (
+                    [""] * len(lines) if at is None else columns[at].to_list()
+                    for at in (reference, decision, label)
+                )
+                # A lender's file may well have `approve` and `decline` under `decision`.
+                ids = [cell if cell.startswith(DECISION_PREFIX) else None for cell in ids]
+                loans = map(Loan, (cell or None for cell in references), ids)
+                yield from zip(loans, labels, strict=True)
 
-        return record(context, name, pairs, options)
+        return record(context, name, outcomes, options)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-import orjson
 from pydantic import BaseModel
 
 from service.errors import Conflict, Invalid
@@ -15,10 +14,11 @@ from service.ml.curves import CURVES, check_options
 from service.ml.curves.subject import CurveOptions, Subject, not_applicable
 from service.ml.data.features import own_matrix
 from service.ml.data.labelled import Rows, read_labelled
+from service.ml.data.labels import self_described_bad
 from service.ml.evaluation.evidence import Evidence
 from service.ml.evaluation.importance import Importance
 from service.ml.plan import own_weights
-from service.ml.train import SAMPLE_ROWS
+from service.ml.train import SAMPLE_ROWS, ModelMetrics
 from service.store import blobs, models
 from service.store.database import Record
 from service.workflows import datasets
@@ -37,15 +37,19 @@ def evidence_of(context: Context, model: Record) -> Evidence:
 class Results:
     def __init__(self, context: Context, reference: str) -> None:
         self._context = context
-        self._record = require_ready(find(context, reference))
+        self._record, self._reference = require_ready(find(context, reference)), reference
 
     def stored(self, name: str) -> bytes:
         """`metrics` or `importance`, which training wrote."""
         with self._context.db.read() as connection:
             return models.required_document(connection, self._record.id, name)
 
+    @property
+    def metrics(self) -> ModelMetrics:
+        return ModelMetrics.model_validate_json(self.stored("metrics"))
+
     def curve(self, name: str, options: CurveOptions) -> bytes:
-        check_options(name, options)
+        options = self._settled(name, options)
 
         def make() -> bytes:
             return CURVES[name].compute(self._subject, options).model_dump_json().encode()
@@ -60,11 +64,22 @@ class Results:
             _check_drawable(numbers)
             return drawing.render(charts.CHARTS[name], numbers, kind)
 
-        check_options(name, options)
+        options = self._settled(name, options)
         return self._kept(_key(f"{name}.{kind}", options), make)
 
+    def _settled(self, name: str, options: CurveOptions) -> CurveOptions:
+        """A cut-off approves those unlikely to be bad, so it is of the bad class, if known."""
+        check_options(name, options)
+        if name != "cutoffs" or options.label is not None:
+            return options
+        policy = self._context.models.served(self._reference).policy
+        label = policy.bad_class if policy else self_described_bad(self._record.facts["classes"])
+        is_default = label == self._record.recipe["positive_class"]
+        return options if is_default else options.model_copy(update={"label": label})
+
     def report(self) -> bytes:
-        return self._kept("report.html", self._make_report)
+        # It is kept for the model, so no deployment's policy may shape it.
+        return self._kept("report.html", Results(self._context, self._record.id)._make_report)
 
     def _make_report(self) -> bytes:
         from service.reports.page import render_report
@@ -88,7 +103,7 @@ class Results:
             request={"dataset": record.dataset_id, **record.recipe},
             warnings=record.facts["warnings"] + used["Dataset"].info["warnings"],
             datasets=used,
-            metrics=orjson.loads(self.stored("metrics")),
+            metrics=self.metrics.model_dump(),
             importance=importance,
             plots=plots,
         )
@@ -122,7 +137,8 @@ class Results:
     def _samples(self, evidence: Evidence) -> tuple[Rows, Rows | None]:
         description, weight = self._subject.model.description, self._record.recipe["weight"]
         table, second = load_tables(self._context, self._record)
-        wanted, weights = np.r_[evidence.sample, evidence.held_out], own_weights(table, weight)
+        wanted = np.r_[evidence.sample, evidence.held_out[:SAMPLE_ROWS]]
+        weights = own_weights(table, weight)
         rows = Rows(
             own_matrix(table, description.inputs, wanted),
             own_matrix(table, description.inputs.of([description.target]), wanted)[:, 0].astype(

@@ -29,7 +29,7 @@ def submit(
         values: dict[str, Any] = {
             "model_name": name,
             "recipe": request.model_dump(mode="json"),
-            "facts": {"warnings": []},
+            "facts": {"warnings": [], "chosen": models.choices_of(plan)},
         }
         return long_work.add(context, connection, SEARCHES, ticket, **dataset_ids, **values)
 
@@ -41,7 +41,7 @@ def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
     plan = make_plan(table, request.any_recipe, context.limits)
     winner, leaderboard, notices = search(table, plan, request, context.threads, report)
 
-    began, plan = time.perf_counter(), make_plan(table, winner, context.limits)
+    began, plan = time.perf_counter(), models.plan_again(context, table, winner, record)
     trained = train(
         table,
         second,
@@ -65,7 +65,7 @@ def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
         if name:
             names.take(connection, name, model_id)
         publish(connection, model_id)
-        facts = {
+        facts = record.facts | {
             "best_model": model_id,
             "leaderboard": [entry.model_dump() for entry in leaderboard],
             "warnings": notices + trained.notices,

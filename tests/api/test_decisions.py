@@ -43,18 +43,20 @@ def test_a_decision_follows_the_policy_and_gives_the_largest_contributions(api, 
             else "refer"
         )
         assert answer.decision == ("refer" if answer.warnings else verdict)
-        ranked = sorted(explanation["contributions"].items(), key=lambda pair: -pair[1])
-        expected = (
-            [] if answer.decision == "approve" else [pair for pair in ranked[:4] if pair[1] > 0]
+        contributions = explanation["contributions"]
+        scored = [reason for reason in answer.reasons if reason["case"] != "warning"]
+        given = [reason["contribution"] for reason in scored]
+        assert given == sorted((contributions[r["feature"]] for r in scored), reverse=True)
+        assert (
+            bool(answer.reasons) == (answer.decision != "approve")
+            or max(contributions.values()) <= 0
         )
-        assert [
-            (reason["feature"], reason["contribution"]) for reason in answer.reasons
-        ] == expected
-        for reason in answer.reasons:
-            assert (
-                reason["code"]
-                == POLICY["reasons"].get(reason["feature"], {"code": reason["feature"]})["code"]
-            )
+        if scored and not answer.warnings:
+            assert given[0] == max(contributions.values())
+            assert given[-1] >= sum(max(value, 0) for value in contributions.values()) / 20
+        for reason in scored:
+            wording = POLICY["reasons"].get(reason["feature"], {"code": reason["feature"]})
+            assert reason["code"] == wording.get(reason["case"], wording)["code"]
     assert set(answers["decision"]) == {"approve", "refer", "decline"}
 
 
@@ -72,6 +74,9 @@ def test_an_applicant_unlike_any_in_training_is_referred_with_the_cause(api, cha
     answer = ok(api.decide("demo-loans", SAFE | change), 201)
     assert answer["decision"] == "refer"
     assert [(w["code"], w["column"]) for w in answer["warnings"]] == [(code, *change)]
+    assert [(r["code"], r["feature"], r["case"]) for r in answer["reasons"][:1]] == [
+        (code, *change, "warning")
+    ]
 
 
 def test_the_record_has_the_input_the_output_and_the_challengers_score(api, book):
@@ -143,6 +148,9 @@ def test_a_batch_under_a_policy_decides_alike(api, book):
     assert result["reasons"].tolist() == [
         "; ".join(r["code"] for r in own) for own in answers["reasons"]
     ]
+    assert result["reason_texts"].tolist() == [
+        "; ".join(r["text"] for r in own) for own in answers["reasons"]
+    ]
 
 
 def test_monitoring_agrees_with_the_record(api, book):
@@ -184,7 +192,9 @@ def test_monitoring_agrees_with_the_record(api, book):
     approved = (answers["decision"] == "approve").groupby(region).mean()
     for group in after["groups"]:
         name = group["value"] or ""
-        assert group["adverse_impact_ratio"] == pytest.approx(approved[name] / approved.max())
+        assert group["adverse_impact_ratio"] == pytest.approx(
+            approved[name] / approved.drop("").max()
+        )
         assert group["bad_rate"] == pytest.approx(is_bad[region == name].mean())
     assert len(ok(api.get(f"{path}/monitoring?by=age"))["groups"]) == 5
     refused(api.get(f"{path}/monitoring?by=regoin"), 422, "unknown_column")

@@ -64,6 +64,121 @@ def test_an_unsafe_promotion_needs_force(api):
     assert ok(api.deploy("guarded", leaky, force=True))["forced"]
 
 
+CUTOFFS = {"approve_below": 0.2, "decline_above": 0.4}
+RISKY = ROW | {"checking": "overdrawn", "debt_ratio": 0.6, "late_payments": 3}
+
+
+def relabelled(api, target, bad, good, **request):
+    frame = loans(1000)
+    frame[target] = frame.pop("outcome").map({"bad": bad, "good": good})
+    return small(
+        api, api.upload(as_csv(frame))["id"], target=target, algorithm="logistic", **request
+    )
+
+
+@pytest.mark.parametrize(
+    ("bad", "good", "request_"), [(2, 1, {}), (0, 1, {}), ("no", "yes", {"positive_class": "no"})]
+)
+def test_the_bad_class_is_never_guessed(api, bad, good, request_):
+    model, name = relabelled(api, "y", bad, good, **request_), f"bad is {bad}"
+    problem = refused(
+        api.deploy(name, model, policy=CUTOFFS),
+        422,
+        "bad_class_required",
+        f"'{bad}' is 2",
+        f"'{good}' is 7",
+    )
+    assert len(problem["errors"]) == 2
+    ok(api.deploy(name, model, policy=CUTOFFS | {"bad_class": bad}), 201)
+    assert ok(api.decide(name, RISKY), 201)["decision"] == "decline"
+    assert api.part(name, "curves/cutoffs")["label"] == str(bad)
+
+
+def test_a_label_that_says_it_is_bad_outranks_the_positive_class(api):
+    model = relabelled(api, "status", "Charged Off", "Repaid", positive_class="Repaid")
+    assert (
+        ok(api.deploy("says so", model, policy=CUTOFFS), 201)["policy"]["bad_class"]
+        == "Charged Off"
+    )
+    assert ok(api.decide("says so", RISKY), 201)["decision"] == "decline"
+    assert api.part(model, "curves/cutoffs")["label"] == "Charged Off"
+
+
+def test_another_target_is_refused_even_by_force(api):
+    defaulted, repaid = relabelled(api, "defaulted", 1, 0), relabelled(api, "repaid", 0, 1)
+    made = ok(api.deploy("direction", defaulted, policy=CUTOFFS | {"bad_class": 1}), 201)
+    for send in (api.put, api.patch):
+        for force in (False, True):
+            path, request = "/v1/deployments/direction", {"model": repaid, "force": force}
+            refused(send(path, json=request), 409, "other_target", "'repaid'", "'defaulted'")
+            request |= {"model": defaulted, "challenger": repaid}
+            refused(send(path, json=request), 422, "not_comparable", "'repaid'", "'defaulted'")
+    assert ok(api.get(path)) == made
+    assert ok(api.deploy("direction", relabelled(api, "Defaulted", 1, 0)))["revision"] == 2
+
+
+def test_the_bad_class_is_not_carried_over_to_other_classes(api):
+    ok(api.deploy("recoded", relabelled(api, "y", 1, 0), policy=CUTOFFS | {"bad_class": 1}), 201)
+    path, request = "/v1/deployments/recoded", {"model": relabelled(api, "y", 2, 1), "force": True}
+    refused(api.put(path, json=request), 422, "bad_class_required")
+    ok(api.patch(path, json=request | {"policy": {"bad_class": 2}}))
+    assert ok(api.decide("recoded", RISKY), 201)["decision"] == "decline"
+
+
+def test_a_patch_changes_only_what_it_names(api):
+    policy = POLICY | {"points": {"score": 700, "pdo": 40}}
+    made = ok(api.deploy("patched", "demo", policy=policy, challenger=small(api)), 201)
+    path, headers = "/v1/deployments/patched", {"content-type": "application/merge-patch+json"}
+
+    def patch(**changes):
+        return api.patch(path, json=changes, headers=headers)
+
+    changed = ok(patch(policy={"approve_below": 0.1}))
+    assert changed["policy"] == made["policy"] | {"approve_below": 0.1}
+    assert (changed["revision"], changed["challenger"]) == (2, made["challenger"])
+    assert ok(patch()) == ok(patch(policy={"approve_below": 0.1})) == changed
+    changes = {"points": {"pdo": None}, "reasons": {"amount": None, "checking": {"code": "C"}}}
+    policy = ok(patch(policy=changes | {"on_warning": {"out_of_range": "ignore"}}))["policy"]
+    assert policy["points"] == {"score": 700, "odds": 50, "pdo": 20}
+    assert policy["reasons"].keys() == POLICY["reasons"].keys() - {"amount"}
+    assert policy["reasons"]["checking"] == POLICY["reasons"]["checking"] | {"code": "C"}
+    decision = ok(api.decide("patched", RISKY | {"age": 999}), 201)
+    assert (decision["decision"], decision["warnings"][0]["code"]) == ("decline", "out_of_range")
+    promoted = ok(patch(model=made["challenger"], challenger=None))
+    assert (promoted["model"], promoted["challenger"], promoted["policy"]) == (
+        made["challenger"],
+        None,
+        policy,
+    )
+    for wrong in (
+        {"model": None},
+        {"policy": {"approve_below": 0.9}},
+        {"policy": {"decline_above": None}},
+        {"policy": {"aprove_below": 0.1}},
+        {"policy": {"on_warning": {"unseen": "ignore"}}},
+        {"policy": {"reasons": {"age": {"code": "R"}}}},
+        {"revision": 1},
+    ):
+        refused(patch(**wrong), 422, "invalid_request")
+    assert ok(api.get(path)) == promoted
+    assert ok(patch(policy=None))["policy"] is None
+    refused(api.patch("/v1/deployments/absent", json={}), 404, "deployment_not_found")
+
+
+def test_a_policy_on_a_protected_feature_needs_force_once(api):
+    model = small(api, api.upload(as_csv(loans().assign(Gender=["f", "m"] * 200)))["id"])
+    refused(
+        api.deploy("by sex", model, policy=POLICY), 409, "protected_feature", "'Gender'", "force"
+    )
+    ok(api.deploy("by sex", model), 201)
+    path = "/v1/deployments/by sex"
+    refused(api.patch(path, json={"policy": POLICY}), 409, "protected_feature")
+    assert ok(api.patch(path, json={"policy": POLICY, "force": True}))["forced"]
+    ok(api.patch(path, json={"policy": {"approve_below": 0.1}}))
+    ok(api.deploy("not by sex", "demo", policy=POLICY), 201)
+    refused(api.deploy("not by sex", model), 409, "new_fields", "callers do not send", "unlawful")
+
+
 def test_a_policy_that_cannot_work_is_refused(api):
     silent = small(api, algorithm="bagging", params={"base": "lda", "n_estimators": 2})
     refused(api.deploy("wrong", silent, policy=POLICY), 422, "not_explainable")

@@ -10,10 +10,16 @@ from tests.support.data import ROOT
 
 PAGES = {
     "README.md": ['"probabilities":[['],
-    "docs/decisions.md": ['"decision":"decline"', '"matched":1', '"restores":1', '"score_psi"'],
+    "docs/decisions.md": [
+        '"decision":"decline"',
+        '"matched":1',
+        '"approve_below":0.15',
+        '"restores":1',
+        '"score_psi"',
+    ],
     "docs/quickstart.md": ['"auc_drop"', '"probabilities":[[', '"best_model":"mdl_'],
     "docs/scoring.md": ['"probability_bad"'],
-    "docs/worked-example.md": ['"training_overlap"', '"comparison":{"auc"', '"cheapest"'],
+    "docs/worked-example.md": ['"training_rows_left_out"', '"comparison":{"auc"', '"cheapest"'],
 }
 
 

@@ -79,10 +79,26 @@ def test_onnx_has_the_other_calibrations_of_two_classes(api, dataset, calibratio
     np.testing.assert_allclose(probabilities, api.score(model, as_json_rows(frame)), atol=1e-9)
 
 
+@pytest.mark.parametrize("algorithm", ["tree", "logistic"])
+def test_exports_keep_the_population_rate_new_rare_levels_and_cut_off_outliers(
+    api, dataset, algorithm
+):
+    model = api.train(dataset, algorithm=algorithm, population_rate=0.03)["id"]
+    frame = messy(60, seed=2).assign(branch="nowhere", amount=10**9)
+    expected, path = api.score(model, as_csv(frame)), f"/v1/models/{model}/export"
+    exported, _ = with_onnx_runtime(api.get(path, params={"format": "onnx"}).content, frame)
+    np.testing.assert_allclose(exported, expected, atol=1e-9)
+    portable = joblib.load(io.BytesIO(api.get(path, params={"format": "joblib"}).content))
+    with pytest.warns(UserWarning, match="'amount' is far outside|more warnings"):
+        assert portable.predict_proba(frame).tolist() == expected
+
+
 def test_dates_are_refused_by_name_in_onnx_and_work_in_joblib(api):
     frame = loans().assign(signed=pd.date_range("2024-01-01", periods=400))
     frame.loc[3, "signed"] = pd.NaT
-    model = api.train(api.upload(as_csv(frame))["id"], algorithm="logistic")["id"]
+    model = api.train(api.upload(as_csv(frame))["id"], algorithm="logistic", include=["signed"])[
+        "id"
+    ]
     refused(api.get(f"/v1/models/{model}/export?format=onnx"), 422, "not_exportable", "'signed'")
     portable = joblib.load(io.BytesIO(api.get(f"/v1/models/{model}/export?format=joblib").content))
     assert portable.predict_proba(frame).tolist() == api.score(model, as_csv(frame))

@@ -98,6 +98,7 @@ def test_columns_take_the_roles_that_they_are_given(api):
     ("bad", "good", "given", "classes", "event"),
     [
         ("1.0", "0.0", None, ["0", "1"], "1"),
+        ("2", "1", None, ["1", "2"], "2"),
         ("0", "1", 0, ["0", "1"], "0"),
         ("No", "Yes", None, ["No", "Yes"], "Yes"),
         ("FALSE", "TRUE", False, ["FALSE", "TRUE"], "FALSE"),
@@ -108,6 +109,10 @@ def test_labels_are_strings_and_the_event_is_chosen_by_rule(api, bad, good, give
     frame = loans(60).replace({"outcome": {"bad": bad, "good": good}})
     model = ok(api.ask(api.upload(as_csv(frame))["id"], positive_class=given, **SMALL), 202)
     assert (model["classes"], model["positive_class"]) == (classes, event)
+    ready = ok(api.get(f"/v1/models/{model['id']}?wait=60"))
+    for shown in (model, ready):
+        guesses = [c["value"] for c in shown["chosen"] if c["parameter"] == "positive_class"]
+        assert guesses == [event] * (given is None)
 
 
 def test_models_are_named_filtered_and_deleted(api):

@@ -133,7 +133,9 @@ def test_every_curve_is_given_or_clearly_refused(api, variety, target):
 
 def test_plots_show_users_text_as_text(api):
     frame = awkward_loans().assign(day=pd.date_range("2024-01-01", periods=600))
-    model = api.train(api.upload(as_csv(frame))["id"], params={"n_estimators": 20})["id"]
+    model = api.train(
+        api.upload(as_csv(frame))["id"], include=["day"], params={"n_estimators": 20}
+    )["id"]
     path = f"/v1/models/{model}"
     texts = set()
     for name in CURVES:
@@ -176,49 +178,3 @@ def test_the_paired_test_equals_procs():
     )
     assert (found.z, found.p) == pytest.approx((expected["z"], expected["p"]), abs=1e-10)
     assert found.difference_ci == pytest.approx(expected["difference_ci95"], abs=1e-10)
-
-
-def evaluate(api, **request):
-    return api.post("/v1/evaluations?wait=120", json=request)
-
-
-@pytest.mark.database
-def test_an_evaluation_measures_any_dataset_and_compares_two_models(api):
-    frame = loans(2000, seed=8)
-    dataset = api.upload(as_csv(frame))["id"]
-    stump = api.train("demo", algorithm="tree", params={"max_depth": 1})
-    found = ok(evaluate(api, model="demo", dataset=dataset, against=stump["id"]), 201)
-    auc = metrics.roc_auc_score(
-        frame["outcome"] == "bad", np.array(api.score("demo", as_csv(frame)))[:, 0]
-    )
-    assert found["metrics"]["auc"] == found["comparison"]["auc"] == pytest.approx(auc)
-    assert found["comparison"]["p"] < 0.001
-    assert "training_overlap" not in str(found["warnings"])
-    same = ok(evaluate(api, model="demo", dataset=dataset, against="demo"), 201)["comparison"]
-    assert (same["difference"], same["p"]) == (0, 1)
-    assert ok(api.get(f"/v1/evaluations/{found['id']}")) == found
-    assert found in ok(api.get("/v1/evaluations?model=demo"))["data"]
-
-
-def test_evaluating_on_the_training_file_counts_the_overlap(api):
-    (warning,) = ok(evaluate(api, model="demo", dataset="demo"), 201)["warnings"]
-    assert (warning["code"], warning["message"][:18]) == ("training_overlap", "2,100 of the 3,000")
-    itself = api.train("demo", validation={"dataset": "demo"}, params={"n_estimators": 5})
-    assert "3,000 of the 3,000" in str(itself["warnings"])
-
-
-def test_an_evaluation_that_cannot_work_is_refused_at_once(api):
-    unlabelled = api.upload(as_csv(loans(30).drop(columns="outcome")))["id"]
-    refused(evaluate(api, model="demo", dataset=unlabelled), 422, "missing_feature", "'outcome'")
-    other = api.train("demo", "housing", algorithm="tree")["id"]
-    refused(evaluate(api, model="demo", dataset="demo", against=other), 422, "not_comparable")
-
-
-def test_the_paired_test_is_refused_for_weighted_rows(api, case):
-    dataset = api.upload(as_csv(case[1]))["id"]
-    refused(
-        evaluate(api, model=case[0], dataset=dataset, against="demo"),
-        422,
-        "not_comparable",
-        "weights",
-    )

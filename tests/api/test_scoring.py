@@ -113,7 +113,9 @@ def european(api):
     frame = pd.DataFrame({"amount": amounts, "day": days})
     frame["y"] = (frame["amount"] > 1000) & (frame["day"] > "2023-04-01")
     content = as_csv(frame, sep=";", decimal=",", date_format="%d/%m/%Y")
-    return api.train(api.upload(content)["id"], "y", params={"n_estimators": 30})["id"]
+    return api.train(api.upload(content)["id"], "y", include=["day"], params={"n_estimators": 30})[
+        "id"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -186,3 +188,14 @@ def test_json_csv_and_batch_scoring_agree(api, rows):
     assert [api.score("demo", [row])[0] for row in rows] == expected
     assert api.score("demo", content) == expected
     assert [[float(r["probability_bad"]), float(r["probability_good"])] for r in result] == expected
+
+
+def test_an_offer_to_upgrade_the_protocol_does_not_lose_the_body(api):
+    as_java_sends = {
+        "connection": "Upgrade, HTTP2-Settings",
+        "upgrade": "h2c",
+        "http2-settings": "",
+    }
+    body = {"rows": api.rows("demo", 1)}
+    answer = ok(api.post("/v1/models/demo/predict_proba", json=body, headers=as_java_sends))
+    assert answer["probabilities"] == api.score("demo", body["rows"])

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from service.errors import Invalid
 from service.ml.algorithms import ALGORITHMS
 from service.ml.credit.performance import GroupCounter
-from service.ml.credit.policy import Points, doubts
+from service.ml.credit.policy import Points
+from service.ml.credit.ruling import doubts
 from service.ml.data.sample import EXAMPLE_ROW
 from service.ml.evaluation.baseline import count_bins, psi
 from service.ml.trees.binning import apply_bins
@@ -115,6 +116,33 @@ def test_a_special_value_that_training_lacked_is_a_doubt():
     }
 
 
+def test_far_outside_begins_a_quarter_of_the_range_beyond_it():
+    frame = loans().assign(amount=np.tile([50_000, 60_000, 89_900, 10_000], 100))
+    model = trained(frame, algorithm="tree").model
+    rows = [EXAMPLE_ROW | {"amount": amount} for amount in (89_900, 109_000, 111_000, 150_000)]
+    assert list(doubts(model, model.encoder.from_json(rows).checked())) == [2, 3]
+
+
+def with_towns(n_rows, seed):
+    towns = np.random.default_rng(seed).zipf(1.2, n_rows)
+    frame = loans(n_rows, seed).assign(town=[f"town {number}" for number in towns])
+    return frame.assign(outcome=frame["outcome"].where(towns < 100, "bad"))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_new_town_is_one_more_rare_one_and_neither_a_doubt_nor_drift(algorithm):
+    result, fresh = trained(with_towns(2000, 1), algorithm=algorithm), with_towns(1500, 2)
+    model, town = result.model, result.model.description.inputs.features[-1]
+    assert (~fresh["town"].isin(town.levels)).mean() > 0.25
+    rare = town.levels[town.level_counts.index(1)]
+    rows = [EXAMPLE_ROW | {"town": name} for name in (rare, "nowhere", "town 1")]
+    matrix = model.encoder.from_json([*rows, rows[0] | {"purpose": "yacht"}]).checked()
+    of_rare, of_new, of_commonest, _ = model.predict_proba(matrix)[:, 0]
+    assert of_rare == of_new > of_commonest
+    assert list(doubts(model, matrix)) == [3], "a small factor's new level is still a doubt"
+    assert drift(result, fresh) < 0.1
+
+
 def drift(result, frame):
     model, baseline = result.model, result.baseline
     matrix = model.encoder.from_json(as_json_rows(frame)).checked()
@@ -140,6 +168,14 @@ def test_the_baseline_of_an_undersampled_book_follows_its_weights():
     kept = frame[(frame["outcome"] == "bad") | (frame.index % 8 == 0)]
     kept = kept.assign(w=np.where(kept["outcome"] == "bad", 1, 8))
     assert drift(trained(kept, algorithm="logistic", weight="w"), frame) < 0.05
+
+
+@pytest.mark.parametrize("nothing", [None, " ", "N/A", "Unknown"])
+def test_those_without_a_value_are_never_the_reference_group(nothing):
+    counter = GroupCounter("sex")
+    for value, approved in (("f", 20), ("m", 25), (nothing, 50)):
+        counter.add([(value, number < approved, None) for number in range(50)])
+    assert sorted(group.adverse_impact_ratio for group in counter.groups()) == [0.8, 1, 2]
 
 
 def test_groups_keep_codes_as_they_were_sent_and_band_amounts():

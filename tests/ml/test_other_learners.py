@@ -4,7 +4,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import brier_score_loss
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -61,13 +61,34 @@ def test_boosting_on_coarser_bins_routes_as_scikit_learn_does(monkeypatch):
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
-def test_logistic_equals_scikit_learns_on_scaled_numbers(load):
+def test_logistic_equals_scikit_learns_on_numbers_that_are_cut_off_and_scaled(load):
     matrix, labels = load(return_X_y=True)
+    median = np.quantile(matrix, 0.5, axis=0, method="inverted_cdf")
+    distances = np.where(matrix == median, np.nan, abs(matrix - median))
+    typical, large = np.nanquantile(distances, [0.5, 0.75], axis=0, method="inverted_cdf")
+    reach = np.minimum(12 * typical, 3 * large)
+    cut_off = matrix.clip(median - reach, median + reach)
     theirs = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8, max_iter=1000))
-    expected = theirs.fit(matrix, labels).predict_proba(matrix)
+    expected = theirs.fit(cut_off, labels).predict_proba(cut_off)
     np.testing.assert_allclose(
         LogisticClassifier().fit(matrix, labels).predict_proba(matrix), expected, atol=1e-3
     )
+
+
+@pytest.mark.parametrize("wild_share", [0.002, 0.01])
+def test_a_few_wild_counts_do_not_spoil_logistic_regression(wild_share):
+    random = np.random.default_rng(0)
+    counts = random.poisson(np.exp(random.normal(-2, 1.2, (20_000, 1))), (20_000, 3))
+    usage = random.random(20_000)
+    log_odds = -4 + counts.clip(0, 4).sum(axis=1) + 2 * usage
+    labels = random.random(20_000) < 1 / (1 + np.exp(-log_odds))
+    matrix = np.column_stack([counts, np.where(random.random(20_000) < 0.003, 5e4, usage)])
+    matrix[random.random(20_000) < wild_share, :3] = 98
+    model = LogisticClassifier().fit(matrix, labels)
+    usual = make_pipeline(StandardScaler(), LogisticRegression()).fit(matrix, labels)
+    ours, theirs = (roc_auc_score(labels, m.predict_proba(matrix)[:, 1]) for m in (model, usual))
+    assert theirs + 0.05 < ours > roc_auc_score(labels, log_odds) - 0.03
+    assert (model.predictor_.networks.last[0, :4, 1] > 0).all(), "no count lowers the risk"
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -59,9 +59,11 @@ def test_a_common_value_does_not_use_up_the_bins_of_the_rest():
     assert len(set(binned_column(values, values))) > 240
 
 
-def test_rare_levels_of_a_large_factor_are_pooled_but_not_unseen():
+def test_a_new_level_joins_the_rare_ones_only_where_those_are_pooled():
     codes = np.r_[np.repeat([0, 1], 50), np.arange(2, 3000)]
-    assert binned_column(codes, [0, 1, 2, 2999, 3000, -1], True) == [0, 1, 2, 2, *[UNSEEN_BIN] * 2]
+    assert binned_column(codes, [0, 1, 2, 2999, 3000, -1], True) == [0, 1, 2, 2, 2, 2]
+    for unpooled in (np.arange(20), np.repeat(np.arange(50), 10)):
+        assert binned_column(unpooled, [3000, -1], True) == [UNSEEN_BIN] * 2
 
 
 @settings(max_examples=150)

@@ -62,6 +62,33 @@ def test_every_recorded_answer_is_given_again(upgraded):
 
 
 @pytest.mark.database
+def test_stored_models_gain_the_mean_probability_that_their_scores_give(upgraded):
+    api, recorded = upgraded
+    overall = answer_to(recorded, "/v1/models/random_forest/curves/calibration")["overall"]
+    for shown in (
+        api.part("random_forest", "metrics")["validation"],
+        ok(api.get("/v1/models/random_forest"))["metrics"],
+    ):
+        assert (shown["mean_probability"], shown["event_rate"]) == pytest.approx(
+            (overall["predicted"], overall["observed"])
+        )
+    weighted = api.part("dated", "metrics")["training"]
+    totals = np.sum(weighted["confusion"]["matrix"], axis=1)
+    assert weighted["event_rate"] == pytest.approx(totals[0] / totals.sum())
+    assert api.get("/v1/models/dated/report").is_success
+
+
+@pytest.mark.database
+def test_a_stored_model_is_evaluated_on_its_held_out_rows(upgraded):
+    api, recorded = upgraded
+    request = {"model": "numbered", "dataset": "loans"}
+    found = ok(api.post("/v1/evaluations?wait=200", json=request), 201)
+    assert_holds(
+        found["metrics"], answer_to(recorded, "/v1/models/numbered/metrics")["validation"], ""
+    )
+
+
+@pytest.mark.database
 def test_jobs_that_were_left_in_the_queue_are_finished(upgraded):
     api, recorded = upgraded
     model = ok(api.get(f"/v1/models/{recorded['waiting']['model']}?wait=200"))

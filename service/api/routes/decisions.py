@@ -44,7 +44,7 @@ async def decide(
     """Approves, refers or declines, with points and reasons, and records it.
 
     An applicant with an unseen level, a gap where training had none, or a number far outside the
-    training range is referred, and `warnings` says why.
+    training range is referred with that as the first reason, unless the policy ignores it.
     """
     ticket = ticket_for(request, key, [body.reference, body.applicant])
     record = await run_in_threadpool(

@@ -3,13 +3,19 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Path, Query, Request, Response
+from pydantic import ValidationError
 
 from service.api import examples, tags
 from service.api.bodies import JsonRoute
 from service.api.dependencies import DeploymentName, Name, PageQuery, Service
 from service.api.idempotency import IdempotencyKey, key_id, ticket_for
-from service.api.problems import documented
-from service.api.schemas.deployments import Deployment, DeploymentPage, RevisionQuery
+from service.api.problems import documented, invalid_options
+from service.api.schemas.deployments import (
+    Deployment,
+    DeploymentPage,
+    DeploymentPatch,
+    RevisionQuery,
+)
 from service.errors import Conflict, NotFound, TooLarge
 from service.workflows import deployments
 from service.workflows.deployments import Promotion
@@ -21,6 +27,7 @@ router = APIRouter(
     responses=documented(NotFound),
 )
 Chosen = Annotated[str, Path(description="The deployment's name.")]
+Force = Annotated[bool, Query(description="The same as `force` in the body.")]
 
 
 @router.put(
@@ -37,15 +44,33 @@ def put_deployment(
         Path(description="A name that no model has.", openapi_examples=examples.DEPLOYMENT_NAME),
     ],
     body: Annotated[Promotion, Body(openapi_examples=examples.PROMOTION)],
-    force: Annotated[bool, Query(description="The same as `force` in the body.")] = False,
+    force: Force = False,
 ) -> Deployment:
     """Makes a new revision, unless nothing would change. The model is loaded before the switch, so
-    no request fails. A model with a leak warning, new fields or other classes needs `force`.
+    no request fails. The policy and the challenger are replaced whole: PATCH changes a part.
     """
     body.force |= force
-    record, is_new = deployments.promote(context, name, body, key_id(request))
+    record, is_new = deployments.put(context, name, body, key_id(request))
     response.status_code = 201 if is_new and record.revision == 1 else 200
     return Deployment.of(record)
+
+
+@router.patch("/{name}", responses=documented(Conflict, TooLarge))
+def patch_deployment(
+    request: Request,
+    context: Service,
+    name: DeploymentName,
+    body: Annotated[DeploymentPatch, Body(openapi_examples=examples.DEPLOYMENT_PATCH)],
+    force: Force = False,
+) -> Deployment:
+    """Changes only what is sent, as a new revision. The body is a JSON merge patch: null removes a
+    field, or returns it to its default. The same checks hold as for PUT.
+    """
+    changes = body.model_dump(exclude_unset=True) | {"force": body.force or force}
+    try:
+        return Deployment.of(deployments.patch(context, name, changes, key_id(request)))
+    except ValidationError as error:
+        raise invalid_options(error) from None
 
 
 @router.get("")

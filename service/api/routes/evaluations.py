@@ -34,7 +34,9 @@ async def evaluate_model(
     wait: Wait = None,
     key: IdempotencyKey = None,
 ) -> Evaluation:
-    """Gives a model's metrics on a dataset, and warns if it learned from those very rows."""
+    """Gives a model's metrics on a dataset. Rows that it learned from are left out, and so are
+    those that the model it is compared `against` learned from.
+    """
     submit = partial(evaluations.submit, context, body.model, body.dataset, body.against)
     ticket = ticket_for(request, key, body.model_dump())
     return Evaluation.of(

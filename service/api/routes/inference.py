@@ -5,8 +5,9 @@ from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from service.api import examples, rows, tags
-from service.api.bodies import json_bytes, parse_json
+from service.api.bodies import json_bytes
 from service.api.dependencies import ModelReference, Service, context_of
+from service.api.json_text import parse_json_with_nan
 from service.api.problems import documented, invalid_options
 from service.api.protocols import inference
 from service.api.protocols.inference import Live, ModelMetadata, ModelReady, Ready, ServerMetadata
@@ -104,7 +105,7 @@ async def infer(request: Request, model: ModelReference) -> Response:
     def answer() -> Response:
         settings, features = context.settings, loaded.model.description.inputs.features
         try:
-            content = parse_json(body[: int(length)], settings.max_json_depth, allow_nan=True)
+            content = parse_json_with_nan(body[: int(length)], settings.max_json_depth)
             asked = inference.InferenceRequest.model_validate(content)
         except ValidationError as error:
             raise invalid_options(error) from None

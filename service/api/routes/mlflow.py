@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from service.api import examples, rows, tags
 from service.api.dependencies import ModelReference, Service, context_of
+from service.api.json_text import parse_json_with_nan
 from service.api.problems import documented
 from service.api.protocols import mlflow
 from service.api.protocols.inference import Ready
@@ -40,7 +41,9 @@ async def invoke(request: Request, model: ModelReference) -> Response:
     def from_file(file: IO[bytes]) -> Response:
         return answer(scoring.from_file(context, loaded.model, file, options))
 
-    return await rows.json_or_file(request, from_json, from_file, is_quick=True, allow_nan=True)
+    return await rows.json_or_file(
+        request, from_json, from_file, is_quick=True, parse=parse_json_with_nan
+    )
 
 
 def _served_at_the_root(context: Context) -> str:

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from service.api import examples, tags, waiting
 from service.api.bodies import JsonRoute
 from service.api.dependencies import ModelReference, Service, Wait, reference
-from service.api.idempotency import IdempotencyKey, ticket_for
+from service.api.idempotency import IdempotencyKey, content_of, ticket_for
 from service.api.problems import documented
 from service.api.schemas.models import Model, ModelPage, ModelQuery, ModelRequest
 from service.errors import Conflict, NotFound
@@ -33,7 +33,7 @@ async def train_model(
     ends. The **Schema** tab describes every field and parameter.
     """
     submit = partial(models.submit, context, body.dataset, body.name, body.recipe)
-    ticket = ticket_for(request, key, body.model_dump(mode="json"))
+    ticket = ticket_for(request, key, content_of(body))
     return Model.of(await waiting.started(request, response, MODELS, submit, ticket, wait))
 
 

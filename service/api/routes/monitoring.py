@@ -7,11 +7,12 @@ from pydantic import ValidationError
 
 from service.api import examples, pictures, rows, tags
 from service.api.dependencies import DeploymentName, ModelReference, Service
+from service.api.json_text import parse_exact_json
 from service.api.problems import documented, invalid_options
 from service.api.schemas.monitoring import MonitoringQuery, Outcomes
 from service.errors import Conflict, NotFound, TooLarge
 from service.ml.evaluation.baseline import Drift
-from service.store.decisions import Selection
+from service.store.decisions import Loan, Selection
 from service.workflows import monitoring, outcomes
 from service.workflows.monitoring import Monitoring
 
@@ -27,8 +28,9 @@ Asked = Annotated[MonitoringQuery, Query()]
 async def record_outcomes(
     request: Request, context: Service, name: DeploymentName
 ) -> outcomes.Receipt:
-    """What happened later, as JSON or as a file with the columns `reference` and `label`. It is
-    safe to repeat: a later outcome replaces an earlier one.
+    """What happened later, as JSON or as a file with the columns `label`, and `reference` or
+    `decision`. A reference stands for its latest decision that was not a decline. It is safe to
+    repeat: a later outcome replaces an earlier one.
     """
     options = rows.file_options(request)
 
@@ -37,14 +39,13 @@ async def record_outcomes(
             given = Outcomes.model_validate(content).outcomes
         except ValidationError as error:
             raise invalid_options(error) from None
-        return outcomes.record(
-            context, name, lambda: ((o.reference, o.label or "") for o in given), options
-        )
+        labels = [(Loan(outcome.reference, outcome.decision), outcome.label) for outcome in given]
+        return outcomes.record(context, name, lambda: labels, options)
 
     def from_file(file: IO[bytes]) -> outcomes.Receipt:
         return outcomes.record_file(context, name, file, options)
 
-    return await rows.json_or_file(request, from_json, from_file)
+    return await rows.json_or_file(request, from_json, from_file, parse=parse_exact_json)
 
 
 @router.get("/deployments/{name}/monitoring")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from service.api import examples, tags, waiting
 from service.api.bodies import JsonRoute
 from service.api.dependencies import Service, Wait
-from service.api.idempotency import IdempotencyKey, ticket_for
+from service.api.idempotency import IdempotencyKey, content_of, ticket_for
 from service.api.problems import documented
 from service.api.routes.long_work import add_routes
 from service.api.schemas.common import LongWorkQuery
@@ -38,7 +38,7 @@ async def start_search(
     and it becomes an ordinary model, with the `name` given here.
     """
     submit = partial(searches.submit, context, body.dataset, body.name, body.search_recipe)
-    ticket = ticket_for(request, key, body.model_dump(mode="json"))
+    ticket = ticket_for(request, key, content_of(body))
     return Search.of(await waiting.started(request, response, SEARCHES, submit, ticket, wait))
 
 

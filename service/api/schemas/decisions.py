@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from service.api.dependencies import PageQuery
 from service.api.schemas.common import CreatedAt, Paged, Strict
-from service.ml.credit.policy import Ruling, Verdict
+from service.ml.credit.policy import Verdict
+from service.ml.credit.ruling import Ruling
 from service.ml.recipe import Label
 from service.store.decisions import Selection
 
@@ -21,13 +22,21 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def _printable(text: str) -> str:
-    if not text.isprintable() or not text.strip():
+    if not (text := text.strip()) or not text.isprintable():
         raise ValueError("must be one line of text")
-    return text.strip()
+    return text
+
+
+def _exact(given: Any) -> Any:
+    if isinstance(given, float) and abs(given) >= 2**53:
+        raise ValueError("has lost digits as a floating-point number; send it as a string")
+    return given
 
 
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
-Reference = Annotated[Label, Field(max_length=200), AfterValidator(_printable)]
+Reference = Annotated[
+    Label, Field(max_length=200), BeforeValidator(_exact), AfterValidator(_printable)
+]
 
 
 class Application(Strict):
@@ -98,7 +107,9 @@ class Window(Strict):
 
 class DecisionFilter(Window):
     deployment: str | None = Field(None, description="Only this deployment's. Default: all.")
-    reference: str | None = Field(None, description="Only those with this reference. Default: all.")
+    reference: Annotated[str, AfterValidator(str.strip)] | None = Field(
+        None, description="Only those with this reference. Default: all."
+    )
     decision: Verdict | None = Field(None, description="Only those of this kind. Default: all.")
 
     @property

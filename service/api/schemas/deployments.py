@@ -1,12 +1,13 @@
 """Requests and answers about deployments."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
 from service.api.schemas.common import CreatedAt, Paged, Strict
 from service.ml.credit.policy import Policy
 from service.store.database import Record
+from service.workflows.deployments import FORCE_RULE
 
 
 class Deployment(BaseModel):
@@ -25,6 +26,17 @@ class Deployment(BaseModel):
     @classmethod
     def of(cls, record: Record) -> Self:
         return cls(**record._mapping, model=record.model_id, challenger=record.challenger_id)
+
+
+class DeploymentPatch(Strict):
+    """The changes to a deployment. What is not sent stays as it is."""
+
+    model: str | None = Field(None, description="The id or name of the model that is to answer.")
+    challenger: str | None = Field(None, description="The model in its shadow; null removes it.")
+    policy: dict[str, Any] | None = Field(
+        None, description="Any of the policy's fields, at any depth; null removes the policy."
+    )
+    force: bool = Field(False, description=FORCE_RULE)
 
 
 class DeploymentPage(Paged):

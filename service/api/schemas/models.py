@@ -40,6 +40,10 @@ class Headline(BaseModel):
     auc_ci: tuple[float, float] | None = Field(description="DeLong's 95% interval.")
     accuracy: float = Field(description="The share whose likeliest class is the true one.")
     log_loss: float = Field(description="Mean of -ln(probability of the true class).")
+    mean_probability: float | None = Field(
+        None, description="The positive class's mean probability. Two classes only."
+    )
+    event_rate: float | None = Field(None, description="The share that are of that class.")
 
 
 class RowCounts(BaseModel):
@@ -62,9 +66,7 @@ class Model(ModelRequest, LongWork):
     calibrated_by: Literal["sigmoid", "isotonic"] | None = Field(
         None, description="The map from raw shares to probabilities; null if they are served raw."
     )
-    chosen: list[Choice] = Field(
-        [], description="The parameters that it chose for itself, and how."
-    )
+    chosen: list[Choice] = Field([], description="What the request left open, and what was taken.")
     size_bytes: int | None = Field(None, description="The size of the stored model.")
     timings: dict[str, float] | None = Field(None, description="Seconds, by stage.")
     versions: dict[str, str] | None = Field(None, description="The libraries that trained it.")

@@ -1,6 +1,8 @@
 """Requests about outcomes and monitoring."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from service.api.schemas.common import Strict
 from service.api.schemas.decisions import Reference, Window
@@ -21,11 +23,18 @@ class MonitoringQuery(Window):
 class Outcome(Strict):
     """What became of one loan."""
 
-    reference: Reference = Field(description="As given with its decision.")
-    label: Label | None = Field(description="One of the model's classes; null is passed over.")
+    reference: Reference | None = Field(None, description="As given with its decision.")
+    decision: Reference | None = Field(None, description="Or the id of the very decision.")
+    label: Label | None = Field(description="One of the model's classes; null clears the outcome.")
+
+    @model_validator(mode="after")
+    def _names_a_loan(self) -> Self:
+        if self.reference is None and self.decision is None:
+            raise ValueError("give `reference` or `decision`")
+        return self
 
 
 class Outcomes(Strict):
     """What became of some loans."""
 
-    outcomes: list[Outcome] = Field(min_length=1, description="One for each reference.")
+    outcomes: list[Outcome] = Field(min_length=1, description="One for each loan.")

@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field
 
 from service.api.schemas.common import LongWork, Paged, Warnings
 from service.api.schemas.models import Origin
+from service.ml.algorithms.base import Choice
 from service.ml.candidates import SearchRecipe
 from service.ml.search import Entry
 from service.store.database import Record
@@ -24,6 +25,7 @@ class Search(SearchRequest, LongWork):
 
     model_config = ConfigDict(extra="ignore", strict=False)
 
+    chosen: list[Choice] = Field([], description="What the request left open, and what was taken.")
     leaderboard: list[Entry] | None = Field(None, description="The best first.")
     best_model: str | None = Field(None, description="The id of the winner, ready to deploy.")
     warnings: Warnings

@@ -51,10 +51,10 @@ class Task(NamedTuple):
 
 
 class Choice(BaseModel):
-    """A parameter that the model chose for itself, from its training rows alone."""
+    """A setting that the request left open, and what the model took for it."""
 
     parameter: str = Field(description="The parameter.")
-    value: int | float = Field(description="What was chosen.")
+    value: int | float | str = Field(description="What was chosen.")
     reason: str = Field(description="How it was chosen.")
 
 

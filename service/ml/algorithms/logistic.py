@@ -16,7 +16,10 @@ class LogisticParams(Params):
 
 
 class LogisticClassifier(Classifier):
-    """Logistic regression with a light ridge penalty, on scaled numbers and one input a level."""
+    """Logistic regression with a light ridge penalty.
+
+    Numbers are scaled once their outliers are cut off, and each level of a factor is an input.
+    """
 
     Params = LogisticParams
 

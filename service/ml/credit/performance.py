@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
-from service.errors import Invalid
+from service.errors import Invalid, Notice
 from service.ml.arrays import Array
 from service.ml.curves.scores import Band, calibration_of
-from service.ml.data.texts import as_text, text_key
-from service.ml.evaluation import ranking
+from service.ml.data.texts import MISSING_MARKERS, as_text, text_key
+from service.ml.evaluation import guards, ranking
 from service.ml.evaluation.metrics import Metrics, Scored, measure
 
 FEWEST_IN_A_GROUP = 30
 MOST_GROUPS = 5_000
 MOST_NUMBERS_UNBANDED, BANDS = 30, 5
+NO_VALUE = MISSING_MARKERS | {"unknown", "undisclosed", "declined", "prefer not to say"}
+NO_VALUE |= {f"not {verb}" for verb in ("known", "given", "provided", "stated", "disclosed")}
 
 
 class Performance(Metrics):
@@ -39,13 +41,20 @@ def performance_of(bad: Array, is_bad: Array, classes: list[str], bad_class: str
     )
 
 
+def live_miscalibration(bad: Array, is_bad: Array, bad_class: str) -> list[Notice]:
+    scored = Scored(np.column_stack([1 - bad, bad]), is_bad.astype(np.int64))
+    return guards.miscalibration(scored, [f"not {bad_class}", bad_class], 1)
+
+
 class Group(BaseModel):
     """The applicants who share a value. A rate from under 30 of them is null."""
 
     value: str | None = Field(description="The value, or a band of numbers; null if there is none.")
     rows: int = Field(description="How many decisions.")
     approval_rate: float | None = Field(description="The share approved.")
-    adverse_impact_ratio: float | None = Field(description="That, over the highest group's.")
+    adverse_impact_ratio: float | None = Field(
+        description="That, over the highest rate of any group that has a value."
+    )
     outcomes: int = Field(description="How many have a known outcome.")
     bad_rate: float | None = Field(description="The share of those that went bad.")
 
@@ -108,7 +117,9 @@ class GroupCounter:
         def rate(part: int, whole: int) -> float | None:
             return part / whole if whole >= FEWEST_IN_A_GROUP else None
 
-        highest = max((rate(own[1], own[0]) or 0 for own in named.values()), default=0)
+        # Those who gave no value are no class of people, so the others are not held against them.
+        with_value = (own for value, own in named.items() if text_key(value) not in NO_VALUE)
+        highest = max((rate(own[1], own[0]) or 0 for own in with_value), default=0)
         return [
             Group(
                 value=value or None,

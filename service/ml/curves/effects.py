@@ -7,6 +7,7 @@ from service.errors import Invalid
 from service.ml.arrays import Array
 from service.ml.curves.subject import CurveOptions, Subject, not_applicable
 from service.ml.data.schema import Feature, FeatureType
+from service.ml.population import row_weights_in
 from service.ml.rowwise import likeliest
 
 MOST_LEVELS = 20
@@ -53,10 +54,10 @@ def partial_dependence(subject: Subject, options: CurveOptions) -> PartialDepend
     at = subject.position(options.feature or subject.importance.features[0].name, "feature")
     axis, values = _axis(model.description.inputs.features[at])
     rows = subject.samples[0].take(np.arange(len(subject.samples[0].labels))[:ROWS_TO_AVERAGE])
-    means = []
+    weights, means = row_weights_in(model.description.population, rows.labels, rows.weights), []
     for value in values:
         rows.matrix[:, at] = value
-        means.append(np.average(model.predict_proba(rows.matrix), axis=0, weights=rows.weights))
+        means.append(np.average(model.predict_proba(rows.matrix), axis=0, weights=weights))
     by_class = {model.classes[label]: [float(mean[label]) for mean in means] for label in labels}
     return PartialDependence(**axis.model_dump(), probabilities=by_class)
 

@@ -20,7 +20,11 @@ class CurveOptions(BaseModel):
     rows: RowSet | None = Field(
         None, description="Which rows to show. Default: validation, or else out of bag."
     )
-    label: str | None = Field(None, description="The class to show. Default: the positive one.")
+    label: str | None = Field(
+        None,
+        description="The class to show. Default: the positive one or, for `cutoffs`, the bad one "
+        "if a label or the deployment's policy names it.",
+    )
     feature: str | None = Field(
         None, description="For `partial_dependence`. Default: the most important."
     )

@@ -16,7 +16,6 @@ from service.ml.data.measures import UNREADABLE, MeasureReader, Proofs, Texts, V
 from service.ml.data.options import FileOptions
 from service.ml.data.schema import Schema
 from service.ml.data.texts import (
-    LevelFinder,
     NameFinder,
     as_text,
     missing_numbers,
@@ -79,7 +78,7 @@ class Encoder:
         self._pick = _picker(self._names)
         self._measures = measures = MeasureReader(schema.features, schema.options, options)
         self._finders = [
-            LevelFinder(feature.levels, measures.markers) if feature.type == "categorical" else None
+            feature.level_finder(measures.markers) if feature.type == "categorical" else None
             for feature in schema.features
         ]
         self._missing_numbers = missing_numbers(measures.own_markers)

@@ -10,7 +10,7 @@ from service.ml.data.encoder import Encoder
 from service.ml.data.options import FileOptions
 from service.ml.data.schema import Feature, Schema
 from service.ml.data.table import Table, TableInfo, missing_cells
-from service.ml.data.texts import NO_NUMBER, merge_spellings, number_key
+from service.ml.data.texts import NO_NUMBER, merge_spellings, number_label
 
 
 def file_options(info: TableInfo) -> FileOptions:
@@ -26,7 +26,12 @@ def schema_of(table: Table, columns: list[StoredColumn], as_levels: list[str]) -
         for column, cells in zip(factors, table.cells(factors), strict=True)
     }
     features = [
-        Feature(name=column.name, type="categorical", levels=levels[column.name])
+        Feature(
+            name=column.name,
+            type="categorical",
+            levels=levels[column.name],
+            levels_decimal=column.notation.decimal if column.type == "numeric" else None,
+        )
         if column.name in levels
         else Feature(
             name=column.name,
@@ -50,15 +55,13 @@ def _levels(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[str
     if column.type != "numeric":
         merged = merge_spellings(texts.filter(present).to_list(), counts.filter(present).to_list())
         return sorted(set(merged.values()), key=_numbers_first)
-    has_commas = column.notation.decimal == ","  # Then 1.000 is not 1.
     numbers = (text for text in texts.filter(present) if text.lower() != NO_NUMBER)
-    levels = {text if has_commas and "." in text else number_key(text) or text for text in numbers}
+    levels = {number_label(text, column.notation.decimal) or text for text in numbers}
     return sorted(levels, key=_numbers_first)
 
 
 def _numbers_first(level: str) -> tuple[float, str]:
-    number = number_key(level)
-    return float(number or "inf"), level
+    return float(number_label(level) or "inf"), level
 
 
 def own_matrix(table: Table, schema: Schema, rows: Array | None = None) -> Array:

@@ -45,6 +45,13 @@ def read_labelled(
     table: Table, schema: Schema, target: Feature, weight: str | None, notices: list[Notice]
 ) -> Rows:
     """The labelled rows of a second dataset, read by a model's schema."""
+    return read_numbered(table, schema, target, weight, notices)[0]
+
+
+def read_numbered(
+    table: Table, schema: Schema, target: Feature, weight: str | None, notices: list[Notice]
+) -> tuple[Rows, Array]:
+    """The same, with each row's number in the dataset, from 0."""
     try:
         matrix = foreign_matrix(table, schema)
         codes = foreign_matrix(table, schema.of([target]))[:, 0]
@@ -63,4 +70,5 @@ def read_labelled(
     except Invalid as refusal:
         detail = f"The second dataset does not fit the model. {refusal.detail}"
         raise Invalid(refusal.code, detail, refusal.faults) from None
-    return Rows(matrix, np.nan_to_num(codes).astype(np.int64), weights).take(usable)
+    rows = Rows(matrix, np.nan_to_num(codes).astype(np.int64), weights)
+    return rows.take(usable), np.flatnonzero(usable)

@@ -1,6 +1,6 @@
 """A model's stored knowledge of its inputs. Rows to score are read by it, never guessed again."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field
 from service.ml.arrays import Array
 from service.ml.data.columns import Notation
 from service.ml.data.dates import as_iso
-from service.ml.data.options import FileOptions
-from service.ml.data.texts import UNSEEN
+from service.ml.data.options import Decimal, FileOptions
+from service.ml.data.texts import UNSEEN, LevelFinder
 
 QUANTILES = np.r_[0.01, np.arange(1, 20) / 20, 0.99]
+FAR_BEYOND = 0.25  # Of the training range: how far past either end a number may lie.
 FeatureType = Literal["numeric", "categorical", "date"]
 
 
@@ -23,6 +24,8 @@ class Feature(BaseModel):
     type: FeatureType
     notation: Notation = Notation()
     levels: list[str] = []
+    levels_decimal: Decimal | None = None  # Where the levels are numbers: the mark in their cells.
+    pools_rare_levels: bool = False  # Then a new level is scored as one more of them.
     low: float | None = None
     high: float | None = None
     typical: float | None = None  # The median, or the commonest level.
@@ -31,6 +34,9 @@ class Feature(BaseModel):
     unseen_special_values: list[float] = []
     quantiles: list[float] = []  # Of its ordinary numbers, at QUANTILES.
     level_counts: list[int] = []
+
+    def level_finder(self, markers: Collection[str]) -> LevelFinder:
+        return LevelFinder(self.levels, markers, self.levels_decimal)
 
     def shown(self, value: float | None) -> Any:
         """A value of the matrix, as a client would write it."""
@@ -45,15 +51,15 @@ class Feature(BaseModel):
     def plausible(self) -> tuple[float, float]:
         """The values that are not far outside those of training."""
         if self.type == "categorical":
-            return 0, np.inf
+            return UNSEEN if self.pools_rare_levels else 0, np.inf
         if self.low is None or self.high is None:
             return -np.inf, np.inf
-        span = self.high - self.low
-        lowest = self.low - span
+        margin = FAR_BEYOND * (self.high - self.low)
+        lowest = self.low - margin
         if self.type == "numeric" and self.low >= 0:
             # A first negative, or a tenth of the least (a share for a percentage), is far too.
             lowest = max(lowest, self.low / 10 if self.low >= 2 else 0)
-        return lowest, self.high + span
+        return lowest, self.high + margin
 
 
 class FeatureView(BaseModel):
@@ -101,6 +107,11 @@ class Schema(BaseModel):
     def of(self, features: Sequence[Feature]) -> "Schema":
         return self.model_copy(update={"features": list(features)})
 
+    def with_pooling(self, is_pooled: Array) -> "Schema":
+        """Notes, for each feature, whether the fitted model has pooled its rare levels."""
+        pairs = zip(self.features, is_pooled.tolist(), strict=True)
+        return self.of([f.model_copy(update={"pools_rare_levels": pooled}) for f, pooled in pairs])
+
     def json_schema(self) -> dict[str, Any]:
         return {
             "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -115,9 +126,10 @@ class Schema(BaseModel):
 
 def _property(feature: Feature) -> dict[str, Any]:
     if feature.type == "categorical":
+        unseen = "as a rare one" if feature.pools_rare_levels else "with a warning"
         return {
             "type": ["string", "number", "boolean", "null"],
-            "description": "A level. One not seen in training is scored with a warning.",
+            "description": f"A level. One not seen in training is scored {unseen}.",
             "examples": feature.levels[:100],
         }
     seen = f"from {feature.shown(feature.low)} to {feature.shown(feature.high)} in training."

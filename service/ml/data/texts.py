@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,11 @@ _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\xad\u200b\u200e\u200f\u2060\ufeff]"
 _WITH_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+", re.ASCII)
 _NEEDLESS_POINT = re.compile(r"^(-?\d+)\.0$", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"([+-]?)0*(\d+?)(?:[.,](\d*?)0*)?", re.ASCII)
+_ANY_NUMBER = re.compile(r"[+-]?(\d{1,40}\.?|\d{0,40}\.\d{1,40})(e[+-]?\d{1,2})?", re.ASCII)
+_GROUPED = {
+    decimal: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{decimal}]\d*)?", re.ASCII)
+    for decimal, mark in (".,", ",.")
+}
 
 
 def text_key(text: str) -> str:
@@ -43,6 +49,17 @@ def number_key(key: str) -> str | None:
         return None
     sign, whole, fraction = match.groups()
     return ("-" if sign == "-" else "") + whole + (f".{fraction}" if fraction else "")
+
+
+def number_label(text: str, decimal: str = ".") -> str | None:
+    """The number in its shortest plain form: `0` for `.00` or `-0`, and `1` for `1.0e+00`."""
+    text = text.strip().lower()
+    if _GROUPED[decimal].fullmatch(text):
+        text = text.replace("," if decimal == "." else ".", "")
+    if not _ANY_NUMBER.fullmatch(text := text.replace(",", ".")):
+        return None
+    plain = format(Decimal(text) or Decimal(0), "f")
+    return plain.rstrip("0").removesuffix(".") if "." in plain else plain
 
 
 def as_text(value: str | float | bool) -> str:
@@ -103,15 +120,23 @@ class NameFinder:
 
 
 class LevelFinder:
-    """Gives a text's position among the trained levels, NaN if it is missing, or else UNSEEN."""
+    """Gives a text's position among the trained levels, NaN if it is missing, or else UNSEEN.
 
-    def __init__(self, levels: Sequence[str], markers: Collection[str]) -> None:
+    Given a `decimal` mark, the levels are numbers, and any way of writing one finds it.
+    """
+
+    def __init__(
+        self, levels: Sequence[str], markers: Collection[str], decimal: str | None = None
+    ) -> None:
         keys = [text_key(level) for level in levels]
         self.exact = {level: float(at) for at, level in enumerate(levels)}
         is_numeric = markers and all(map(number_key, keys))
         self._markers = {*markers, NO_NUMBER} if is_numeric else markers
         self._by_key = {key: at for at, key in enumerate(keys)}
         self._by_number = _unambiguous((number_key(key), at) for at, key in enumerate(keys))
+        self._decimal = decimal
+        values = ((number_label(key), at) for at, key in enumerate(keys) if decimal)
+        self._by_value = _unambiguous(values)
         is_boolean = all(key in TRUTHS for key in keys)
         truths = ((TRUTHS[key], at) for at, key in enumerate(keys) if is_boolean)
         self._by_truth = _unambiguous(truths)
@@ -124,6 +149,8 @@ class LevelFinder:
             return self._by_key[key]
         if key in self._markers:
             return math.nan
+        if self._decimal and (value := number_label(key, self._decimal)) in self._by_value:
+            return self._by_value[value]
         number = number_key(key)
         if number in self._by_number:
             return self._by_number[number]
@@ -131,7 +158,7 @@ class LevelFinder:
 
 
 def find_class(label: str, classes: list[str], role: str) -> str:
-    code = LevelFinder(classes, ()).find(label)
+    code = LevelFinder(classes, (), ".").find(label)
     if code == UNSEEN:
         detail = f"`{role}` names {label[:100]!r}, which is not a class. {suggest(label, classes)}"
         raise Invalid("unknown_class", detail)

@@ -33,7 +33,9 @@ def psi(expected: Array, actual: Array) -> float:
 
 
 class Spread(NamedTuple):
-    """Missing values, unseen levels and each special value have bins of their own."""
+    """Missing values and each special value have bins of their own. So do unseen levels, unless
+    the factor's rare levels are pooled.
+    """
 
     bins: Bins
     counts: Array
@@ -158,9 +160,7 @@ class Baseline:
         arrays = from_npz(stored)
 
         def spread(kind: str) -> Spread:
-            return Spread(
-                Bins(*(arrays[f"{kind}.{name}"] for name in Bins._fields)), arrays[f"{kind}.rows"]
-            )
+            return Spread(Bins.from_arrays(arrays, f"{kind}."), arrays[f"{kind}.rows"])
 
         return cls(spread("features"), spread("scores") if "scores.rows" in arrays else None)
 

@@ -28,7 +28,8 @@ class Evidence:
     fingerprints: Array  # Of the served model's training rows.
     sample: Array  # Row numbers in the dataset: a random sample of those training rows.
     sample_bags: Array
-    held_out: Array  # Row numbers: a sample of the dataset's rows that the served model never saw.
+    # In random order. Models of artifact format 1 have the first 10,000 only.
+    held_out: Array  # Row numbers: the dataset's labelled rows that the served model never saw.
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self, name) for name in _PLAIN}

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from service.errors import Notice, notice
+from service.errors import Notice, listed, notice
 from service.ml.arrays import Array
 from service.ml.data.schema import Schema
+from service.ml.evaluation.importance import Importance
+from service.ml.evaluation.metrics import Metrics, Scored
 from service.ml.trees.binning import MISSING_BIN, apply_bins, learn_bins
 
 LEAK_AUC, LEAK_AUC_OF_ONE_CLASS = 0.98, 0.999
@@ -13,6 +15,9 @@ MOST_ROWS = 20_000
 FEW_EVENTS = 50
 NOTABLE_OVERLAP = 0.01
 HEAVY_DUPLICATION = 0.1
+LEADING_SHARE, MOST_LEADING = 0.05, 5  # Of the first feature's importance.
+NOTABLE_ODDS_RATIO = 1.25  # As 10% against 12.2%.
+BEYOND_CHANCE, BEYOND_CHANCE_OF_MANY = 3, 4  # Standard errors, with two classes and with more.
 LEAK = "target_leak"
 
 
@@ -66,6 +71,50 @@ def _auc_in_order(counts: Array, order: Array) -> Array:
     below = np.cumsum(others, axis=1) - others / 2
     areas: Array = (events * below).sum(axis=1) / (events.sum(axis=1) * others.sum(axis=1))
     return areas
+
+
+def too_accurate(held_out: Metrics, labels: Array, importance: Importance) -> list[Notice]:
+    """Several features together can give a target away, though none does alone."""
+    counts = np.bincount(labels, minlength=2)
+    if len(held_out.confusion.labels) > 2 or counts.min() < FEWEST_ROWS_TO_JUDGE:
+        return []
+    if (held_out.auc or 0) < LEAK_AUC:
+        return []
+    ranked = importance.features[:MOST_LEADING]
+    least = LEADING_SHARE * (ranked[0].auc_drop or 0)
+    leading = [feature.name for feature in ranked if (feature.auc_drop or 0) >= least]
+    leading = leading or [feature.name for feature in ranked]
+    message = (
+        f"An AUC of {held_out.auc:.3f} on held-out rows is rarely real. The model leans most on "
+        f"{listed(leading)}. If any feature is known only after the outcome, name it in `ignore`."
+    )
+    return [notice("too_accurate", message, leading[0])]
+
+
+def miscalibration(scored: Scored, classes: list[str], positive: int | None) -> list[Notice]:
+    """Warns if a class's mean probability is further from its rate than matters, or than chance."""
+    n_rows = len(scored.labels)
+    shares = np.ones(n_rows) if scored.weights is None else scored.weights
+    shares = shares / shares.sum()
+    errors = BEYOND_CHANCE_OF_MANY if positive is None else BEYOND_CHANCE
+    for label in range(len(classes)) if positive is None else [positive]:
+        predicted, is_event = scored.probabilities[:, label], scored.labels == label
+        mean, rate = scored.mean(predicted), scored.mean(is_event)
+        # The first misses the noise of weighted classes, and the second that of very few events.
+        variance = max(
+            scored.mean(predicted * (1 - predicted)) / n_rows,
+            float(((shares * (is_event - predicted)) ** 2).sum()),
+        )
+        lower, higher = sorted((mean * (1 - rate), rate * (1 - mean)))
+        if higher > NOTABLE_ODDS_RATIO * lower and abs(mean - rate) > errors * variance**0.5:
+            message = (
+                f"The mean probability of {classes[label]!r} is {mean:.1%}, but {rate:.1%} of "
+                "these rows are of that class. If they are like those that will be scored, the "
+                "probabilities are wrong. Train again with `calibration` on and, if the training "
+                "sample has another mix of classes, with `population_rate`."
+            )
+            return [notice("miscalibrated", message)]
+    return []
 
 
 def fingerprints(matrix: Array, labels: Array) -> Array:

@@ -56,7 +56,7 @@ class Metrics(BaseModel):
         "the mean of each against the rest. Null if the rows have one class only."
     )
     auc_ci: tuple[float, float] | None = Field(
-        description="DeLong's 95% interval. Null with weights, groups or many classes."
+        description="DeLong's 95% interval. Null with row weights, groups or many classes."
     )
     accuracy: float = Field(description="The share of rows whose likeliest class is the true one.")
     log_loss: float = Field(description="Mean of -ln(probability of the true class).")
@@ -68,6 +68,12 @@ class Metrics(BaseModel):
         description="The widest gap between the two classes' score distributions. Two classes only."
     )
     gini: float | None = Field(description="2 x AUC - 1. Two classes only.")
+    mean_probability: float | None = Field(
+        None, description="The positive class's mean probability. Two classes only."
+    )
+    event_rate: float | None = Field(
+        None, description="The share of rows that are of that class. The two should be close."
+    )
     confusion: Confusion = Field(description="Observed against predicted classes.")
 
 
@@ -94,7 +100,9 @@ def measure(
     positive: int | None,
     precedence: Array,
     is_grouped: bool = False,
+    is_weighted_by_class: bool = False,
 ) -> Metrics:
+    """DeLong's interval needs independent rows, which weigh the same within each class."""
     probabilities, labels, weights = scored
     auc = interval = ks = gini = None
     if positive is None:
@@ -102,7 +110,7 @@ def measure(
     elif (ranked := ranking.rank(probabilities[:, positive], labels == positive, weights)).has_both:
         auc, ks = ranking.auc(ranked), ranking.ks(ranked)
         gini = 2 * auc - 1
-        if weights is None and not is_grouped:
+        if (weights is None or is_weighted_by_class) and not is_grouped:
             interval = ranking.delong_interval(ranked, labels == positive)
     return Metrics(
         rows=len(labels),
@@ -113,5 +121,7 @@ def measure(
         brier=brier(scored),
         ks=ks,
         gini=gini,
+        mean_probability=None if positive is None else scored.mean(probabilities[:, positive]),
+        event_rate=None if positive is None else scored.mean(labels == positive),
         confusion=confusion_of(scored, classes, precedence),
     )

@@ -19,15 +19,13 @@ from service.ml.data.texts import (
     NO_NUMBER,
     TRUTHS,
     UNSEEN,
-    LevelFinder,
     missing_markers,
     missing_numbers,
     number_key,
 )
 from service.ml.model import Model
-from service.ml.networks.design import LARGEST
 from service.ml.networks.ensemble import NetworkEnsemble
-from service.ml.trees.binning import MISSING_BIN, UNSEEN_BIN, Bins
+from service.ml.trees.binning import MISSING_BIN, Bins
 from service.ml.trees.ensemble import TreeEnsemble
 
 MOST_BYTES = 2**31 - 2**24  # Of one protocol buffer.
@@ -78,6 +76,8 @@ def to_onnx(model: Model) -> bytes:
         shares = _networks(graph, predictor, _design(graph, predictor, schema, binned))
     if calibration := model.description.calibration:
         shares = _calibrated(graph, calibration, shares, len(model.classes))
+    if population := model.description.population:
+        shares = _normalised(graph, graph.Mul(shares, population))
     output = OUTPUT + "_" * (OUTPUT in schema.names)
     graph.nodes.append(helper.make_node("Identity", [shares], [output]))
 
@@ -115,8 +115,9 @@ def _bins(graph: Graph, schema: Schema, at: int, bins: Bins) -> str:
     spellings = sorted(
         {form for text in texts for form in (text, text.lower(), text.upper(), text.title())}
     )
-    finder = LevelFinder(feature.levels, markers)
+    finder = feature.level_finder(markers)
     bin_of = dict(zip(points.tolist(), point_bins.tolist(), strict=True))
+    unseen_bin = int(bins.unseen_bins[at])
     codes = {text: code for text in spellings if (code := finder.find(text)) != UNSEEN}
     return str(
         graph.LabelEncoder(
@@ -124,9 +125,9 @@ def _bins(graph: Graph, schema: Schema, at: int, bins: Bins) -> str:
             domain="ai.onnx.ml",
             keys_strings=list(codes),
             values_int64s=[
-                MISSING_BIN if np.isnan(c) else bin_of.get(c, UNSEEN_BIN) for c in codes.values()
+                MISSING_BIN if np.isnan(c) else bin_of.get(c, unseen_bin) for c in codes.values()
             ],
-            default_int64=UNSEEN_BIN,
+            default_int64=unseen_bin,
         )
     )
 
@@ -179,7 +180,7 @@ def _design(graph: Graph, ensemble: NetworkEnsemble, schema: Schema, binned: lis
             value = graph.Where(
                 graph.Less(bins, ensemble.bins.counts[at]), name, design.centres[at]
             )
-            centred = graph.Sub(graph.Clip(value, -LARGEST, LARGEST), design.centres[at])
+            centred = graph.Sub(graph.Clip(value, *design.limits[at]), design.centres[at])
             block = graph.Add(
                 block, graph.Mul(centred, (own == design.number_input[at]) / design.scales[at])
             )

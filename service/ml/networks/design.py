@@ -1,5 +1,10 @@
-"""Turns features into the inputs of a network: scaled numbers, and a 0 or 1 for each case."""
+"""Turns features into the inputs of a network: scaled numbers, and a 0 or 1 for each case.
 
+A few wild values, such as a count of 98 among zeros and ones, would set a number's scale and its
+weight by themselves. So numbers are first cut off at limits that such values cannot move.
+"""
+
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +14,10 @@ from service.ml.compiling import kernel
 from service.ml.trees.binning import LAST_BIN, MISSING_BIN, UNSEEN_BIN, Bins, apply_bins
 
 MOST_LEVELS = 50  # Of one factor. The rarer ones share an input.
-LARGEST = 1e100  # Numbers are cut off here, so that no sum of them can overflow.
+LARGEST = 1e100  # No limit is beyond this, so that no sum of numbers can overflow.
+# A limit is the nearer of these multiples of the median and upper quartile of the distances from
+# the median. On a normal column it is 3.5 standard deviations out.
+DISTANCE_QUANTILES, DISTANCE_MULTIPLES = (0.5, 0.75), (12, 3)
 NO_INPUT = -1
 
 
@@ -22,6 +30,12 @@ class Design(NamedTuple):
     scales: Array  # float64 (features,)
     owners: Array  # int64 (inputs,): the feature behind each input
     input_means: Array  # float64 (inputs,)
+    limits: Array  # float64 (features, 2): the least and greatest number, to which others are cut
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Design":
+        stored = {"limits": _no_limits(len(arrays["centres"])), **arrays}  # As in format 1.
+        return cls(*(stored[name] for name in cls._fields))
 
     @property
     def starts(self) -> Array:
@@ -29,11 +43,28 @@ class Design(NamedTuple):
         return np.searchsorted(self.owners, np.arange(len(self.centres) + 1))
 
 
+def _no_limits(n_features: int) -> Array:
+    return np.tile([-LARGEST, LARGEST], (n_features, 1))
+
+
+def _limits_of(values: Array, weights: Array) -> Array:
+    """Values at the median are left out of the distances, since a count is mostly zeros."""
+    median = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+    reach = 0.0
+    if (differs := values != median).any():
+        distances = abs(values[differs] - median)
+        typical = np.quantile(
+            distances, DISTANCE_QUANTILES, weights=weights[differs], method="inverted_cdf"
+        )
+        reach = (typical * DISTANCE_MULTIPLES).min()
+    return np.array([median - reach, median + reach]).clip(-LARGEST, LARGEST)
+
+
 def learn_design(bins: Bins, matrix: Array, weights: Array) -> Design:
     binned, n_features = apply_bins(bins, matrix), matrix.shape[1]
     case_input, number_input = np.full((n_features, 256), NO_INPUT), np.full(n_features, NO_INPUT)
     centres, scales = np.zeros(n_features), np.ones(n_features)
-    owners: list[int] = []
+    limits, owners = _no_limits(n_features), list[int]()
     for feature in range(n_features):
         in_bin = np.bincount(binned[:, feature], weights, 256)
         if bins.is_factor[feature]:
@@ -47,6 +78,8 @@ def learn_design(bins: Bins, matrix: Array, weights: Array) -> Design:
             owners.append(feature)
             if (ordinary := binned[:, feature] < bins.counts[feature]).any():
                 values = matrix[ordinary, feature].clip(-LARGEST, LARGEST)
+                limits[feature] = _limits_of(values, weights[ordinary])
+                values = values.clip(*limits[feature])
                 centres[feature] = np.average(values, weights=weights[ordinary])
                 variance = np.average((values - centres[feature]) ** 2, weights=weights[ordinary])
                 scales[feature] = max(variance**0.5, 1 / LARGEST) if np.ptp(values) else np.inf
@@ -57,7 +90,7 @@ def learn_design(bins: Bins, matrix: Array, weights: Array) -> Design:
                 case_input[feature, case] = len(owners)
                 owners.append(feature)
     design = Design(
-        case_input, number_input, centres, scales, np.array(owners), np.zeros(len(owners))
+        case_input, number_input, centres, scales, np.array(owners), np.zeros(len(owners)), limits
     )
     means = np.average(inputs_of(design, bins, matrix), axis=0, weights=weights)
     return design._replace(input_means=means)
@@ -74,12 +107,12 @@ def inputs_of(design: Design, bins: Bins, matrix: Array) -> Array:
 def _fill_inputs(
     design: Design, counts: Array, matrix: Array, binned: Array, inputs: Array
 ) -> None:
-    case_input, number_input, centres, scales, _, _ = design
+    case_input, number_input, centres, scales, _, _, limits = design
     for row in range(matrix.shape[0]):
         for feature in range(matrix.shape[1]):
             value_bin = binned[row, feature]
             if case_input[feature, value_bin] != NO_INPUT:
                 inputs[row, case_input[feature, value_bin]] = 1
             elif number_input[feature] != NO_INPUT and value_bin < counts[feature]:
-                value = min(max(matrix[row, feature], -LARGEST), LARGEST)
+                value = min(max(matrix[row, feature], limits[feature, 0]), limits[feature, 1])
                 inputs[row, number_input[feature]] = (value - centres[feature]) / scales[feature]

@@ -70,8 +70,8 @@ class NetworkEnsemble(Predictor):
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> Self:
         return cls(
-            Bins(*(arrays[name] for name in Bins._fields)),
-            Design(*(arrays[name] for name in Design._fields)),
+            Bins.from_arrays(arrays),
+            Design.from_arrays(arrays),
             Networks(*(arrays[name] for name in Networks._fields)),
         )
 

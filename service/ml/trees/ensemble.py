@@ -68,7 +68,7 @@ class TreeEnsemble(Predictor):
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> Self:
         return cls(
-            Bins(*(arrays[name] for name in Bins._fields)),
+            Bins.from_arrays(arrays),
             Forest(*(arrays[name] for name in Forest._fields)),
             arrays.get("baseline"),
         )

@@ -1,0 +1,129 @@
+"""Why an applicant was not approved. The lender sends these words on, so each must be true."""
+
+import math
+from collections import Counter, defaultdict
+from typing import Annotated, Literal, NotRequired
+
+import numpy as np
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from service.errors import Notice
+from service.ml.arrays import Array
+from service.ml.credit.sides import HIGH, LOW, sides_of
+from service.ml.credit.wording import ValueCase, Wording, phrase_for, warning_text
+from service.ml.data.schema import Feature
+from service.ml.model import Model
+
+MOST_REASONS = 4
+LEAST_SHARE = 1 / 20  # Of all that pushed the applicant towards the bad class.
+ROUNDING = 1e-12
+
+
+class Reason(TypedDict):
+    """Something that counted against the applicant."""
+
+    feature: Annotated[str, Field(description="The feature; of several, the weightiest.")]
+    code: Annotated[str, Field(description="From the policy; or the feature's name, or a warning.")]
+    text: Annotated[str, Field(description="The words for the applicant.")]
+    contribution: Annotated[
+        float,
+        Field(description="The Shapley value, on the raw scale, of the features with this code."),
+    ]
+    case: NotRequired[
+        Annotated[
+            Literal[ValueCase, "warning"],
+            Field(description="What is true of the value. Decisions made by 0.1.0 have none."),
+        ]
+    ]
+
+
+def warning_reason(model: Model, warning: Notice, contributions: Array) -> Reason:
+    name = warning["column"] or ""
+    return {
+        "feature": name,
+        "code": warning["code"],
+        "text": warning_text(warning["code"], name),
+        "contribution": float(contributions[model.description.inputs.names.index(name)]),
+        "case": "warning",
+    }
+
+
+def score_reasons(
+    model: Model,
+    label: int,
+    wordings: dict[str, Wording],
+    matrix: Array,
+    contributions: Array,
+    n_jobs: int,
+) -> list[list[Reason]]:
+    """For each row, what raised its risk, the weightiest first. `label` is the bad class."""
+    features = model.description.inputs.features
+    least = LEAST_SHARE * contributions.clip(0).sum(axis=1, keepdims=True)
+    # Among hundreds of features none may have a twentieth, and the largest is then the reason.
+    least = np.minimum(least, contributions.max(axis=1, keepdims=True)).clip(ROUNDING)
+    counted = (contributions >= least) | _shares_a_code(features, wordings)
+    is_number = np.array([bool(feature.quantiles) for feature in features]) & ~np.isnan(matrix)
+    for at, feature in enumerate(features):
+        if feature.special_values:
+            is_number[:, at] &= ~np.isin(matrix[:, at], feature.special_values)
+    asked = counted & is_number & (contributions > ROUNDING)
+    sides = sides_of(model, label, matrix, contributions, asked, n_jobs)
+
+    reasons = []
+    for row, own in enumerate(contributions):
+        order = sorted(np.flatnonzero(counted[row]).tolist(), key=lambda at: -own[at])
+        terms = [
+            (features[at], _case_of(features[at], matrix[row, at], sides[row, at]), float(own[at]))
+            for at in order
+        ]
+        reasons.append(_by_code(terms, wordings, float(least[row, 0])))
+    return reasons
+
+
+def _shares_a_code(features: list[Feature], wordings: dict[str, Wording]) -> Array:
+    """bool (features,). Even a small contribution of these counts, since it is added to others."""
+    codes = [{f.name} | (wordings[f.name].codes if f.name in wordings else set()) for f in features]
+    users = Counter(code for own in codes for code in own)
+    return np.array([any(users[code] > 1 for code in own) for own in codes])
+
+
+def _case_of(feature: Feature, value: float, side: int) -> ValueCase | None:
+    """None for a number that is neither too high nor too low."""
+    if math.isnan(value):
+        return "missing"
+    if feature.type == "categorical":
+        return "level"
+    if value in feature.special_values:
+        return "special"
+    return "high" if side == HIGH else "low" if side == LOW else None
+
+
+def _by_code(
+    terms: list[tuple[Feature, ValueCase | None, float]], wordings: dict[str, Wording], least: float
+) -> list[Reason]:
+    """Adds up the contributions that share a code. The largest of them, which is first, speaks."""
+    totals, reasons = defaultdict[str, float](float), dict[str, Reason]()
+    for rank, (feature, case, contribution) in enumerate(terms):
+        wording = wordings.get(feature.name)
+        # The principal reason is never left out: it is then said to be the value, whatever it is.
+        if (case := case or ("level" if rank == 0 else None)) is None:
+            totals[(wording and wording.code) or feature.name] += contribution
+            continue
+        code, text = phrase_for(feature, case, wording)
+        totals[code] += contribution
+        if contribution > ROUNDING:
+            reasons.setdefault(
+                code,
+                {
+                    "feature": feature.name,
+                    "code": code,
+                    "text": text,
+                    "contribution": 0,
+                    "case": case,
+                },
+            )
+    for code, reason in reasons.items():
+        reason["contribution"] = totals[code]
+    notable = [reason for reason in reasons.values() if reason["contribution"] >= least]
+    return sorted(notable, key=lambda reason: -reason["contribution"])

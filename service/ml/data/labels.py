@@ -1,0 +1,29 @@
+"""What a target's labels say about themselves: which is the event, and which is a bad loan."""
+
+import re
+
+from service.ml.data.texts import number_label, text_key
+
+_BAD = (
+    r"(bad|default(ed|er|s)?|charged? ?off|writ(e|ten) ?off|delinquent|non ?performing)"
+    r"( (loan|credit|debt|risk))?"
+)
+_MENTIONS_BAD = re.compile(rf"(?<!\bno )(?<!\bnot )(?<!\bnon )(?<!\bnever )\b{_BAD}\b")
+
+
+def self_described_bad(classes: list[str]) -> str | None:
+    """The one label that calls itself bad, such as `default` or `Charged Off`.
+
+    None if there is no such label, or if another may be bad too, as `very bad` is beside `bad`.
+    """
+    words = {label: re.sub(r"[\W_]+", " ", text_key(label)).strip() for label in classes}
+    suspects = [label for label in classes if _MENTIONS_BAD.search(words[label])]
+    return suspects[0] if len(suspects) == 1 and re.fullmatch(_BAD, words[suspects[0]]) else None
+
+
+def conventional_event(classes: list[str]) -> str | None:
+    """Of two labels, the one that marks the event by custom. In a 1/2 coding neither does."""
+    keys = {number_label(label) or text_key(label): label for label in classes}
+    if keys.keys() in ({"0", "1"}, {"-1", "1"}):
+        return keys["1"]
+    return self_described_bad(classes) or keys.get("true") or keys.get("yes")
