@@ -37,6 +37,8 @@ def configure(level: str) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("service").setLevel(level.upper())
+    # Java's client offers HTTP/2 with every request, and declining that is no fault.
+    logging.getLogger("uvicorn.error").addFilter(lambda r: r.msg != "Unsupported upgrade request.")
     # DBOS adds a plain handler of its own unless it finds one.
     logging.getLogger("dbos").handlers = [handler]
     logging.getLogger("dbos").propagate = False

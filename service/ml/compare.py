@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from service.errors import Invalid, Notice, listed, notice
 from service.ml.arrays import Array
 from service.ml.data.labelled import Rows
+from service.ml.data.labels import label_key
 from service.ml.data.texts import text_key
 from service.ml.evaluation import ranking
 from service.ml.model import Model
@@ -29,7 +30,8 @@ class Comparison(BaseModel):
 def target_difference(model: Model, other: Model) -> str | None:
     """How two models' targets differ, if they do. The same labels can mean opposite things."""
     ours, theirs = model.description.target, other.description.target
-    if (text_key(ours.name), ours.levels) == (text_key(theirs.name), theirs.levels):
+    has_same_labels = set(map(label_key, ours.levels)) == set(map(label_key, theirs.levels))
+    if has_same_labels and text_key(ours.name) == text_key(theirs.name):
         return None
     return (
         f"One model predicts {ours.name!r} ({listed(ours.levels)}), and the other "

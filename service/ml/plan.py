@@ -15,7 +15,7 @@ from service.ml.data.column_kinds import is_date, is_identifier
 from service.ml.data.columns import StoredColumn
 from service.ml.data.features import own_matrix, schema_of
 from service.ml.data.labelled import usable_rows
-from service.ml.data.labels import conventional_event
+from service.ml.data.labels import conventional_event, self_described_bad
 from service.ml.data.options import Limits
 from service.ml.data.schema import Feature
 from service.ml.data.table import Table, TableInfo
@@ -24,6 +24,7 @@ from service.ml.recipe import Recipe, Validation
 from service.ml.trees.splitting import MAX_ROWS
 
 FEW_WHOLE_NUMBERS = 20
+COMMON = 0.6
 
 
 @dataclass(frozen=True)
@@ -237,18 +238,31 @@ def _positive_class(
         return None, ()
     if recipe.positive_class is not None:
         return find_class(recipe.positive_class, classes, "positive_class"), ()
-    reason = "That label marks the event by custom."
-    if (event := conventional_event(classes)) is None:
-        # A wrong guess costs nothing by itself, but it would turn these two upside down.
-        for option in ("monotone", "population_rate"):
-            if getattr(recipe, option):
-                detail = f"`{option}` is about the positive class, and the labels do not say which "
-                detail += f"that is. Name one of {listed(classes)} in `positive_class`."
-                raise Invalid.at("positive_class_required", detail, recipe.target)
+    event, reason = conventional_event(classes), "That label marks the event by custom."
+    if needy := _turns_on_a_guess(recipe, event, classes, counts):
+        detail = f"`{needy}` is about the positive class, and the labels do not say which that "
+        detail += f"is. Name one of {listed(classes)} in `positive_class`."
+        raise Invalid.at("positive_class_required", detail, recipe.target)
+    if event is None:
         event = classes[int(counts[1] <= counts[0])]
         reason = f"A guess: it is the rarer class, with {counts.min() / counts.sum():.1%} of rows."
     reason += " Send `positive_class` to choose."
     return event, (Choice(parameter="positive_class", value=event, reason=reason),)
+
+
+def _turns_on_a_guess(
+    recipe: Recipe, event: str | None, classes: list[str], counts: Array
+) -> str | None:
+    """A wrong positive class costs nothing by itself, but would turn these options upside down."""
+    if event is None and recipe.monotone:
+        return "monotone"
+    if recipe.population_rate is None or self_described_bad(classes):
+        return None
+    # A low rate for a common `1`, as in `repaid`, is more likely meant for the other class.
+    is_odd = event is None or (
+        recipe.population_rate < 0.5 and counts[classes.index(event)] > COMMON * counts.sum()
+    )
+    return "population_rate" if is_odd else None
 
 
 def least_memory(plan: Plan) -> int:

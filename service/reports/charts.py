@@ -186,7 +186,7 @@ def cutoffs(figure: Figure, curve: Cutoffs) -> None:
         table[0],
         table[2],
         color=RUST,
-        label=f"Share of {plain(curve.label, 16)} among the approved",
+        label=f"Approved who are {plain(curve.label, 12)}",
     )
     cheapest = curve.cheapest.threshold
     axes.axvline(

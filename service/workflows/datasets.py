@@ -63,15 +63,6 @@ def page(context: Context, paging: Paging, name: str | None) -> Page:
         return datasets.page(connection, paging, name)
 
 
-def has_same_rows(context: Context, dataset: Record, other_id: str) -> bool:
-    """Whether the other is this dataset, or the same file uploaded again and read alike."""
-
-    def origin(record: Record) -> tuple[Any, ...]:
-        return record.sha256, record.info["rows"], record.info["read_as"]
-
-    return origin(dataset) == origin(get(context, other_id))
-
-
 def load_table(context: Context, dataset: Record) -> Table:
     info = _info(dataset)
     return Table(info, _split(blobs.read(context.db, dataset.blob_id), info.part_bytes))

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from service.errors import Conflict
 from service.ml.credit.policy import Policy
+from service.ml.data.labels import label_key
 from service.store import deployments, tickets
 from service.store.database import Record
 from service.store.lookup import Page, Paging
@@ -19,8 +20,8 @@ from service.workflows.once import once
 from service.workflows.results import Results
 
 FORCE_RULE = (
-    "Promote despite a leak warning, new fields, other classes, or a policy on a feature named as "
-    "sex, gender, race, ethnicity or religion."
+    "Promote despite a leak warning, new fields, other or reversed classes, or a policy on a "
+    "feature named as sex, gender, race, ethnicity or religion."
 )
 
 
@@ -81,17 +82,29 @@ def _policy_to_keep(context: Context, present: Record, reference: str) -> Policy
     """The present policy, less what does not carry over to the named model."""
     if (policy := policy_of(present)) is None:
         return None
-    model = context.models.get(reference).model
-    names = model.description.inputs.names
+    loaded = context.models.get(reference)
+    names = loaded.model.description.inputs.names
     policy.reasons = {name: own for name, own in policy.reasons.items() if name in names}
-    # `1` is bad in a 0/1 coding, and good in a 1/2 one.
-    if set(model.classes) != set(_record_of(context, present.model_id).facts["classes"]):
+    # `1` is bad in a 0/1 coding, and good in a 1/2 one or in a reversed one.
+    shares, served = (Results(context, id_).class_shares for id_ in (loaded.id, present.model_id))
+    is_recoded = set(map(label_key, shares)) != set(map(label_key, served))
+    if is_recoded or promotion_checks.objections_to_meaning(shares, served):
         policy.bad_class = None
     return policy
 
 
-def _record_of(context: Context, model_id: str) -> Record:
-    return long_work.get(context, MODELS, model_id)
+def _objections_to(
+    context: Context, model_id: str, present: Record | None
+) -> promotion_checks.Objections:
+    """What only `force` can pass, in a change of model. Raises what it cannot."""
+    model = long_work.get(context, MODELS, model_id)
+    if present is None:
+        return promotion_checks.objections_to(model, None)
+    served = long_work.get(context, MODELS, present.model_id)
+    promotion_checks.check_same_target(model, served)
+    shares = (Results(context, record.id).class_shares for record in (model, served))
+    reversal = promotion_checks.objections_to_meaning(*shares)
+    return promotion_checks.objections_to(model, served) | reversal
 
 
 def _promote(
@@ -100,32 +113,21 @@ def _promote(
     """Both models are loaded before the switch."""
     champion, policy = context.models.get(promotion.model), promotion.policy
     is_served = present is not None and present.model_id == champion.id
-    objections: promotion_checks.Objections = {}
-    if not is_served:
-        record, served = _record_of(context, champion.id), None
-        if present:
-            served = _record_of(context, present.model_id)
-            promotion_checks.check_same_target(record, served)
-        objections = promotion_checks.objections_to(record, served)
+    objections = {} if is_served else _objections_to(context, champion.id, present)
     if policy:
-        training = Results(context, champion.id).metrics.training
-        assert training is not None
-        policy = policy.settled_for(champion.model, training.confusion)
+        policy = policy.settled_for(champion.model, Results(context, champion.id).class_shares)
         if not (is_served and present and present.policy):
             objections |= promotion_checks.objections_to_deciding_by(champion.model)
     challenger = context.models.get(promotion.challenger) if promotion.challenger else None
-    if challenger:
+    challenger_id = challenger and challenger.id
+    has_same_models = present is not None and is_served and present.challenger_id == challenger_id
+    if challenger and not has_same_models:
         promotion_checks.check_challenger(champion.model, challenger.model)
     if not promotion.force:
         promotion_checks.refuse_unless_none(objections)
-
-    challenger_id = challenger and challenger.id
-    if (
-        present
-        and is_served
-        and (present.challenger_id, policy_of(present)) == (challenger_id, policy)
-    ):
+    if present and has_same_models and policy_of(present) == policy:
         return present, False
+
     after = present.revision if present else 0
     values: dict[str, Any] = {
         "model_id": champion.id,

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from service.errors import Invalid, Notice, notice
-from service.ml import compare, held_out
-from service.ml.arrays import Array
+from service.ml import compare
 from service.ml.data.labelled import Rows, read_numbered
 from service.ml.evaluation import guards
 from service.ml.evaluation.metrics import Scored, measure
@@ -19,7 +18,7 @@ from service.store.resources import EVALUATIONS, MODELS
 from service.store.tickets import Ticket
 from service.workflows import datasets, long_work
 from service.workflows.context import Context
-from service.workflows.results import evidence_of
+from service.workflows.exposure import Exposure, exposure_of, left_out_notice
 
 
 class _Measured(NamedTuple):
@@ -28,16 +27,7 @@ class _Measured(NamedTuple):
     record: Record
     model: Model
     rows: Rows
-    is_own_dataset: bool
-    is_learned: Array  # bool (rows,): known to be one of its training rows
-    is_repeat: Array  # bool (rows,): equal to one of them
-
-    def take(self, chosen: Array) -> "_Measured":
-        return self._replace(
-            rows=self.rows.take(chosen),
-            is_learned=self.is_learned[chosen],
-            is_repeat=self.is_repeat[chosen],
-        )
+    exposure: Exposure
 
 
 def _read(
@@ -53,21 +43,10 @@ def _read(
     for record, model in zip(records, (own.model for own in loaded), strict=True):
         inputs, target = model.description.inputs, model.description.target
         rows, numbers = read_numbered(table, inputs, target, weight, [] if read else notices)
-        evidence, hashes = evidence_of(context, record), guards.fingerprints(*rows[:2])
-        if is_own := datasets.has_same_rows(context, dataset, record.dataset_id):
-            is_learned = held_out.learned_by_number(evidence, numbers)
-        else:
-            is_learned = held_out.learned_by_value(evidence, hashes)
-        is_repeat = np.isin(hashes, evidence.fingerprints)
-        read.append(_Measured(record, model, rows, is_own, is_learned, is_repeat))
-    read = _without_learned_rows(read, notices)
-    if len(read) > 1:
-        compare.check_testable(read[0].rows)
-    return read
-
-
-def _without_learned_rows(read: list[_Measured], notices: list[Notice]) -> list[_Measured]:
-    is_learned = np.logical_or.reduce([own.is_learned for own in read])
+        read.append(
+            _Measured(record, model, rows, exposure_of(context, record, dataset, rows, numbers))
+        )
+    is_learned = np.logical_or.reduce([own.exposure.is_learned for own in read])
     if is_learned.all() and len(read) > 1:
         raise Invalid(
             "not_comparable",
@@ -75,10 +54,17 @@ def _without_learned_rows(read: list[_Measured], notices: list[Notice]) -> list[
             "overfits more would win. Compare them on other rows, or train both with one `seed` "
             "and a holdout.",
         )
-    if is_learned.all() or not is_learned.any():
-        return read  # If all were learned, `training_overlap` says so.
-    notices.append(held_out.left_out_notice(is_learned, "These figures"))
-    return [own.take(~is_learned) for own in read]
+    is_kept = ~is_learned | is_learned.all()  # If all were learned, `training_overlap` says so.
+    if not is_kept.all():
+        notices.append(left_out_notice(is_learned, "These figures"))
+        read = [own._replace(rows=own.rows.take(is_kept)) for own in read]
+    for own, whose in zip(read, ("", "For `against`: "), strict=False):
+        found = own.exposure.notices or guards.overlap(own.exposure.is_repeat[is_kept])
+        found = found + compare.novelty_warnings(own.model, own.rows)
+        notices += [notice(w["code"], whose + w["message"], w["column"]) for w in found]
+    if len(read) > 1:
+        compare.check_testable(read[0].rows)
+    return read
 
 
 def submit(
@@ -106,23 +92,19 @@ def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
     read = _read(context, datasets.get(context, record.dataset_id), references, notices)
     report("scoring", 0.3)
     scores = [own.model.predict_proba(own.rows.matrix, context.threads) for own in read]
-    for own, whose in zip(read, ("", "For `against`: "), strict=False):
-        found = guards.overlap(own.is_repeat)
-        found += compare.novelty_warnings(own.model, own.rows)
-        notices += [notice(w["code"], whose + w["message"], w["column"]) for w in found]
 
-    trained, model, rows, is_own_dataset, *_ = read[0]
+    trained, model, rows, exposure = read[0]
     positive, is_grouped = model.description.positive, bool(trained.recipe["validation"]["group"])
-    population = model.description.population if is_own_dataset else None
+    population = model.description.population if exposure.is_own_sample else None
     scored = Scored(scores[0], rows.labels, row_weights_in(population, rows.labels, rows.weights))
     by_class = rows.weights is None
     metrics = measure(scored, model.classes, positive, model.precedence, is_grouped, by_class)
     notices += guards.miscalibration(scored, model.classes, positive)
     facts: dict[str, Any] = {"metrics": metrics.model_dump(), "warnings": notices}
     if record.against_id:
-        test = compare.paired_test(
-            scores[0][:, positive], scores[1][:, positive], rows.labels == positive
-        )
+        ours = model.label_of(None)
+        theirs = read[1].model.label_of(model.classes[ours])
+        test = compare.paired_test(scores[0][:, ours], scores[1][:, theirs], rows.labels == ours)
         facts["comparison"] = test.model_dump()
     with context.db.write() as connection:
         if jobs.succeed(connection, attempt):

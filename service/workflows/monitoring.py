@@ -10,7 +10,6 @@ import orjson
 from pydantic import BaseModel, Field
 
 from service.errors import Conflict, Invalid, Notice, notice
-from service.ml import held_out
 from service.ml.arrays import Array
 from service.ml.credit.performance import (
     Group,
@@ -20,18 +19,15 @@ from service.ml.credit.performance import (
     performance_of,
 )
 from service.ml.credit.policy import VERDICTS, Verdict
-from service.ml.data.features import foreign_matrix
+from service.ml.data.labels import label_key
 from service.ml.data.texts import NameFinder
-from service.ml.evaluation import guards
-from service.ml.evaluation.baseline import FEWEST_ROWS, MOST_ROWS, Drift, count_bins, too_few
+from service.ml.evaluation.baseline import FEWEST_ROWS, Drift, count_bins, too_few
 from service.store import decisions
 from service.store.database import Record
 from service.store.decisions import Selection
-from service.store.resources import MODELS
-from service.workflows import datasets, deployments, long_work
+from service.workflows import deployments
 from service.workflows.context import Context
 from service.workflows.model_cache import Loaded
-from service.workflows.results import evidence_of
 
 _COLUMNS = ("revision", "decision", "probability", "challenger_probability", "outcome", "bins")
 
@@ -69,8 +65,7 @@ class _Tally:
         self._own = [r.revision for r in own]
         self._shadowed = [r.revision for r in own if r.challenger_id == self.challenger_id]
         self._loaded, self._label = loaded, loaded.model.label_of(self.bad_class)
-        # An outcome in a later model's other classes says nothing of this one's.
-        self._went_bad = {name: float(name == self.bad_class) for name in loaded.model.classes}
+        self._by_label = {label_key(c): float(c == self.bad_class) for c in loaded.model.classes}
         self._of_features = np.zeros_like(loaded.baseline.features.counts, np.int64)
         self._of_scores, self._n_shadowed = np.zeros(256, np.int64), 0
         self._known = [
@@ -83,7 +78,7 @@ class _Tally:
         self.by_revision.update(revisions)
         self.verdicts.update(verdicts)
         is_own, scores = np.isin(revisions, self._own), np.array(bad)
-        went_bad = np.array([self._went_bad.get(outcome, np.nan) for outcome in outcomes])
+        went_bad = np.array(list(map(self._went_bad, outcomes)))
         shadows = np.where(np.isin(revisions, self._shadowed), np.array(shadow, float), np.nan)
         self._n_shadowed += int((~np.isnan(shadows)).sum())
         known = np.column_stack([scores, shadows, went_bad])[is_own & ~np.isnan(went_bad)]
@@ -91,6 +86,14 @@ class _Tally:
         self._of_scores += self._loaded.baseline.count_scores(scores[is_own], self._label)
         binned = np.frombuffer(b"".join(filter(None, compress(bins, is_own))), np.uint8)
         self._of_features += count_bins(binned.reshape(-1, len(self._of_features)))
+
+    def _went_bad(self, outcome: str | None) -> float:
+        """An outcome is spelt as the model of its day spelt it, and may be no class of this one."""
+        return np.nan if outcome is None else self._by_label.get(label_key(outcome), np.nan)
+
+    @property
+    def n_own(self) -> int:
+        return sum(self.by_revision[revision] for revision in self._own)
 
     @property
     def n_outcomes(self) -> int:
@@ -154,6 +157,10 @@ def monitor(
         message = f"{n_others:,} decisions were made by other models. "
         message += "Name one in `model` to see its figures."
         drift.warnings.append(notice("other_models", message))
+    if n_inverted := rows_by_model[loaded.id] - tally.n_own:
+        message = f"{n_inverted:,} of this model's decisions had another `bad_class`. They count "
+        message += "only in `rows`, `decision_rates` and `groups`; `since` leaves them out."
+        drift.warnings.append(notice("other_bad_class", message))
     rates = {verdict: tally.verdicts[verdict] / (n_rows or 1) for verdict in VERDICTS}
     return Monitoring(
         **drift.__dict__,
@@ -180,32 +187,9 @@ def _by_field(
                 at = NameFinder(given).find(field)
                 spelled[given] = field if at is None else given[at]
             name = spelled[given]
-        went_bad = outcome and outcome == bad_in.get(revision)
+        went_bad = outcome and label_key(outcome) == label_key(bad_in[revision])
         found.append((applicant.get(name), decision == "approve", went_bad))
     return found
-
-
-def drift_of_dataset(context: Context, model: str, dataset: str, label_name: str | None) -> Drift:
-    loaded, record = context.models.get(model), datasets.get(context, dataset)
-    schema, baseline = loaded.model.description.inputs, loaded.baseline
-    label, notices = loaded.model.label_of(label_name), []
-    matrix = foreign_matrix(datasets.load_table(context, record), schema)
-    of_features = count_bins(baseline.bins_of(matrix))
-    trained = long_work.get(context, MODELS, loaded.id)
-    if datasets.has_same_rows(context, record, trained.dataset_id):
-        # A model's scores of its own training rows are more extreme, which would look like drift.
-        numbers = np.arange(len(matrix))
-        is_learned = held_out.learned_by_number(evidence_of(context, trained), numbers)
-        if is_learned.all():
-            notices += guards.overlap(is_learned)
-        else:
-            matrix = matrix[~is_learned]
-            notices.append(held_out.left_out_notice(is_learned, "The scores"))
-    sample = matrix[np.random.default_rng(0).permutation(len(matrix))[:MOST_ROWS]]
-    of_scores = baseline.count_scores(loaded.model.predict_proba(sample)[:, label], label)
-    drift = baseline.drift(loaded.id, schema.names, of_features, of_scores, label)
-    drift.warnings += notices
-    return drift
 
 
 def plot(report: Monitoring, kind: str) -> bytes:

@@ -3,11 +3,13 @@
 from service.errors import Conflict, Fault, Invalid, listed
 from service.ml.compare import target_difference
 from service.ml.data.column_kinds import is_protected
+from service.ml.data.labels import label_key
 from service.ml.data.texts import text_key
 from service.ml.evaluation.guards import LEAK
 from service.ml.model import Model
 from service.store.database import Record
 
+RARE = 0.4
 Objections = dict[str, str]
 """By code, what is wrong."""
 
@@ -50,6 +52,19 @@ def objections_to(model: Record, served: Record | None) -> Objections:
             f"The model's classes are not those served now, {listed(served.facts['classes'])}."
         )
     return objections
+
+
+def objections_to_meaning(shares: dict[str, float], served: dict[str, float]) -> Objections:
+    """From each model's class shares. A column called `target` can mean anything."""
+    before = {label_key(label): share for label, share in served.items()}
+    for label, share in shares.items():
+        was = before.get(label_key(label), share)
+        if len(shares) == 2 and was < RARE and share > 1 - RARE:
+            return {
+                "classes_reversed": f"{label!r} was {was:.0%} of the served model's training rows "
+                f"and is {share:.0%} of this one's, so its labels may mean the opposite."
+            }
+    return {}
 
 
 def objections_to_deciding_by(model: Model) -> Objections:

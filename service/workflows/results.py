@@ -48,6 +48,14 @@ class Results:
     def metrics(self) -> ModelMetrics:
         return ModelMetrics.model_validate_json(self.stored("metrics"))
 
+    @property
+    def class_shares(self) -> dict[str, float]:
+        """Of the training rows, by weight."""
+        training = self.metrics.training
+        assert training is not None
+        totals = np.sum(training.confusion.matrix, axis=1)
+        return dict(zip(training.confusion.labels, (totals / totals.sum()).tolist(), strict=True))
+
     def curve(self, name: str, options: CurveOptions) -> bytes:
         options = self._settled(name, options)
 
@@ -78,8 +86,9 @@ class Results:
         return options if is_default else options.model_copy(update={"label": label})
 
     def report(self) -> bytes:
-        # It is kept for the model, so no deployment's policy may shape it.
-        return self._kept("report.html", Results(self._context, self._record.id)._make_report)
+        cutoffs = self._settled("cutoffs", CurveOptions())  # The one part that a policy can change.
+        name = "report.html" if cutoffs.label is None else _key("report.html", cutoffs)
+        return self._kept(name, self._make_report)
 
     def _make_report(self) -> bytes:
         from service.reports.page import render_report

@@ -117,12 +117,26 @@ def test_another_target_is_refused_even_by_force(api):
     assert ok(api.deploy("direction", relabelled(api, "Defaulted", 1, 0)))["revision"] == 2
 
 
-def test_the_bad_class_is_not_carried_over_to_other_classes(api):
-    ok(api.deploy("recoded", relabelled(api, "y", 1, 0), policy=CUTOFFS | {"bad_class": 1}), 201)
-    path, request = "/v1/deployments/recoded", {"model": relabelled(api, "y", 2, 1), "force": True}
-    refused(api.put(path, json=request), 422, "bad_class_required")
-    ok(api.patch(path, json=request | {"policy": {"bad_class": 2}}))
-    assert ok(api.decide("recoded", RISKY), 201)["decision"] == "decline"
+@pytest.mark.parametrize(
+    ("bad", "good", "code"), [(2, 1, "other_classes"), (0, 1, "classes_reversed")]
+)
+def test_the_bad_class_is_not_carried_over_to_other_or_reversed_classes(api, bad, good, code):
+    ok(api.deploy(code, relabelled(api, "y", 1, 0), policy=CUTOFFS | {"bad_class": 1}), 201)
+    path, request = f"/v1/deployments/{code}", {"model": relabelled(api, "y", bad, good)}
+    refused(api.put(path, json=request | {"force": True}), 422, "bad_class_required")
+    request["policy"] = {"bad_class": bad}
+    refused(api.patch(path, json=request), 409, code, "force")
+    ok(api.patch(path, json=request | {"force": True}))
+    assert ok(api.decide(code, RISKY), 201)["decision"] == "decline"
+
+
+def test_a_corrected_bad_class_reaches_the_report_and_is_explained_in_monitoring(api):
+    model, path = relabelled(api, "repaid", 0, 1), "/v1/deployments/corrected"
+    ok(api.deploy("corrected", model, policy=CUTOFFS | {"bad_class": 1}), 201)
+    ok(api.decide("corrected", RISKY), 201)
+    ok(api.patch(path, json={"policy": {"bad_class": 0}}))
+    assert "other_bad_class" in [w["code"] for w in ok(api.get(f"{path}/monitoring"))["warnings"]]
+    assert "Approve below this probability of 0" in api.get("/v1/models/corrected/report").text
 
 
 def test_a_patch_changes_only_what_it_names(api):

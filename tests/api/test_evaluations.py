@@ -70,6 +70,14 @@ def test_the_overfitted_model_does_not_win_on_its_training_file(api, copy):
     assert "training_rows_left_out" in codes(found)
 
 
+def test_a_file_with_only_some_training_rows_unaltered_is_not_vouched_for(api):
+    frame = loans(1000, seed=23)
+    model = api.train(api.upload(as_csv(frame))["id"], **MEMORISING)["id"]
+    rounded = api.upload(as_csv(frame.round({"debt_ratio": 1})))["id"]
+    found = ok(evaluate(api, model=model, dataset=rounded), 201)
+    assert "altered values" in found["warnings"][codes(found).index("training_overlap")]["message"]
+
+
 def test_only_rows_that_neither_model_learned_from_can_compare_them(api):
     other_split = api.train("demo", algorithm="tree", seed=5)["id"]
     found = ok(evaluate(api, model="demo", against=other_split, dataset="demo"), 201)
@@ -92,10 +100,17 @@ def test_new_rows_that_equal_training_rows_by_chance_are_kept(api):
     assert ok(evaluate(api, model=model, dataset=fresh), 201)["metrics"]["rows"] == 1000
 
 
-def test_a_models_own_training_rows_do_not_look_like_drift(api):
-    model = api.train("demo", **MEMORISING)["id"]
-    drift = api.part(model, "drift", dataset="demo")
-    assert (drift["score_psi"] < 0.05, codes(drift)) == (True, ["training_rows_left_out"])
+@pytest.mark.parametrize(
+    "request_", [MEMORISING, {"population_rate": 0.03, "algorithm": "logistic"}]
+)
+def test_a_models_own_training_rows_do_not_look_like_drift(api, request_):
+    frame = loans(3000, seed=24)
+    own, saved_again = (api.upload(as_csv(rows))["id"] for rows in (frame, frame[::-1]))
+    model = api.train(own, **request_)["id"]
+    for dataset in (own, saved_again):
+        drift = api.part(model, "drift", dataset=dataset)
+        assert max(drift["score_psi"], drift["features"][0]["psi"]) < 0.02
+        assert codes(drift) == ["training_rows_left_out"]
 
 
 def test_a_population_rate_holds_on_the_own_dataset_and_a_sample_is_called_miscalibrated(api):

@@ -170,7 +170,7 @@ def test_the_baseline_of_an_undersampled_book_follows_its_weights():
     assert drift(trained(kept, algorithm="logistic", weight="w"), frame) < 0.05
 
 
-@pytest.mark.parametrize("nothing", [None, " ", "N/A", "Unknown"])
+@pytest.mark.parametrize("nothing", [None, " ", "N/A", "Unknown", "Information not provided"])
 def test_those_without_a_value_are_never_the_reference_group(nothing):
     counter = GroupCounter("sex")
     for value, approved in (("f", 20), ("m", 25), (nothing, 50)):

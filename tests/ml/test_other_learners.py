@@ -63,16 +63,22 @@ def test_boosting_on_coarser_bins_routes_as_scikit_learn_does(monkeypatch):
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
 def test_logistic_equals_scikit_learns_on_numbers_that_are_cut_off_and_scaled(load):
     matrix, labels = load(return_X_y=True)
-    median = np.quantile(matrix, 0.5, axis=0, method="inverted_cdf")
-    distances = np.where(matrix == median, np.nan, abs(matrix - median))
-    typical, large = np.nanquantile(distances, [0.5, 0.75], axis=0, method="inverted_cdf")
-    reach = np.minimum(12 * typical, 3 * large)
-    cut_off = matrix.clip(median - reach, median + reach)
+    ours = LogisticClassifier().fit(matrix, labels)
+    cut_off = matrix.clip(*ours.predictor_.design.limits.T)
+    assert 0 < (cut_off != matrix).mean() < 0.03
     theirs = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8, max_iter=1000))
     expected = theirs.fit(cut_off, labels).predict_proba(cut_off)
-    np.testing.assert_allclose(
-        LogisticClassifier().fit(matrix, labels).predict_proba(matrix), expected, atol=1e-3
-    )
+    np.testing.assert_allclose(ours.predict_proba(matrix), expected, atol=1e-3)
+
+
+def test_large_values_that_matter_are_not_cut_off():
+    random = np.random.default_rng(0)
+    is_large = random.random(8000) < 0.12
+    balance = np.where(is_large, random.integers(2000, 50_000, 8000), random.integers(0, 200, 8000))
+    labels = random.random(8000) < 1 / (1 + np.exp(3 - balance / 10_000))
+    model, tried = LogisticClassifier().fit(balance[:, None], labels), np.array([2e3, 1e4, 4.5e4])
+    true = 1 / (1 + np.exp(3 - tried / 10_000))
+    assert model.predict_proba(tried[:, None])[:, 1] == pytest.approx(true, abs=0.05)
 
 
 @pytest.mark.parametrize("wild_share", [0.002, 0.01])

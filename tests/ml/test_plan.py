@@ -72,18 +72,26 @@ def test_what_depends_on_the_positive_class_is_never_built_on_a_guess(request_):
     assert plan_for(labelled("1", "2"), positive_class=2, **request_).positive == 1
 
 
+def test_a_low_population_rate_is_not_taken_to_be_of_a_common_class():
+    with pytest.raises(Invalid, match="positive_class"):
+        plan_for(labelled("1", "0"), population_rate=0.065)
+    assert plan_for(labelled("1", "0"), population_rate=0.935).positive == 1
+    assert plan_for(labelled("0", "1"), population_rate=0.065).positive == 1
+    assert plan_for(labelled("bad", "good"), population_rate=0.065).positive == 0
+
+
 @pytest.mark.parametrize(
     ("classes", "bad"),
     [
         (["bad", "good"], "bad"),
         (["Charged Off", "Fully Paid"], "Charged Off"),
-        (["CHARGE-OFF", "current", "paid"], "CHARGE-OFF"),
+        (["CHARGE-OFF", "paid"], "CHARGE-OFF"),
         (["default", "non-default"], "default"),
         (["Defaulted", "not defaulted"], "Defaulted"),
         (["bad_loan", "good_loan"], "bad_loan"),
         (["no default", "other"], None),
-        (["bad", "good", "very bad"], None),
-        (["Charged Off", "Default", "Fully Paid"], None),
+        (["bad", "very bad"], None),
+        (["Charged Off", "Fully Paid", "Late"], None),
         (["badge", "none"], None),
         (["0", "1"], None),
         (["no", "yes"], None),
@@ -105,6 +113,15 @@ DAYS = pd.Timestamp("2023-01-01") + pd.to_timedelta(NUMBERS * 4, "D")
         ("applied", DAYS.strftime("%Y%m%d"), "date_left_out"),
         ("vintage", DAYS.strftime("%Y%m"), "date_left_out"),
         ("ApplicationDate", 44_927 + NUMBERS, "date_left_out"),
+        ("APPDATE", 23_000 + NUMBERS, "date_left_out"),
+        ("created_at", 1_700_000_000 + 86_400 * NUMBERS, "date_left_out"),
+        ("application_year", 2019 + NUMBERS % 3, "date_left_out"),
+        ("cohort", DAYS.to_period("Q").astype(str), "date_left_out"),
+        ("SK_ID_CURR", 1000 + NUMBERS, "identifier_left_out"),
+        ("customer_code", 1000 + NUMBERS, "identifier_left_out"),
+        ("income_at_application_date", 20_000 + 1000 * NUMBERS, None),
+        ("days_since_last_id", NUMBERS, None),
+        ("car_year", 2000 + NUMBERS % 20, None),
         ("customer_id", 1000 + NUMBERS, "identifier_left_out"),
         ("CustomerID", [f"C{n % 12}" for n in NUMBERS], "identifier_left_out"),
         ("SSN", [f"900-00-{n:04}" for n in NUMBERS], "identifier_left_out"),
@@ -132,6 +149,15 @@ def test_dates_and_ids_are_left_out_unless_they_are_included(name, values, code)
 
 
 def test_protected_features_are_known_by_whole_words():
-    named = ["SEX", "CODE_GENDER", "applicantRace", "Ethnicity", "religion", "is_female", "sex1"]
+    named = [
+        "SEX",
+        "CODE_GENDER",
+        "applicantRace",
+        "Ethnicity",
+        "religion",
+        "is_female",
+        "SEXCD",
+        "appsex",
+    ]
     assert all(map(is_protected, named))
     assert not any(map(is_protected, ["Essex", "grace_period", "traces", "terrace", "age"]))

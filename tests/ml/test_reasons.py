@@ -86,6 +86,27 @@ def test_plain_wording_serves_only_for_a_value_that_was_given(forest):
     assert first_reason(forest, {"lines": 20}, reasons=own)[2] == "lines"
 
 
+def test_words_for_one_side_are_never_sent_to_those_on_the_other(forest):
+    def words(text, lines):
+        return first_reason(
+            forest, {"lines": lines}, reasons={"lines": {"code": "R7", "text": text}}
+        )[2:]
+
+    assert words("Too many credit lines", 20) == ("R7", "Too many credit lines")
+    assert words("Too many credit lines", 0) == ("R7", "The figure for lines is too low")
+    assert words("Number of credit lines", 0) == ("R7", "Number of credit lines")
+
+
+def test_having_none_is_no_reason_even_where_having_no_figure_is_safer():
+    random = np.random.default_rng(0)
+    late = np.where(random.random(4000) < 0.5, np.nan, random.poisson(0.3, 4000))
+    is_bad = random.random(4000) < np.nan_to_num(0.3 + late / 10, nan=0.02)
+    frame = pd.DataFrame({"late": late, "outcome": np.where(is_bad, "bad", "good")})
+    none, some = rulings(trained(frame, algorithm="logistic").model, [{"late": 0}, {"late": 2}])
+    assert (none.decision != "approve", none.reasons) == (True, [])
+    assert [reason["case"] for reason in some.reasons] == ["high"]
+
+
 def test_features_that_share_a_code_are_added_up_and_given_once(forest):
     shared = {"code": "R9", "text": "Credit history"}
     rows = as_json_rows(book(300, seed=1).dropna())

@@ -113,6 +113,28 @@ def test_a_stored_deployment_goes_on_deciding_and_changing(upgraded):
 
 
 @pytest.mark.database
+def test_a_stored_model_with_misspelt_numeric_classes_can_be_compared_and_replaced(upgraded):
+    api, recorded = upgraded
+    retrained = api.train("loans", "flag", ignore=["outcome"], algorithm="logistic")
+    assert (ok(api.get("/v1/models/numbered"))["classes"], retrained["classes"]) == (
+        ["1", ".00"],
+        ["0", "1"],
+    )
+    request = {"model": retrained["id"], "against": "numbered", "dataset": "fresh"}
+    comparison = ok(api.post("/v1/evaluations?wait=200", json=request), 201)["comparison"]
+    alone = api.post("/v1/evaluations?wait=200", json={"model": "numbered", "dataset": "fresh"})
+    assert comparison["against_auc"] == pytest.approx(ok(alone, 201)["metrics"]["auc"])
+    path, outcomes = "/v1/deployments/by number", []
+    for at, row in enumerate(recorded["rows"]):
+        ok(api.decide("by number", row, at), 201)
+        outcomes.append({"reference": at, "label": row["flag"]})
+    promoted = ok(api.patch(path, json={"model": retrained["id"], "force": True}))
+    assert promoted["policy"]["bad_class"] == "1"
+    assert ok(api.post(f"{path}/outcomes", json={"outcomes": outcomes}))["matched"] == len(outcomes)
+    assert ok(api.get(f"{path}/monitoring?model=numbered"))["outcomes"] == len(outcomes)
+
+
+@pytest.mark.database
 @pytest.mark.parametrize("name", ["random_forest", "logistic", "bagged mlp"])
 def test_a_stored_model_exports_the_probabilities_that_it_gave(upgraded, name):
     api, recorded = upgraded

@@ -13,7 +13,7 @@ from service.api.schemas.monitoring import MonitoringQuery, Outcomes
 from service.errors import Conflict, NotFound, TooLarge
 from service.ml.evaluation.baseline import Drift
 from service.store.decisions import Loan, Selection
-from service.workflows import monitoring, outcomes
+from service.workflows import drift, monitoring, outcomes
 from service.workflows.monitoring import Monitoring
 
 router = APIRouter(prefix="/v1", tags=[tags.MONITORING], responses=documented(NotFound, Conflict))
@@ -80,4 +80,4 @@ def measure_drift(
     ] = None,
 ) -> Drift:
     """How far any uploaded dataset is from the model's training rows. It needs no target."""
-    return monitoring.drift_of_dataset(context, model, dataset, label)
+    return drift.drift_of_dataset(context, model, dataset, label)

@@ -21,7 +21,7 @@ class EncodedTask:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._bins = learn_bins(task.matrix, task.is_factor, task.specials)
-        self._design = learn_design(self._bins, task.matrix, task.weights)
+        self._design = learn_design(self._bins, task.matrix, task.labels, task.weights)
         self._inputs = inputs_of(self._design, self._bins, task.matrix)
 
     def fit(self, base: str, weights: Array, seed: int) -> Layers:

@@ -1,6 +1,7 @@
 """How a deployed model has fared: its live metrics, and its rates by any field."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -18,8 +19,10 @@ from service.ml.evaluation.metrics import Metrics, Scored, measure
 FEWEST_IN_A_GROUP = 30
 MOST_GROUPS = 5_000
 MOST_NUMBERS_UNBANDED, BANDS = 30, 5
-NO_VALUE = MISSING_MARKERS | {"unknown", "undisclosed", "declined", "prefer not to say"}
-NO_VALUE |= {f"not {verb}" for verb in ("known", "given", "provided", "stated", "disclosed")}
+_NO_ANSWER = re.compile(
+    r"\b(unknown|undisclosed|unspecified|missing|refused|declined|prefer not|no answer|"
+    r"not (known|given|provided|stated|disclosed|available|applicable|specified|reported))\b"
+)
 
 
 class Performance(Metrics):
@@ -64,6 +67,11 @@ def _number(text: str) -> float | None:
         return number if math.isfinite(number := float(text)) else None
     except ValueError:
         return None
+
+
+def _is_a_value(text: str) -> bool:
+    key = text_key(text)
+    return key not in MISSING_MARKERS and not _NO_ANSWER.search(key.replace("_", " "))
 
 
 class GroupCounter:
@@ -118,7 +126,7 @@ class GroupCounter:
             return part / whole if whole >= FEWEST_IN_A_GROUP else None
 
         # Those who gave no value are no class of people, so the others are not held against them.
-        with_value = (own for value, own in named.items() if text_key(value) not in NO_VALUE)
+        with_value = (own for value, own in named.items() if _is_a_value(value))
         highest = max((rate(own[1], own[0]) or 0 for own in with_value), default=0)
         return [
             Group(

@@ -8,7 +8,6 @@ from pydantic import Field, model_validator
 from service.errors import Fault, Invalid, Notice, unknown_column
 from service.ml.credit.wording import WarningCode, Wording
 from service.ml.data.labels import self_described_bad
-from service.ml.evaluation.metrics import Confusion
 from service.ml.model import Model
 from service.ml.recipe import Label, Options
 
@@ -34,8 +33,8 @@ class Policy(Options):
 
     bad_class: Label | None = Field(
         None,
-        description="The class of loans that go bad. Required, unless a label says so itself, as "
-        "`bad`, `default` and `charged off` do.",
+        description="The class of loans that go bad. Required, unless one of two labels says "
+        "so itself, as `bad`, `default` and `charged off` do.",
     )
     approve_below: float = Field(ge=0, le=1, description="A lower probability is approved.")
     decline_above: float = Field(
@@ -61,14 +60,14 @@ class Policy(Options):
         ignored = [code for code, action in self.on_warning.items() if action == "ignore"]
         return [warning for warning in warnings if warning["code"] not in ignored]
 
-    def settled_for(self, model: Model, training: Confusion) -> Self:
+    def settled_for(self, model: Model, class_shares: dict[str, float]) -> Self:
         """With the bad class as the model spells it. Refuses a model that can give no reasons.
 
         The positive class is no evidence of the bad one, since it is as often `repaid`.
         """
         bad_class = self_described_bad(model.classes) if self.bad_class is None else self.bad_class
         if bad_class is None:
-            raise _bad_class_required(model.description.target.name, training)
+            raise _bad_class_required(model.description.target.name, class_shares)
         label, names = model.label_of(bad_class, "policy.bad_class"), model.description.inputs.names
         model.explainer(label)
         for name in self.reasons.keys() - set(names):
@@ -76,15 +75,12 @@ class Policy(Options):
         return self.model_copy(update={"bad_class": model.classes[label]})
 
 
-def _bad_class_required(target: str, training: Confusion) -> Invalid:
-    totals = [sum(row) for row in training.matrix]
-    shares = [
-        f"{label[:60]!r} is {total / sum(totals):.1%}"
-        for label, total in zip(training.labels, totals, strict=True)
-    ]
+def _bad_class_required(target: str, class_shares: dict[str, float]) -> Invalid:
+    shares = [f"{label[:60]!r} is {share:.1%}" for label, share in class_shares.items()]
     faults: list[Fault] = [{"message": f"{share}.", "column": target} for share in shares]
     detail = (
         f"The labels of {target!r} do not say which loans went bad, and a guess could turn every "
-        f"decision round. Name the class in `policy.bad_class`. In training, {', '.join(shares)}."
+        f"decision round. Name the class in `policy.bad_class`; every other counts as good. "
+        f"In training, {', '.join(shares)}."
     )
     return Invalid("bad_class_required", detail, faults)

@@ -77,7 +77,12 @@ def score_reasons(
             (features[at], _case_of(features[at], matrix[row, at], sides[row, at]), float(own[at]))
             for at in order
         ]
-        reasons.append(_by_code(terms, wordings, float(least[row, 0])))
+        found = _by_code(terms, wordings, float(least[row, 0]))
+        # Having a number at all can be the risk, as with months since a default. That is said only
+        # if nothing else can be, and never of a zero, which means that there is none.
+        if not found and terms and terms[0][1] is None and matrix[row, order[0]] != 0:
+            found = _by_code([(terms[0][0], "level", terms[0][2])], wordings, float(least[row, 0]))
+        reasons.append(found)
     return reasons
 
 
@@ -104,10 +109,9 @@ def _by_code(
 ) -> list[Reason]:
     """Adds up the contributions that share a code. The largest of them, which is first, speaks."""
     totals, reasons = defaultdict[str, float](float), dict[str, Reason]()
-    for rank, (feature, case, contribution) in enumerate(terms):
+    for feature, case, contribution in terms:
         wording = wordings.get(feature.name)
-        # The principal reason is never left out: it is then said to be the value, whatever it is.
-        if (case := case or ("level" if rank == 0 else None)) is None:
+        if case is None:
             totals[(wording and wording.code) or feature.name] += contribution
             continue
         code, text = phrase_for(feature, case, wording)

@@ -29,6 +29,11 @@ _OF_WARNINGS = {
     "out_of_range": "The figure for {} is far outside the usual range, and needs a review",
     "unexpected_missing": "Information on {} is missing, and needs a review",
 }
+# Words that name one side, as "Too many credit lines" does, must not reach those on the other.
+_CLAIMS = {
+    "high": re.compile(r"\b(too (high|many|much|large|long)|(is|are) high)\b", re.IGNORECASE),
+    "low": re.compile(r"\b(too (low|few|little|small|short)|(is|are) low)\b", re.IGNORECASE),
+}
 
 
 def _optional(description: str, **limits: Any) -> Any:
@@ -71,12 +76,17 @@ def phrase_for(feature: Feature, case: ValueCase, wording: Wording | None) -> tu
     """The code and the text. By default the code is the feature's name."""
     if wording and (own := getattr(wording, case)):
         return own.code, own.text
+    defaults = _OF_DATES if feature.type == "date" else _OF_VALUES
+    default = defaults[case].format(_readable(feature.name))
     # Plain words such as "Debt is high" would be untrue of an applicant who gave no such value.
     plain_cases = ("level",) if feature.type == "categorical" else ("high", "low")
-    if wording and wording.code is not None and wording.text is not None and case in plain_cases:
-        return wording.code, wording.text
-    defaults = _OF_DATES if feature.type == "date" else _OF_VALUES
-    return feature.name, defaults[case].format(_readable(feature.name))
+    if not wording or wording.code is None or wording.text is None or case not in plain_cases:
+        return feature.name, default
+    claimed = [side for side, claim in _CLAIMS.items() if claim.search(wording.text)]
+    return (
+        wording.code,
+        default if case in _CLAIMS and claimed and case not in claimed else wording.text,
+    )
 
 
 def warning_text(code: str, feature_name: str) -> str:
@@ -87,4 +97,11 @@ def warning_text(code: str, feature_name: str) -> str:
 def _readable(name: str) -> str:
     """`debt_ratio` and `DebtRatio` become `debt ratio`. Capitals such as `LTV` stay."""
     words = re.split(r"[\s_]+|(?<=[a-z])\.(?=[a-z])|(?<=[a-z])(?=[A-Z])", name)
-    return " ".join(word.lower() if word.istitle() else word for word in words if word) or name
+    return (
+        " ".join(
+            word.lower() if word.istitle() and word[1:].islower() else word
+            for word in words
+            if word
+        )
+        or name
+    )

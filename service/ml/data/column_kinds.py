@@ -13,12 +13,18 @@ _ID_OF_A_PERSON = re.compile(
     rf"\b(({_PERSON}|national|tax) ?id|ssn|social security( (no|num|number))?)$"
 )
 _ID = re.compile(
-    rf"^id\b|\b(id|uuid|guid|iban|({_RECORD}) ?(id|key|no|nr|num|number|ref|reference))$"
+    rf"\b(id|uuid|guid|iban)\b|\b({_RECORD}) ?(id|key|code|hash|no|nr|num|number|ref|reference)$"
 )
-_DATE = re.compile(r"^(date|timestamp)\b|(?<!\bto )\b(date|datetime|timestamp|dt)$")
-_LEAST_SERIAL_DATE = 10_000  # Spreadsheets count days from 1900, SAS from 1960 and Unix from 1970.
+_MEASURE = re.compile(r"\b(days|months|years|age|since|count)\b")  # As in `days_id_published`.
+_DATE = re.compile(r"^(date|timestamp)\b|(?<!\bto )(date|time|timestamp|\bdt|ed at|ed on)$")
+_YEAR_OF_THE_LOAN = re.compile(
+    r"^((app\w*|issue\w*|orig\w*|book\w*|loan|report\w*|snapshot|vintage) ?)?(year|yr|vintage)$"
+)
+_PERIOD = re.compile(r"(19|20)\d\d\W?[qhwm]\d\d?|[qh]\d\W?(19|20)\d\d", re.IGNORECASE)
+# Spreadsheets count days from 1900 and SAS from 1960. Unix counts seconds or less.
+_SERIAL_DAYS, _LEAST_SECONDS = (10_000, 60_000), 1e8
 _PROTECTED = re.compile(
-    r"\b(sex[eo]?|(fe)?male|races?|racial|g[eé]nero|geschlecht)\b"
+    rf"\b({_PERSON}|app)?(sex[eo]?|(fe)?male|races?|racial|g[eé]nero|geschlecht)(cd|code|flag)?\b"
     r"|gender|ethnic|religio|성별|인종|종교"
 )
 
@@ -41,12 +47,14 @@ def is_identifier(column: StoredColumn) -> bool:
     words = _words(column.name)
     if _ID_OF_A_PERSON.search(words):
         return column.distinct > 2
-    return column.distinct > FEW and bool(_ID.search(words))
+    return column.distinct > FEW and bool(_ID.search(words)) and not _MEASURE.search(words)
 
 
 def is_date(column: StoredColumn) -> bool:
-    """A date, even one that is written as a number: 20240131, 202401 or a count of days."""
-    low, high = column.summary.min, column.summary.max
+    """A date, even one in disguise: 20240131, 202401, 2024Q1, a serial number or a loan's year."""
+    low, high, words = column.summary.min, column.summary.max, _words(column.name)
+    if column.summary.top:
+        return all(_PERIOD.fullmatch(level.value) for level in column.summary.top)
     if not (isinstance(low, float) and isinstance(high, float)):
         return column.type == "date"
     if column.notation.whole and any(
@@ -54,7 +62,10 @@ def is_date(column: StoredColumn) -> bool:
         for scale, day in ((1, 0), (100, 1))
     ):
         return True
-    return low >= _LEAST_SERIAL_DATE and bool(_DATE.search(_words(column.name)))
+    if _YEAR_OF_THE_LOAN.search(words):
+        return 1900 <= low <= high < 2100
+    is_serial = _SERIAL_DAYS[0] <= low <= high <= _SERIAL_DAYS[1] or low >= _LEAST_SECONDS
+    return is_serial and bool(_DATE.search(words))
 
 
 def _is_calendar_day(digits: float) -> bool:

@@ -49,11 +49,18 @@ def read_labelled(
 
 
 def read_numbered(
-    table: Table, schema: Schema, target: Feature, weight: str | None, notices: list[Notice]
+    table: Table,
+    schema: Schema,
+    target: Feature,
+    weight: str | None,
+    notices: list[Notice],
+    matrix: Array | None = None,
 ) -> tuple[Rows, Array]:
-    """The same, with each row's number in the dataset, from 0."""
+    """The same, with each row's number from 0. `matrix` is the features, if they have been read."""
+    # Labels such as `.00` and `0` are one class, whichever of them the model has.
+    target = target.model_copy(update={"levels_decimal": target.levels_decimal or "."})
     try:
-        matrix = foreign_matrix(table, schema)
+        matrix = foreign_matrix(table, schema) if matrix is None else matrix
         codes = foreign_matrix(table, schema.of([target]))[:, 0]
         weights = None
         if weight is not None and NameFinder(list(table.info.by_name)).find(weight) is None:

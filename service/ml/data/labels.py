@@ -1,6 +1,7 @@
 """What a target's labels say about themselves: which is the event, and which is a bad loan."""
 
 import re
+from functools import lru_cache
 
 from service.ml.data.texts import number_label, text_key
 
@@ -11,19 +12,26 @@ _BAD = (
 _MENTIONS_BAD = re.compile(rf"(?<!\bno )(?<!\bnot )(?<!\bnon )(?<!\bnever )\b{_BAD}\b")
 
 
-def self_described_bad(classes: list[str]) -> str | None:
-    """The one label that calls itself bad, such as `default` or `Charged Off`.
+@lru_cache(1024)
+def label_key(label: str) -> str:
+    """The same for two spellings of one label, such as `.00` and `0`, or `Good` and `good`."""
+    return number_label(label) or text_key(label)
 
-    None if there is no such label, or if another may be bad too, as `very bad` is beside `bad`.
+
+def self_described_bad(classes: list[str]) -> str | None:
+    """Of two labels, the one that calls itself bad, such as `default` or `Charged Off`.
+
+    None if the other may be bad too, as `very bad` is. Among more than two, some other often is.
     """
     words = {label: re.sub(r"[\W_]+", " ", text_key(label)).strip() for label in classes}
     suspects = [label for label in classes if _MENTIONS_BAD.search(words[label])]
-    return suspects[0] if len(suspects) == 1 and re.fullmatch(_BAD, words[suspects[0]]) else None
+    is_clear = len(classes) == 2 and len(suspects) == 1 and re.fullmatch(_BAD, words[suspects[0]])
+    return suspects[0] if is_clear else None
 
 
 def conventional_event(classes: list[str]) -> str | None:
     """Of two labels, the one that marks the event by custom. In a 1/2 coding neither does."""
-    keys = {number_label(label) or text_key(label): label for label in classes}
+    keys = {label_key(label): label for label in classes}
     if keys.keys() in ({"0", "1"}, {"-1", "1"}):
         return keys["1"]
     return self_described_bad(classes) or keys.get("true") or keys.get("yes")

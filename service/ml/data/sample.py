@@ -22,22 +22,13 @@ POLICY: Any = {
     "approve_below": 0.2,
     "decline_above": 0.4,
     "reasons": {
-        "amount": {
-            "code": "R01",
-            "text": "The amount is high",
-            "low": {"code": "R01", "text": "The amount is unusually low"},
-        },
+        "amount": {"code": "R01", "text": "The amount is high"},
         "income": {
             "code": "R02",
             "text": "Income is low",
-            "high": {"code": "R02", "text": "The stated income is unusually high"},
             "missing": {"code": "R06", "text": "Income could not be verified"},
         },
-        "debt_ratio": {
-            "code": "R03",
-            "text": "Existing debt is high",
-            "low": {"code": "R03", "text": "There is little record of debt"},
-        },
+        "debt_ratio": {"code": "R03", "text": "Existing debt is high"},
         "checking": {"code": "R04", "text": "The checking account is low or overdrawn"},
         "late_payments": {"code": "R05", "text": "There are recent late payments"},
     },

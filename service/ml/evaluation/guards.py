@@ -18,7 +18,7 @@ HEAVY_DUPLICATION = 0.1
 LEADING_SHARE, MOST_LEADING = 0.05, 5  # Of the first feature's importance.
 NOTABLE_ODDS_RATIO = 1.25  # As 10% against 12.2%.
 BEYOND_CHANCE, BEYOND_CHANCE_OF_MANY = 3, 4  # Standard errors, with two classes and with more.
-LEAK = "target_leak"
+LEAK, OVERLAP = "target_leak", "training_overlap"
 
 
 def leaks(
@@ -131,6 +131,28 @@ def fingerprints(matrix: Array, labels: Array) -> Array:
     return hashes
 
 
+def copies(hashes: Array, of_training: Array) -> Array:
+    """bool (rows,): which of these rows are training rows, going by their fingerprints.
+
+    With few features, new rows equal training rows by chance, and leaving those out would bias the
+    figures. So rows count as copies only if far more are equal than chance would give.
+    """
+    known, counts = np.unique(of_training, return_counts=True)
+    at = np.searchsorted(known, hashes).clip(max=len(known) - 1)
+    n_twins = counts[at] * (known[at] == hashes)
+    # A new row has a twin in training about as often as a training row has one.
+    by_chance = counts[counts > 1].sum() / counts.sum()
+    margin = max(min(by_chance, (1 - by_chance) / 2), NOTABLE_OVERLAP)
+    if (n_twins > 0).mean() < by_chance + margin:
+        return np.zeros(len(hashes), bool)
+    # Each training row accounts for one of its twins.
+    order = np.argsort(hashes, kind="stable")
+    ordered, n_earlier = hashes[order], np.empty(len(order), np.int64)
+    n_earlier[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+    is_copy: Array = n_earlier < n_twins
+    return is_copy
+
+
 def overlap(is_repeat: Array) -> list[Notice]:
     """`is_repeat` marks the measured rows that also stand among the training rows."""
     if is_repeat.mean() < NOTABLE_OVERLAP:
@@ -139,7 +161,7 @@ def overlap(is_repeat: Array) -> list[Notice]:
         f"{is_repeat.sum():,} of the {len(is_repeat):,} rows that measure the model also stand in "
         "its training rows, so the figures flatter it. Measure it on other rows."
     )
-    return [notice("training_overlap", message)]
+    return [notice(OVERLAP, message)]
 
 
 def duplication(hashes: Array) -> list[Notice]:

@@ -2,6 +2,7 @@
 
 A few wild values, such as a count of 98 among zeros and ones, would set a number's scale and its
 weight by themselves. So numbers are first cut off at limits that such values cannot move.
+Large values can be real, though, so a limit moves out where the labels show that they matter.
 """
 
 from collections.abc import Mapping
@@ -15,9 +16,11 @@ from service.ml.trees.binning import LAST_BIN, MISSING_BIN, UNSEEN_BIN, Bins, ap
 
 MOST_LEVELS = 50  # Of one factor. The rarer ones share an input.
 LARGEST = 1e100  # No limit is beyond this, so that no sum of numbers can overflow.
-# A limit is the nearer of these multiples of the median and upper quartile of the distances from
-# the median. On a normal column it is 3.5 standard deviations out.
+# The first limit is the nearer of these multiples of the median and upper quartile of the distances
+# from the median. On a normal column it is 3.5 standard deviations out.
 DISTANCE_QUANTILES, DISTANCE_MULTIPLES = (0.5, 0.75), (12, 3)
+WIDENING, MOST_WIDENINGS = 4, 8
+CLEARLY_BETTER = 10  # A gain in the chi-squared of a number against the labels.
 NO_INPUT = -1
 
 
@@ -47,20 +50,34 @@ def _no_limits(n_features: int) -> Array:
     return np.tile([-LARGEST, LARGEST], (n_features, 1))
 
 
-def _limits_of(values: Array, weights: Array) -> Array:
-    """Values at the median are left out of the distances, since a count is mostly zeros."""
+def _limits_of(values: Array, labels: Array, weights: Array) -> Array:
     median = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
-    reach = 0.0
-    if (differs := values != median).any():
-        distances = abs(values[differs] - median)
-        typical = np.quantile(
-            distances, DISTANCE_QUANTILES, weights=weights[differs], method="inverted_cdf"
-        )
-        reach = (typical * DISTANCE_MULTIPLES).min()
+    offsets = values - median
+    # Values at the median are left out of the distances, since a count is mostly zeros.
+    if not (differs := offsets != 0).any():
+        return np.array([median, median])
+    distances = abs(offsets[differs])
+    typical = np.quantile(
+        distances, DISTANCE_QUANTILES, weights=weights[differs], method="inverted_cdf"
+    )
+    reaches = (typical * DISTANCE_MULTIPLES).min() * WIDENING ** np.arange(MOST_WIDENINGS + 1)
+    reaches = reaches[: np.searchsorted(reaches, distances.max()) + 1]
+    reach = reaches[0]
+    if len(reaches) > 1:
+        fits = np.array([_chi_squared((offsets / r).clip(-1, 1), labels, weights) for r in reaches])
+        reach = reaches[np.argmax(fits > fits.max() - CLEARLY_BETTER)]
     return np.array([median - reach, median + reach]).clip(-LARGEST, LARGEST)
 
 
-def learn_design(bins: Bins, matrix: Array, weights: Array) -> Design:
+def _chi_squared(values: Array, labels: Array, weights: Array) -> float:
+    """How plainly the classes' means differ: rows times the share of variance between classes."""
+    centred = values - np.average(values, weights=weights)
+    sums, totals = np.bincount(labels, weights * centred), np.bincount(labels, weights)
+    between = (sums[totals > 0] ** 2 / totals[totals > 0]).sum()
+    return float(between / (np.average(centred**2, weights=weights) or 1))
+
+
+def learn_design(bins: Bins, matrix: Array, labels: Array, weights: Array) -> Design:
     binned, n_features = apply_bins(bins, matrix), matrix.shape[1]
     case_input, number_input = np.full((n_features, 256), NO_INPUT), np.full(n_features, NO_INPUT)
     centres, scales = np.zeros(n_features), np.ones(n_features)
@@ -78,7 +95,7 @@ def learn_design(bins: Bins, matrix: Array, weights: Array) -> Design:
             owners.append(feature)
             if (ordinary := binned[:, feature] < bins.counts[feature]).any():
                 values = matrix[ordinary, feature].clip(-LARGEST, LARGEST)
-                limits[feature] = _limits_of(values, weights[ordinary])
+                limits[feature] = _limits_of(values, labels[ordinary], weights[ordinary])
                 values = values.clip(*limits[feature])
                 centres[feature] = np.average(values, weights=weights[ordinary])
                 variance = np.average((values - centres[feature]) ** 2, weights=weights[ordinary])
