@@ -59,13 +59,15 @@ class LinearExplainer:
     def __init__(self, linear: NetworkEnsemble, label: int) -> None:
         layer, self._linear = linear.networks.last[0], linear
         self.scale: Scale = "log_odds" if layer.shape[1] == 2 else "class_score"
-        self._weights, bias = _of_class(layer[:-1], label), _of_class(layer[-1], label)
-        self.base = float(bias + self._weights @ linear.design.input_means)
+        self._weights, self._bias = _of_class(layer[:-1], label), _of_class(layer[-1], label)
+        self.base = float(self._bias + self._weights @ linear.design.input_means)
 
     def outputs(self, matrix: Array, n_jobs: int = 1) -> Array:
         """What `base` and each row's contributions add up to."""
-        total: Array = self.contributions(matrix).sum(axis=1)
-        return self.base + total
+        inputs = inputs_of(self._linear.design, self._linear.bins, matrix)
+        # Not a matrix product, which would round a row differently alone than in a batch.
+        total: Array = np.einsum("ri,i->r", inputs, self._weights)
+        return total + self._bias
 
     def contributions(self, matrix: Array, n_jobs: int = 1) -> Array:
         design = self._linear.design

@@ -1,7 +1,7 @@
 """Why an applicant was not approved. The lender sends these words on, so each must be true."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Annotated, Literal, NotRequired
 
 import numpy as np
@@ -72,10 +72,14 @@ def score_reasons(
 
     reasons = []
     for row, own in enumerate(contributions):
-        order = sorted(np.flatnonzero(counted[row]).tolist(), key=lambda at: -own[at])
+        order = np.flatnonzero(counted[row])
+        order = order[np.argsort(-own[order], kind="stable")]
+        cells = (
+            part.tolist() for part in (order, matrix[row, order], sides[row, order], own[order])
+        )
         terms = [
-            (features[at], _case_of(features[at], matrix[row, at], sides[row, at]), float(own[at]))
-            for at in order
+            (features[at], _case_of(features[at], value, side), contribution)
+            for at, value, side, contribution in zip(*cells, strict=True)
         ]
         found = _by_code(terms, wordings, float(least[row, 0]))
         # Having a number at all can be the risk, as with months since a default. That is said only
@@ -88,9 +92,13 @@ def score_reasons(
 
 def _shares_a_code(features: list[Feature], wordings: dict[str, Wording]) -> Array:
     """bool (features,). Even a small contribution of these counts, since it is added to others."""
-    codes = [{f.name} | (wordings[f.name].codes if f.name in wordings else set()) for f in features]
-    users = Counter(code for own in codes for code in own)
-    return np.array([any(users[code] > 1 for code in own) for own in codes])
+    names = [feature.name for feature in features]
+    users = {name: {name} for name in names} if wordings else {}  # By code; a name is the default.
+    for name, wording in wordings.items():
+        for code in wording.codes:
+            users.setdefault(code, set()).add(name)
+    sharing = {name for own in users.values() if len(own) > 1 for name in own}
+    return np.array([name in sharing for name in names])
 
 
 def _case_of(feature: Feature, value: float, side: int) -> ValueCase | None:

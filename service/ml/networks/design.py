@@ -6,7 +6,7 @@ Large values can be real, though, so a limit moves out where the labels show tha
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ LARGEST = 1e100  # No limit is beyond this, so that no sum of numbers can overfl
 # The first limit is the nearer of these multiples of the median and upper quartile of the distances
 # from the median. On a normal column it is 3.5 standard deviations out.
 DISTANCE_QUANTILES, DISTANCE_MULTIPLES = (0.5, 0.75), (12, 3)
+ROWS_FOR_QUANTILES = 10_000
 WIDENING, MOST_WIDENINGS = 4, 8
 CLEARLY_BETTER = 10  # A gain in the chi-squared of a number against the labels.
 NO_INPUT = -1
@@ -51,15 +52,13 @@ def _no_limits(n_features: int) -> Array:
 
 
 def _limits_of(values: Array, labels: Array, weights: Array) -> Array:
-    median = np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+    median = _quantiles(values, 0.5, weights)
     offsets = values - median
     # Values at the median are left out of the distances, since a count is mostly zeros.
     if not (differs := offsets != 0).any():
         return np.array([median, median])
     distances = abs(offsets[differs])
-    typical = np.quantile(
-        distances, DISTANCE_QUANTILES, weights=weights[differs], method="inverted_cdf"
-    )
+    typical = _quantiles(distances, DISTANCE_QUANTILES, weights[differs])
     reaches = (typical * DISTANCE_MULTIPLES).min() * WIDENING ** np.arange(MOST_WIDENINGS + 1)
     reaches = reaches[: np.searchsorted(reaches, distances.max()) + 1]
     reach = reaches[0]
@@ -67,6 +66,13 @@ def _limits_of(values: Array, labels: Array, weights: Array) -> Array:
         fits = np.array([_chi_squared((offsets / r).clip(-1, 1), labels, weights) for r in reaches])
         reach = reaches[np.argmax(fits > fits.max() - CLEARLY_BETTER)]
     return np.array([median - reach, median + reach]).clip(-LARGEST, LARGEST)
+
+
+def _quantiles(values: Array, shares: float | tuple[float, ...], weights: Array) -> Any:
+    step = -(-len(values) // ROWS_FOR_QUANTILES)
+    values, weights = values[::step], weights[::step]
+    unequal = weights if np.ptp(weights) else None  # Weights cost a whole sort.
+    return np.quantile(values, shares, weights=unequal, method="inverted_cdf")
 
 
 def _chi_squared(values: Array, labels: Array, weights: Array) -> float:
