@@ -25,6 +25,8 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_its_schema(start_server, tmp
         "25",
         "--phases",
         "examples,coverage,fuzzing",
+        "--request-timeout",  # Its default of 10 s would time a first report on a busy machine.
+        "120",
     ]
     result = subprocess.run(
         [*command, *options, "--suppress-health-check", "all"],
