@@ -20,6 +20,7 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning"] = "info"
     threads: PositiveInt | None = None
     model_cache_bytes: PositiveInt = 1024 * MIB
+    keep_alive_seconds: PositiveInt = 75  # Load balancers usually keep a connection for 60.
     heartbeat_seconds: PositiveFloat = 2
     encodings: Annotated[tuple[str, ...], NoDecode] = (
         "utf-8",

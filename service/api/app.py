@@ -32,11 +32,12 @@ from service.api.routes import (
 from service.api.shortcut import Shortcut
 from service.errors import Forbidden, Invalid, StorageFull, Unauthenticated, Unavailable
 from service.ml.warming import warm_kernels
+from service.store import scrubbing
 from service.workflows.context import Context
 
 log = logging.getLogger(__name__)
 
-REFRESH_SECONDS = 0.4
+REFRESH_SECONDS, SCRUB_SECONDS = 0.4, 2
 # Routes are matched in turn, so the busier come first. Swagger UI follows the tags instead.
 ROUTERS = (
     scoring,
@@ -92,16 +93,18 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         context.models.refresh,
         partial(instruments.note_cache_use, context),
     )
-    tasks = [asyncio.create_task(_keep_doing(step)) for step in work]
+    tasks = [asyncio.create_task(_keep_doing(step, REFRESH_SECONDS)) for step in work]
+    scrub = partial(scrubbing.finish, context.db, tries=3)
+    tasks.append(asyncio.create_task(_keep_doing(scrub, SCRUB_SECONDS)))
     yield
     for task in tasks:
         task.cancel()
 
 
-async def _keep_doing(step: Callable[[], None]) -> None:
-    """Lets what other processes change hold here within a second."""
+async def _keep_doing(step: Callable[[], None], seconds: float) -> None:
+    """Follows what other processes change, and finishes what they could not."""
     while True:
-        await asyncio.sleep(REFRESH_SECONDS)
+        await asyncio.sleep(seconds)
         try:
             await asyncio.to_thread(step)  # Not in the requests' pool, which may be full.
         except Unavailable:

@@ -57,6 +57,7 @@ def serve(context: Context, host: str, port: int, processes: int) -> None:
             log_config=None,
             server_header=False,
             proxy_headers=False,  # Nothing here depends on the client's address or scheme.
+            timeout_keep_alive=context.settings.keep_alive_seconds,
             timeout_graceful_shutdown=SECONDS_TO_FINISH_REQUESTS,
             timeout_worker_healthcheck=60,
         )

@@ -12,6 +12,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from service.errors import Conflict, NotFound, Unavailable
+from service.store import scrubbing
 from service.store.database import Connection, Database, Record
 from service.store.lookup import new_id
 from service.store.tables import blobs, chunks, now
@@ -69,6 +70,7 @@ def remove_unpublished(db: Database, blob_id: str | None) -> None:
                 connection.execute(chunks.delete().where(chunks.c.blob_id == blob_id, these))
         with db.write() as connection:
             connection.execute(blobs.delete().where(blobs.c.id == blob_id))
+            scrubbing.request(connection, chunks)
 
 
 def sweep(db: Database) -> None:

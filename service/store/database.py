@@ -13,27 +13,35 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from service.errors import Invalid, StorageFull, Unavailable
+from service.store import migrating
 
 __all__ = ["Connection", "Database", "Record"]
 
 Record = sa.Row[*tuple[Any, ...]]
 DISK_FULL = ("SQLITE_FULL", "53100")
-MIGRATION_LOCK = 0x776F6F64  # Any number that no other program on the database locks.
-
-POSTGRES_OPTIONS = {
-    "connect_timeout": 10,
-    # A process that freezes in a transaction must not hold its locks for ever.
-    "options": "-c idle_in_transaction_session_timeout=30000",
+READ_ONLY = ("SQLITE_READONLY", "25006")
+UNSUITABLE = {
+    "42501": "The database user lacks a right that Woodlot needs, such as CREATE.",
+    "3F000": "The database has no schema that this user may create tables in.",
+    "42P07": "Another application has a table of one of Woodlot's names. Give it its own schema.",
 }
+SQLITE_WAIT_MILLISECONDS = 30_000
+# No `options`, which PgBouncer refuses and which would replace the URL's own; and no prepared
+# statements, which do not survive its transaction pooling.
+POSTGRES_OPTIONS = {"connect_timeout": 10, "client_encoding": "utf8", "prepare_threshold": None}
+# A process that freezes in a transaction must not hold its locks for ever.
+LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 
 class Database:
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        waiting = {"timeout": SQLITE_WAIT_MILLISECONDS / 1000}
+        self.connect_args: dict[str, Any] = waiting if self.is_sqlite else POSTGRES_OPTIONS
         self.engine = sa.create_engine(
             self.url,
-            connect_args={"timeout": 30} if self.is_sqlite else POSTGRES_OPTIONS,
+            connect_args=self.connect_args,
             pool_pre_ping=not self.is_sqlite,
             pool_size=10,
             max_overflow=10,
@@ -42,10 +50,13 @@ class Database:
             json_deserializer=orjson.loads,
         )
         # SQLite's own lock is polled, so a busy process's writers would starve one another.
-        self._writing: AbstractContextManager[Any] = (
+        self.turn_to_write: AbstractContextManager[Any] = (
             threading.Lock() if self.is_sqlite else nullcontext()
         )
         if self.is_sqlite:
+            # It will hold applicants. SQLite gives its log the same permissions.
+            with suppress(OSError):
+                Path(self.location).touch(0o600, exist_ok=False)
             sa.event.listen(self.engine, "connect", _configure_sqlite)
 
     @property
@@ -60,46 +71,58 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
-            cause = getattr(error, "orig", None)
-            if getattr(cause, "sqlite_errorname", getattr(cause, "sqlstate", None)) in DISK_FULL:
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            if _code_of(error) in DISK_FULL:
                 raise StorageFull from error
+            if _code_of(error) in READ_ONLY:
+                raise _read_only() from error
+            passing = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+            if not isinstance(error, passing):
+                raise
             detail = "The database cannot be reached or written just now. Try again shortly."
             raise Unavailable("database_unavailable", detail) from error
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, committed on leaving."""
-        with self._writing, self.read() as connection, connection.begin():
-            if self.is_sqlite:  # Waiting for the lock works only if it is asked for at the start.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self.turn_to_write, self.read() as connection, connection.begin():
+            # Waiting for SQLite's lock works only if it is asked for at the start.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else LIMIT_IDLING)
             yield connection
 
-    def scrub(self, table: str) -> None:
-        """Removes the old copies of rows that were just deleted or overwritten."""
-        command = "PRAGMA wal_checkpoint(TRUNCATE)" if self.is_sqlite else f"VACUUM {table}"
-        with suppress(Unavailable), self._writing, self.read() as connection:
-            if not self.is_sqlite:
-                connection.execution_options(isolation_level="AUTOCOMMIT")
-            connection.exec_driver_sql(command)
+    def check_takes_writes(self) -> None:
+        """A Postgres standby answers queries, but can record no decision."""
+        if not self.is_sqlite:
+            with self.read() as connection:
+                if connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on":
+                    raise _read_only()
 
     def migrate(self) -> None:
-        from alembic import command, config, util
-
-        settings = config.Config()
-        settings.set_main_option("script_location", "service.migrations:.")
-        with self.write() as connection:
-            if not self.is_sqlite:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
-            settings.attributes["connection"] = connection
-            try:
-                command.upgrade(settings, "head")
-            except util.CommandError as error:
-                detail = "The database was migrated by a newer Woodlot. Upgrade this program."
-                raise Invalid("newer_database", detail) from error
+        with explaining_setup(), self.write() as connection:
+            migrating.upgrade(connection)
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+@contextmanager
+def explaining_setup() -> Iterator[None]:
+    """Turns what is wrong with the way a database was set up into a refusal that names it."""
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        if (detail := UNSUITABLE.get(_code_of(error))) is None:
+            raise
+        raise Invalid("unsuitable_database", detail) from error
+
+
+def _code_of(error: Exception) -> str:
+    cause = getattr(error, "orig", None)
+    return str(getattr(cause, "sqlite_errorname", getattr(cause, "sqlstate", None)))
+
+
+def _read_only() -> Unavailable:
+    return Unavailable("database_unavailable", "The database is read-only just now.")
 
 
 def _parse(text: str) -> sa.URL:

@@ -1,14 +1,16 @@
 """Queries on datasets."""
 
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from service.errors import Conflict
-from service.store import blobs, lookup
+from service.store import blobs, lookup, scrubbing, tickets
 from service.store.database import Connection, Record
+from service.store.models import REPORT
 from service.store.resources import open_work_on, refuse_if_used
-from service.store.tables import datasets, models, now
+from service.store.tables import datasets, documents, models, now
 
 
 def check_name_is_free(connection: Connection, name: str | None) -> None:
@@ -42,6 +44,8 @@ def delete(connection: Connection, dataset: Record) -> None:
     with lookup.on_conflict(Conflict("in_use", "The dataset has just been put to use.")):
         connection.execute(datasets.delete().where(datasets.c.id == dataset.id))
     blobs.set_published(connection, dataset.blob_id, False)
+    tickets.forget(connection, dataset.id)
+    scrubbing.request(connection, datasets)
 
 
 def erase(connection: Connection, dataset: Record, info: dict[str, Any]) -> None:
@@ -49,3 +53,15 @@ def erase(connection: Connection, dataset: Record, info: dict[str, Any]) -> None
     erased = {"blob_id": None, "info": info, "erased_at": dataset.erased_at or now()}
     connection.execute(datasets.update().where(datasets.c.id == dataset.id).values(erased))
     blobs.set_published(connection, dataset.blob_id, False)
+    # A model's report repeats its dataset's warnings, and those quote cells.
+    its_models = sa.select(models.c.id).where(models.c.dataset_id == dataset.id)
+    is_report = documents.c.name.startswith(REPORT) & documents.c.model_id.in_(its_models)
+    connection.execute(documents.delete().where(is_report))
+    scrubbing.request(connection, datasets, documents)
+
+
+def erased_at(connection: Connection, dataset_id: str) -> datetime | None:
+    """Keeps the rows from being erased until the caller's transaction ends."""
+    query = sa.select(datasets.c.erased_at).where(datasets.c.id == dataset_id)
+    moment: datetime | None = connection.scalar(query.with_for_update(read=True))
+    return moment

@@ -1,12 +1,13 @@
 """Queries on the record of decisions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from service.store import lookup
+from service.errors import NotFound
+from service.store import lookup, scrubbing, tables, tickets
 from service.store.database import Connection, Database, Record
 from service.store.tables import decisions, now
 
@@ -35,7 +36,10 @@ class Selection(NamedTuple):
 
 
 def add(connection: Connection, row: dict[str, Any]) -> None:
-    connection.execute(_INSERT, row)
+    try:
+        connection.execute(_INSERT, row)
+    except sa.exc.IntegrityError:
+        raise NotFound("deployment_not_found", "The deployment has just been deleted.") from None
 
 
 def get(connection: Connection, decision_id: str) -> Record:
@@ -83,6 +87,7 @@ def set_outcomes(
     ids = _decision_ids(connection, deployment, {loan for loan, _ in labels})
     latest = {ids[loan]: label for loan, label in labels if loan in ids}
     if changes := [{"which": id_, "label": label} for id_, label in latest.items()]:
+        _lock(connection, latest)
         change = decisions.update().where(decisions.c.id == sa.bindparam("which"))
         connection.execute(change.values(outcome=sa.bindparam("label")), changes)
     return set(ids)
@@ -108,7 +113,16 @@ def _decision_ids(connection: Connection, deployment: str, loans: set[Loan]) -> 
     return ids
 
 
+def _lock(connection: Connection, decision_ids: Collection[str]) -> None:
+    """Always in the order of the ids, so that two changes to many rows cannot deadlock."""
+    query = sa.select(decisions.c.id).where(decisions.c.id.in_(list(decision_ids)))
+    connection.execute(query.order_by(decisions.c.id).with_for_update()).all()
+
+
 def erase(connection: Connection, decision_ids: list[str]) -> int:
+    _lock(connection, decision_ids)
+    tickets.erase_fingerprints(connection, decision_ids)
+    scrubbing.request(connection, decisions, tables.tickets)
     change = decisions.update().where(
         decisions.c.id.in_(decision_ids), decisions.c.erased_at.is_(None)
     )

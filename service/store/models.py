@@ -10,6 +10,7 @@ from service.store import lookup, names
 from service.store.database import Connection
 from service.store.tables import documents, models
 
+REPORT = "report.html"  # How the names of a model's stored reports begin.
 MOST_DOCUMENTS = 500  # Of one model. Past that, plots are drawn afresh each time.
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 
-from service.store.database import Connection, Database
+from service.store.database import Connection, Database, explaining_setup
 
 APPLICATION = "woodlot"
 QUEUE = "jobs"
@@ -35,7 +35,8 @@ class Queue:
 
     def migrate(self) -> None:
         logging.getLogger("dbos").setLevel(logging.WARNING)
-        DBOS.migrate(self.url)
+        with explaining_setup():
+            DBOS.migrate(self.url)
         self._client.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=POLL_SECONDS)
 
     def put(self, connection: Connection, job_id: str, again_after: int | None = None) -> None:

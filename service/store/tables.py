@@ -224,7 +224,16 @@ tickets = sa.Table(
     sa.Column("key_id", sa.String, primary_key=True),
     sa.Column("key", sa.String, primary_key=True),
     _required("fingerprint", sa.String),
-    _required("created", sa.String),
+    _required("created", sa.String, index=True),  # The id of what the request made.
+    _required("created_at", Moment, default=now, index=True),
+)
+
+# Tables that may still hold old copies of erased rows.
+scrubs = sa.Table(
+    "scrubs",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _required("table_name", sa.String),
 )
 
 keys = sa.Table(

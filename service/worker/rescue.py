@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from dbos import DBOS
 
-from service.store import blobs, jobs, workers
+from service.store import blobs, jobs, tickets, workers
 from service.store.tables import now
 from service.workflows.context import Context
 
@@ -62,6 +62,7 @@ def _rescue(context: Context, patience: float) -> None:
 
 def sweep(context: Context) -> None:
     blobs.sweep(context.db)
+    tickets.sweep(context.db)
     before = (now() - QUEUE_ROWS_KEPT).isoformat()
     while old := DBOS.list_workflows(
         status=ENDED, end_time=before, limit=500, load_input=False, load_output=False

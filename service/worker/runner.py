@@ -68,6 +68,7 @@ class Worker:
                 "executor_id": self._id,
                 "serializer": DBOSPortableJSONSerializer(),
                 "run_migrations": False,
+                "db_engine_kwargs": {"connect_args": dict(self._context.db.connect_args)},
                 "sys_db_pool_size": 4,
                 "log_level": "WARNING",
             }

@@ -30,7 +30,7 @@ class BatchOptions(FileOptions):
 def submit(
     context: Context, model: str, file: IO[bytes], options: BatchOptions, ticket: Ticket | None
 ) -> Record:
-    loaded, revision, policy, _ = context.models.served(model)
+    loaded, revision, policy, *_ = context.models.served(model)
     with scoring.open_for(context, loaded.model, file, options) as (grid, _):
         kept_columns(grid, loaded.model, options.keep)
         if next(grid.chunks(), None) is None:

@@ -38,6 +38,10 @@ class Context:
             memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
         return self.settings.job_memory_bytes or memory * 9 // 10
 
+    def check_ready(self) -> None:
+        self.keyring.refresh()
+        self.db.check_takes_writes()
+
     def migrate(self) -> None:
         self.db.migrate()
         self.queue.migrate()

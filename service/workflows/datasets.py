@@ -9,7 +9,7 @@ import numpy as np
 from service.errors import Conflict, Notice
 from service.ml.data.options import TableOptions
 from service.ml.data.table import Table, TableInfo, read_table, typed_rows
-from service.store import blobs, datasets, tickets
+from service.store import blobs, datasets, scrubbing, tickets
 from service.store.database import Record
 from service.store.lookup import Page, Paging
 from service.store.tickets import Ticket
@@ -90,7 +90,7 @@ def delete(context: Context, reference: str) -> None:
         dataset = datasets.get(connection, reference)
         datasets.delete(connection, dataset)
     blobs.remove_unpublished(context.db, dataset.blob_id)
-    context.db.scrub("chunks")
+    scrubbing.finish(context.db)
 
 
 def erase_rows(context: Context, reference: str) -> None:
@@ -100,4 +100,4 @@ def erase_rows(context: Context, reference: str) -> None:
         columns = [column | {"summary": {}, "respelled": {}} for column in dataset.info["columns"]]
         datasets.erase(connection, dataset, dataset.info | {"columns": columns, "warnings": []})
     blobs.remove_unpublished(context.db, dataset.blob_id)
-    context.db.scrub("chunks")
+    scrubbing.finish(context.db)

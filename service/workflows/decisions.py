@@ -13,7 +13,7 @@ import polars as pl
 from service.errors import Conflict, Invalid, NotFound
 from service.ml.credit.ruling import rule
 from service.ml.data.spreadsheet import csv_header, csv_lines
-from service.store import decisions, tickets
+from service.store import decisions, scrubbing, tickets
 from service.store.database import Record
 from service.store.decisions import Selection
 from service.store.lookup import Page, Paging, new_id
@@ -53,7 +53,7 @@ def decide(
     """The record, once it is on disk."""
 
     def create() -> dict[str, Any]:
-        champion, revision, policy, challenger = served = deployed(context, name)
+        champion, revision, policy, challenger, _ = served = deployed(context, name)
         if policy is None:
             raise Conflict(
                 "no_policy", "The deployment has no `policy`. PUT one, to get decisions."
@@ -134,5 +134,5 @@ def erase(context: Context, selection: Selection) -> int:
     for records in decisions.scan(context.db, _checked(context, selection), "erased_at"):
         with context.db.write() as connection:
             erased += decisions.erase(connection, [record.id for record in records])
-    context.db.scrub("decisions")
+    scrubbing.finish(context.db)
     return erased

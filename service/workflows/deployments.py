@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.errors import Conflict
+from service.errors import Conflict, NotFound
 from service.ml.credit.policy import Policy
 from service.ml.data.labels import label_key
 from service.store import deployments, tickets
@@ -143,8 +143,16 @@ def _promote(
 def roll_back(context: Context, name: str, key_id: str | None, ticket: Ticket | None) -> Record:
     """Adds a revision that repeats the one before. Doing so again goes one further back."""
 
-    def numbered(number: int | str) -> Record:
-        return next(record for record in history(context, name) if record.revision == int(number))
+    def numbered(number: int) -> Record:
+        return next(record for record in history(context, name) if record.revision == number)
+
+    def made_before(created: str) -> Record:
+        # A deployment that was deleted and made again has another id, but the same numbers.
+        deployment_id, _, number = created.rpartition(":")
+        present = get(context, name)
+        if deployment_id not in ("", present.id) or int(number) > present.revision:
+            raise NotFound("deployment_not_found", "That deployment has been deleted.")
+        return numbered(int(number))
 
     def create() -> Record:
         if (present := get(context, name)).previous is None:
@@ -156,7 +164,7 @@ def roll_back(context: Context, name: str, key_id: str | None, ticket: Ticket | 
         values |= {"restores": earlier.revision, "key_id": key_id}
         return _add_revision(context, name, present.revision, values, ticket)
 
-    return once(context, ticket, create, numbered)
+    return once(context, ticket, create, made_before)
 
 
 def _add_revision(
@@ -164,7 +172,7 @@ def _add_revision(
 ) -> Record:
     with context.db.write() as connection:
         record = deployments.add_revision(connection, name, after, **values)
-        tickets.record(connection, ticket, str(record.revision))
+        tickets.record(connection, ticket, f"{record.id}:{record.revision}")
     context.models.changed(name)
     context.models.served(name)
     return record

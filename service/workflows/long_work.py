@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from service.errors import Conflict, Overloaded
-from service.store import blobs, jobs, tickets
+from service.store import blobs, jobs, scrubbing, tickets
 from service.store.database import Connection, Record
 from service.store.jobs import Resource
 from service.store.lookup import Page, Paging, on_conflict
@@ -95,7 +95,10 @@ def delete(
         blob_ids = [value for name, value in record.items() if name.endswith("blob_id") and value]
         with on_conflict(Conflict("in_use", f"The {resource.kind} has just been put to use.")):
             jobs.delete(connection, job_id)
+        tickets.forget(connection, job_id)
+        scrubbing.request(connection, resource.table)
         for blob_id in blob_ids:
             blobs.set_published(connection, blob_id, False)
     for blob_id in blob_ids:
         blobs.remove_unpublished(context.db, blob_id)
+    scrubbing.finish(context.db)

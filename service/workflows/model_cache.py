@@ -33,12 +33,13 @@ class Loaded:
 
 
 class Served(NamedTuple):
-    """What an id or a name stands for. The last three are a deployment's."""
+    """What an id or a name stands for. All but the first are a deployment's."""
 
     champion: Loaded
     revision: int | None = None
     policy: Policy | None = None
     challenger: Loaded | None = None
+    challenger_id: str | None = None  # Set even if that model could not be loaded.
 
     @property
     def loaded(self) -> list[Loaded]:
@@ -110,7 +111,7 @@ class ModelCache:
                 "challenger_not_loaded",
                 extra={"model": revision.challenger_id, "code": refusal.code},
             )
-        return Served(champion, revision.revision, policy, challenger)
+        return Served(champion, revision.revision, policy, challenger, revision.challenger_id)
 
     def _load(self, record: Record) -> Loaded:
         changes = self._changes
@@ -175,8 +176,8 @@ class ModelCache:
 
 def _is_outdated(served: Served, revision: Record) -> bool:
     # A deployment that was deleted and made again counts its revisions from 1 again.
-    stored = revision.revision, revision.model_id, policy_of(revision)
-    return (served.revision, served.champion.id, served.policy) != stored
+    stored = revision.revision, revision.model_id, revision.challenger_id, policy_of(revision)
+    return (served.revision, served.champion.id, served.challenger_id, served.policy) != stored
 
 
 def _distinct(entries: dict[str, Served]) -> list[Loaded]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from service.errors import Conflict
+from service.errors import Conflict, NotFound
 from service.store import tickets
 from service.store.tickets import Ticket
 from service.workflows.context import Context
@@ -25,10 +25,15 @@ def once(
         with context.db.read() as connection:
             return tickets.created_by(connection, ticket)
 
-    if (created := earlier()) is None:
+    if (created := earlier()) is not None:
         try:
-            return create()
-        except Conflict:  # Its twin may have won the race for the ticket, or for a name.
-            if (created := earlier()) is None:
-                raise
+            return fetch(created)
+        except NotFound:  # What it made has been deleted, so the key is free again.
+            with context.db.write() as connection:
+                tickets.release(connection, ticket, created)
+    try:
+        return create()
+    except Conflict:  # Its twin may have won the race for the ticket, or for a name.
+        if (created := earlier()) is None:
+            raise
     return fetch(created)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from pydantic import BaseModel
 
-from service.errors import Conflict, Invalid
+from service.errors import Conflict, Invalid, Unavailable
 from service.ml.curves import CURVES, check_options
 from service.ml.curves.subject import CurveOptions, Subject, not_applicable
 from service.ml.data.features import own_matrix
@@ -20,6 +20,7 @@ from service.ml.evaluation.importance import Importance
 from service.ml.plan import own_weights
 from service.ml.train import SAMPLE_ROWS, ModelMetrics
 from service.store import blobs, models
+from service.store import datasets as stored_datasets
 from service.store.database import Record
 from service.workflows import datasets
 from service.workflows.context import Context
@@ -87,7 +88,7 @@ class Results:
 
     def report(self) -> bytes:
         cutoffs = self._settled("cutoffs", CurveOptions())  # The one part that a policy can change.
-        name = "report.html" if cutoffs.label is None else _key("report.html", cutoffs)
+        name = models.REPORT if cutoffs.label is None else _key(models.REPORT, cutoffs)
         return self._kept(name, self._make_report)
 
     def _make_report(self) -> bytes:
@@ -118,7 +119,7 @@ class Results:
         )
 
     def _kept(self, name: str, make: Callable[[], bytes]) -> bytes:
-        db, model_id = self._context.db, self._record.id
+        db, model_id, dataset_id = self._context.db, self._record.id, self._record.dataset_id
 
         def look() -> bytes | None:
             with db.read() as connection:
@@ -127,9 +128,12 @@ class Results:
         if (body := look()) is None:
             with _making:
                 if (body := look()) is None:
+                    erased_at = datasets.get(self._context, dataset_id).erased_at
                     body = make()
-                    with suppress(Conflict), db.write() as connection:  # Or another process did.
-                        models.put_document(connection, model_id, name, body)
+                    # Another process may have stored it, or the disk be full. It is still good.
+                    with suppress(Conflict, Unavailable), db.write() as connection:
+                        if stored_datasets.erased_at(connection, dataset_id) == erased_at:
+                            models.put_document(connection, model_id, name, body)
         return body
 
     @cached_property

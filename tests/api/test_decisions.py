@@ -257,3 +257,19 @@ def test_a_repeated_rollback_goes_back_once(api):
         for _ in range(2)
     )
     assert first == again == ok(api.get("/v1/deployments/repeated"))
+
+
+def test_a_key_is_free_again_once_what_it_made_is_deleted(api):
+    def upload():
+        return ok(
+            api.post("/v1/datasets", content="x,y\n1,a\n", headers={"idempotency-key": "d"}), 201
+        )["id"]
+
+    api.delete(f"/v1/datasets/{(first := upload())}")
+    assert first != upload() == upload()
+    for _ in range(2):
+        for threshold in (0.1, 0.2, 0.3):
+            api.deploy("remade", "demo", policy=POLICY | {"approve_below": threshold})
+        back = ok(api.post("/v1/deployments/remade/rollback", headers={"idempotency-key": "again"}))
+        assert (back["restores"], back) == (2, ok(api.get("/v1/deployments/remade")))
+        assert api.delete("/v1/deployments/remade").status_code == 204

@@ -4,14 +4,15 @@ from datetime import timedelta
 import pytest
 from dbos import DBOS
 
-from service.errors import Conflict
+from service.errors import Conflict, NotFound
 from service.ml.data.options import TableOptions
+from service.ml.data.sample import EXAMPLE_ROW, POLICY
 from service.ml.recipe import Recipe
 from service.store import tables
 from service.store.resources import MODELS
 from service.worker import rescue
 from service.worker.runner import Worker
-from service.workflows import datasets, jobs, long_work, models
+from service.workflows import datasets, decisions, deployments, jobs, long_work, models
 from service.workflows.model_cache import ModelCache
 from tests.support.data import as_csv, loans
 from tests.support.server import until
@@ -40,6 +41,20 @@ def test_the_cache_keeps_the_recently_used_within_its_bytes(context):
         False,
         True,
     ]
+
+
+def test_another_process_follows_a_deployment_that_is_deleted_and_made_again(context):
+    model, first, second = (train(context) for _ in range(3))
+    other = ModelCache(context.db, 2**30)
+    for challenger in (first, second):
+        promotion = deployments.Promotion(model=model, challenger=challenger, policy=POLICY)
+        deployments.put(context, "live", promotion, None)
+        other.refresh()
+        assert other.served("live").challenger.id == challenger
+        deployments.delete(context, "live")
+    context.models = other  # Which has not yet heard of the deletion.
+    with pytest.raises(NotFound, match="just been deleted"):
+        decisions.decide(context, "live", None, EXAMPLE_ROW, None, None)
 
 
 def test_a_damaged_artifact_is_never_scored(context):

@@ -7,7 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from service.errors import Conflict, Invalid, StorageFull
-from service.store import blobs, jobs, tables
+from service.store import blobs, jobs, tables, tickets
 from service.store.database import Database
 
 pytestmark = pytest.mark.database
@@ -83,6 +83,30 @@ def test_only_the_latest_attempt_at_an_open_job_can_write(db):
         jobs.cancel(connection, job_id)
         assert not jobs.succeed(connection, last)
         assert jobs.claim(connection, job_id) is None
+
+
+def test_idempotency_keys_are_swept_after_30_days(db):
+    old, recent = (tickets.Ticket("", key, "request") for key in ("old", "recent"))
+    with db.write() as connection:
+        tickets.record(connection, old, "dec_1")
+        connection.execute(tables.tickets.update().values(created_at=tables.now() - timedelta(31)))
+        tickets.record(connection, recent, "dec_2")
+    tickets.sweep(db)
+    with db.read() as connection:
+        assert [tickets.created_by(connection, one) for one in (old, recent)] == [None, "dec_2"]
+
+
+def test_another_applications_migrations_are_left_alone(database_url):
+    db = Database(database_url)
+    with db.write() as connection:
+        connection.exec_driver_sql("CREATE TABLE alembic_version (version_num varchar(32))")
+        connection.exec_driver_sql("INSERT INTO alembic_version VALUES ('theirs')")
+    db.migrate()
+    db.migrate()
+    assert count(db, tables.decisions) == 0
+    with db.read() as connection:
+        assert connection.exec_driver_sql("SELECT * FROM alembic_version").all() == [("theirs",)]
+    db.close()
 
 
 def test_an_older_program_refuses_a_newer_database(db):

@@ -44,8 +44,8 @@ async def check_server_live() -> Live:
 
 @router.get("/v2/health/ready")
 def check_server_ready(context: Service) -> Ready:
-    """The database answers."""
-    context.keyring.refresh()
+    """The database takes writes."""
+    context.check_ready()
     return Ready()
 
 

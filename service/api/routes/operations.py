@@ -31,8 +31,8 @@ async def check_alive() -> Health:
 
 @router.get("/readyz")
 def check_ready(context: Service) -> Health:
-    """The database answers. The kernels are warm, since nothing is served before they are."""
-    context.keyring.refresh()
+    """The database takes writes. The kernels are warm, since nothing is served before they are."""
+    context.check_ready()
     return Health()
 
 

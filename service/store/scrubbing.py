@@ -1,0 +1,63 @@
+"""Removes the old copies that a database keeps of rows that were erased.
+
+SQLite keeps them in its write-ahead log, and Postgres as dead rows. The transaction that erases
+also asks for a scrub, so a kill, an outage or a long reader can delay one, but never lose it.
+"""
+
+import time
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from service.errors import Unavailable
+from service.store.database import SQLITE_WAIT_MILLISECONDS, Connection, Database
+from service.store.lookup import new_id
+from service.store.tables import scrubs
+
+PAUSE_SECONDS = 0.02
+HOLD_UP_WRITERS_MILLISECONDS = 20
+
+
+def request(connection: Connection, *tables: sa.Table) -> None:
+    asked = [{"id": new_id("scrub"), "table_name": table.name} for table in tables]
+    connection.execute(scrubs.insert(), asked)
+
+
+def finish(db: Database, tries: int = 10) -> None:
+    """Does the scrubs that are waiting. If it cannot just now, they wait for the next call."""
+    with suppress(Unavailable):
+        with db.read() as connection:
+            waiting = connection.execute(sa.select(scrubs).limit(1_000)).all()
+        if not waiting:
+            return
+        if not db.is_sqlite:
+            _vacuum(db, {scrub.table_name for scrub in waiting})
+        elif not _empty_the_log(db, tries):
+            return
+        with db.write() as connection:
+            connection.execute(scrubs.delete().where(scrubs.c.id.in_([s.id for s in waiting])))
+
+
+def _vacuum(db: Database, table_names: set[str]) -> None:
+    with db.read() as connection:
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+        connection.exec_driver_sql(f"VACUUM {', '.join(sorted(table_names))}")
+
+
+def _empty_the_log(db: Database, tries: int) -> bool:
+    """False while a reader still needs the log. Waiting for it would hold up every writer."""
+    with db.read() as connection:
+        run = connection.exec_driver_sql
+        run(f"PRAGMA busy_timeout={HOLD_UP_WRITERS_MILLISECONDS}")
+        try:
+            for attempt in range(tries):
+                time.sleep(PAUSE_SECONDS if attempt else 0)
+                # This kind takes no lock, and does nearly all the copying.
+                is_busy, frames, copied = run("PRAGMA wal_checkpoint(PASSIVE)").one()
+                if not is_busy and frames == copied:
+                    with db.turn_to_write:
+                        if not run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+                            return True
+            return False
+        finally:
+            run(f"PRAGMA busy_timeout={SQLITE_WAIT_MILLISECONDS}")
