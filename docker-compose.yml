@@ -49,8 +49,14 @@ services:
   worker:
     <<: [*woodlot, *after-migration]
     command: [worker]
+    environment:
+      <<: *database
+      WOODLOT_HEALTH_FILE: /dev/shm/heartbeat
     healthcheck:
-      disable: true
+      # Passes while the last heartbeat that the database took is under half a minute old.
+      test: [CMD-SHELL, 'find "$$WOODLOT_HEALTH_FILE" -newermt "30 seconds ago" | grep -q .']
+      interval: 10s
+      start_period: 300s
 
 volumes:
   data:

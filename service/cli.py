@@ -5,7 +5,8 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
@@ -42,8 +43,12 @@ def serve(
     processes: Annotated[int, typer.Option(min=1, help="How many API processes.")] = 1,
 ) -> None:
     """Migrate the database, then run the API and a worker."""
+    # prometheus_client reads these as it is imported. Woodlot shares its metrics by itself.
+    for preset in ("PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"):
+        os.environ.pop(preset, None)
     from service.api import server
     from service.api.access import is_loopback
+    from service.api.slow_lane import SlowLane
     from service.worker.runner import Worker
     from service.workflows.demo import DEPLOYMENT, add_demo
 
@@ -57,14 +62,17 @@ def serve(
                 "create`."
             )
         _warm_up()
-        if demo:
-            add_demo(context)
         # uvicorn raises the signal again once it has stopped. The worker must still be stopped.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        with nullcontext() if no_worker else Worker(context):
+        with SlowLane(context, processes) as slow_lane, ExitStack() as stack:
+            if demo:
+                add_demo(context)
+            if not no_worker:
+                stack.enter_context(Worker(context))
+            slow_lane.wait_until_warm()
             typer.echo(f"Docs: http://{f'[{host}]' if ':' in host else host}:{port}/docs")
             typer.echo(f"Data: {context.db.location}")
-            server.serve(context, host, port, processes)
+            server.serve(context, slow_lane.address, host, port, processes)
 
 
 @app.command()
@@ -76,8 +84,9 @@ def worker(
 
     with _migrated() as context:
         _warm_up()
-        typer.echo(f"Taking jobs from {context.db.location}")
-        run_slots(context.settings, slots)
+        run_slots(
+            context.settings, slots, partial(typer.echo, f"Taking jobs from {context.db.location}")
+        )
 
 
 @app.command()

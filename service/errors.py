@@ -82,7 +82,7 @@ class Unavailable(Refusal):
 
 
 class Overloaded(Refusal):
-    """The queue is full."""
+    """Too much is waiting already."""
 
 
 class StorageFull(Unavailable):

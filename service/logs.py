@@ -38,7 +38,8 @@ def configure(level: str) -> None:
     logging.captureWarnings(True)
     logging.getLogger("service").setLevel(level.upper())
     # Java's client offers HTTP/2 with every request, and declining that is no fault.
-    logging.getLogger("uvicorn.error").addFilter(lambda r: r.msg != "Unsupported upgrade request.")
+    declined = ("Unsupported upgrade request", "No supported WebSocket library")
+    logging.getLogger("uvicorn.error").addFilter(lambda r: not str(r.msg).startswith(declined))
     # DBOS adds a plain handler of its own unless it finds one.
     logging.getLogger("dbos").handlers = [handler]
     logging.getLogger("dbos").propagate = False

@@ -1,5 +1,6 @@
 """Every setting, read from the WOODLOT_* environment variables."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import PositiveFloat, PositiveInt, SecretStr, field_validator
@@ -21,7 +22,9 @@ class Settings(BaseSettings):
     threads: PositiveInt | None = None
     model_cache_bytes: PositiveInt = 1024 * MIB
     keep_alive_seconds: PositiveInt = 75  # Load balancers usually keep a connection for 60.
+    stall_seconds: PositiveFloat = 30
     heartbeat_seconds: PositiveFloat = 2
+    health_file: Path | None = None
     encodings: Annotated[tuple[str, ...], NoDecode] = (
         "utf-8",
         "utf-8-sig",
@@ -39,6 +42,8 @@ class Settings(BaseSettings):
     max_columns: PositiveInt = 5_000
     max_classes: PositiveInt = 100
     max_json_bytes: PositiveInt = 64 * MIB
+    max_request_bytes: PositiveInt = 2 * MIB
+    max_applicant_bytes: PositiveInt = MIB // 4
     max_json_depth: PositiveInt = 32
     max_score_rows: PositiveInt = 100_000
     max_explain_rows: PositiveInt = 1_000

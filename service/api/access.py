@@ -5,12 +5,12 @@ import re
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from service.errors import Forbidden, Unauthenticated, Unavailable
+from service.errors import Forbidden, Unauthenticated
 from service.workflows.keys import ANYONE, Caller, Keyring, Role
 
 PUBLIC_PATHS = frozenset(
     {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
-    | {"/ping", "/v2/health/live", "/v2/health/ready"}
+    | {"/ping", "/health", "/version", "/v2/health/live", "/v2/health/ready"}
 )
 STATIC_FILES = "/static"
 STRANGER = Caller(None, Role.SCORE)  # On a public path, where the role is never looked at.
@@ -30,6 +30,10 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def is_public(path: str) -> bool:
+    return path in PUBLIC_PATHS or path.startswith(STATIC_FILES + "/")
+
+
 def may(role: Role, method: str, path: str) -> bool:
     if role == Role.SCORE:
         return FOR_SCORING.fullmatch(f"{method} {path}") is not None
@@ -39,13 +43,8 @@ def may(role: Role, method: str, path: str) -> bool:
 def admit(keyring: Keyring, method: str, path: str, headers: dict[bytes, bytes]) -> Caller:
     if not keyring.is_locked:
         _refuse_other_sites(headers.get(b"host", b""), headers.get(b"origin"))
-    if path in PUBLIC_PATHS or path.startswith(STATIC_FILES + "/"):
+    if is_public(path):
         return STRANGER
-    if keyring.is_stale:
-        detail = (
-            "The database has been out of reach for too long to trust any key. Try again shortly."
-        )
-        raise Unavailable("database_unavailable", detail)
     if not keyring.is_locked:
         return ANYONE
     scheme, _, key = headers.get(b"authorization", b"").partition(b" ")

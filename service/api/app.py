@@ -1,19 +1,14 @@
 """Builds the application."""
 
-import asyncio
-import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from functools import partial
-
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Lifespan
 
 from service import __version__
-from service.api import instruments, openapi, problems, tags
+from service.api import openapi, problems, relay, tags
 from service.api.access import STATIC_FILES
 from service.api.gate import Gate
+from service.api.lanes import Lanes
 from service.api.routes import (
     batches,
     datasets,
@@ -30,14 +25,10 @@ from service.api.routes import (
     searches,
 )
 from service.api.shortcut import Shortcut
-from service.errors import Forbidden, Invalid, StorageFull, Unauthenticated, Unavailable
-from service.ml.warming import warm_kernels
-from service.store import scrubbing
+from service.api.upkeep import fast_lane_upkeep
+from service.errors import Forbidden, Invalid, Overloaded, StorageFull, Unauthenticated, Unavailable
 from service.workflows.context import Context
 
-log = logging.getLogger(__name__)
-
-REFRESH_SECONDS, SCRUB_SECONDS = 0.4, 2
 # Routes are matched in turn, so the busier come first. Swagger UI follows the tags instead.
 ROUTERS = (
     scoring,
@@ -56,14 +47,22 @@ ROUTERS = (
 )
 
 
-def create_app(context: Context) -> ASGIApp:
+def create_app(context: Context, slow_lane: relay.Address) -> ASGIApp:
+    """The fast lane, which the server calls."""
+    routes = [route for module in ROUTERS for route in module.router.routes]
+    app = create_routes(lambda _: fast_lane_upkeep(context))
+    return Gate(Shortcut(Lanes(app, routes, context, slow_lane), context), context)
+
+
+def create_routes(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
+    """Both lanes have them all."""
     app = FastAPIOffline(
         title="Woodlot",
         version=__version__,
         description=openapi.INTRODUCTION,
         openapi_tags=[{"name": n, "description": text} for n, text in tags.DESCRIPTIONS.items()],
         responses=problems.documented(
-            Unauthenticated, Forbidden, Invalid, Unavailable, StorageFull
+            Unauthenticated, Forbidden, Invalid, Overloaded, Unavailable, StorageFull
         ),
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
@@ -72,42 +71,10 @@ def create_app(context: Context) -> ASGIApp:
         static_url=STATIC_FILES,
         swagger_ui_parameters={"tryItOutEnabled": True, "displayRequestDuration": True},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        lifespan=_lifespan,
+        lifespan=lifespan,
     )
-    app.state.context = context
     for routes in ROUTERS:
         app.include_router(routes.router)
     problems.install(app)
     openapi.complete(app)
-    return Gate(Shortcut(app, context), context)
-
-
-@asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    warm_kernels()
-    context: Context = app.state.context
-    context.keyring.refresh()
-    # Apart, so that loading a large model cannot delay a revocation.
-    work = (
-        context.keyring.refresh,
-        context.models.refresh,
-        partial(instruments.note_cache_use, context),
-    )
-    tasks = [asyncio.create_task(_keep_doing(step, REFRESH_SECONDS)) for step in work]
-    scrub = partial(scrubbing.finish, context.db, tries=3)
-    tasks.append(asyncio.create_task(_keep_doing(scrub, SCRUB_SECONDS)))
-    yield
-    for task in tasks:
-        task.cancel()
-
-
-async def _keep_doing(step: Callable[[], None], seconds: float) -> None:
-    """Follows what other processes change, and finishes what they could not."""
-    while True:
-        await asyncio.sleep(seconds)
-        try:
-            await asyncio.to_thread(step)  # Not in the requests' pool, which may be full.
-        except Unavailable:
-            pass
-        except Exception:
-            log.exception("refresh_failed")
+    return app

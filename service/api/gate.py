@@ -16,18 +16,22 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service import logs
 from service.api import access, instruments, problems
+from service.api.turns import SharedCheck
 from service.workflows.context import Context
 
 log = logging.getLogger(__name__)
 
 _SAFE_ID = re.compile(rb"[\w.-]{1,64}")
-_QUIET = re.compile(r".*/(predict_proba|invocations|infer|healthz|readyz|ping|live|ready)|/metrics")
+_QUIET = re.compile(
+    r".*/(predict_proba|invocations|infer|healthz|readyz|ping|health|live|ready)|/metrics"
+)
 
 
 class Gate:
     def __init__(self, app: ASGIApp, context: Context) -> None:
         self._app, self._context = app, context
         self._prefix, self._numbers = secrets.token_hex(6).encode(), count()
+        self._rereading_keys = SharedCheck()
         self._is_verbose = log.isEnabledFor(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -37,7 +41,8 @@ class Gate:
         request_id = headers.get(b"x-request-id")
         if request_id is None or not _SAFE_ID.fullmatch(request_id):
             request_id = b"%s-%x" % (self._prefix, next(self._numbers))
-        logs.request_id.set(request_id.decode())
+        scope["request_id"] = request_id.decode()
+        logs.request_id.set(scope["request_id"])
 
         def send_with_id(message: Message) -> Awaitable[None]:
             nonlocal status
@@ -49,7 +54,11 @@ class Gate:
         try:
             path = scope["path"].removeprefix(scope.get("root_path", ""))
             scope["context"] = self._context
-            scope["caller"] = access.admit(self._context.keyring, scope["method"], path, headers)
+            keyring = self._context.keyring
+            if keyring.is_stale and not access.is_public(path):
+                # This process may only have been frozen, so the database gets a chance to answer.
+                await self._rereading_keys.run(keyring.refresh)
+            scope["caller"] = access.admit(keyring, scope["method"], path, headers)
             await self._app(scope, receive, send_with_id)
         except Exception as error:
             if status:  # Too late for an answer: the server cuts the connection.

@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import prometheus_client as prometheus
+import psutil
 from prometheus_client import multiprocess
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -64,11 +67,20 @@ class _Jobs(Collector):
         yield GaugeMetricFamily("woodlot_queue_depth", "Jobs waiting for a worker.", waiting)
 
 
+def _forget_dead_processes(folder: str) -> None:
+    """Their counts stay in the totals, but they hold no models any more."""
+    for file in Path(folder).glob("gauge_live*.db"):
+        if not psutil.pid_exists(pid := int(file.stem.rpartition("_")[2])):
+            with suppress(FileNotFoundError):  # Another process was quicker.
+                multiprocess.mark_process_dead(pid, folder)  # type: ignore[no-untyped-call]
+
+
 def exposition(context: Context) -> bytes:
     note_cache_use(context)
     registry = prometheus.CollectorRegistry()
     registry.register(_Jobs(context))
     if folder := os.environ.get(SHARED_FOLDER):
+        _forget_dead_processes(folder)
         multiprocess.MultiProcessCollector(registry, folder)  # type: ignore[no-untyped-call]
     else:
         registry.register(_own)

@@ -1,16 +1,14 @@
-"""Parses a JSON body within the limit on nesting, and names the mistake in one that is invalid."""
+"""Parses a JSON body, and names the mistake in one that is invalid."""
 
 import json
 import re
 from typing import Any
 
-import numpy as np
 import orjson
 
 from service.errors import Invalid
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _CONTEXT = 60  # Characters on each side of a mistake.
 # Each pattern is tried on the text around the place where the parser stopped, which \0 marks. The
 # advice never quotes the body, since that may hold an applicant's values.
@@ -34,24 +32,22 @@ _MISTAKES = {
 }
 
 
-def parse_json(body: bytes, max_depth: int) -> Any:
+def parse_json(body: bytes) -> Any:
     """The quick way. A whole number past 64 bits becomes a float."""
-    _check_depth(body, max_depth)
     try:
         return orjson.loads(body.removeprefix(_BYTE_ORDER_MARK))
     except orjson.JSONDecodeError as error:
         raise _invalid(body, error) from None
 
 
-def parse_exact_json(body: bytes, max_depth: int) -> Any:
+def parse_exact_json(body: bytes) -> Any:
     """Keeps every digit of a whole number, as a reference needs."""
-    parse_json(body, max_depth)  # Python's own parser lets NaN and broken Unicode through.
+    parse_json(body)  # Python's own parser lets NaN and broken Unicode through.
     return json.loads(body)
 
 
-def parse_json_with_nan(body: bytes, max_depth: int) -> Any:
+def parse_json_with_nan(body: bytes) -> Any:
     """NaN is null, which is how the clients of other servers send a missing value."""
-    _check_depth(body, max_depth)
     try:
         return orjson.loads(body.removeprefix(_BYTE_ORDER_MARK))
     except orjson.JSONDecodeError as first_error:
@@ -82,18 +78,3 @@ def _invalid(body: bytes, error: json.JSONDecodeError) -> Invalid:
     cause = next(known, f"{error.msg.capitalize()}.")
     where = f"at line {error.lineno}, column {error.colno}"
     return Invalid("invalid_json", f"The body is not valid JSON, {where}. {cause}")
-
-
-def _check_depth(body: bytes, max_depth: int) -> None:
-    if body.count(b"[") + body.count(b"{") > max_depth and _depth(body) > max_depth:
-        detail = f"The JSON is nested over {max_depth} levels deep (WOODLOT_MAX_JSON_DEPTH)."
-        raise Invalid("json_too_deep", detail)
-
-
-def _depth(body: bytes) -> int:
-    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
-    is_quote = marks == ord('"')
-    brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
-    opens = (brackets == ord("[")) | (brackets == ord("{"))
-    return int(np.cumsum(opens.astype(np.int8) * 2 - 1, dtype=np.int32).max(initial=0))

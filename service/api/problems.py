@@ -28,9 +28,10 @@ STATUSES: dict[type[Refusal], tuple[int, str]] = {
     errors.TooLarge: (413, "Past a stated limit."),
     errors.Invalid: (422, "The input is wrong or ambiguous."),
     errors.Unavailable: (503, "The database cannot be reached. Try again."),
-    errors.Overloaded: (429, "The queue is full. Try again after `Retry-After`."),
+    errors.Overloaded: (429, "Too much is waiting. Try again after `Retry-After`."),
     errors.StorageFull: (507, "The disk is full."),
 }
+_MLFLOW_PATH = re.compile("/ping|/health|/version|(/v1/models/[^/]+)?/invocations")
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "10"},
@@ -95,7 +96,7 @@ def error_form(path: str) -> type[MlflowError] | type[InferenceError] | None:
     """The protocols have their own forms of error, and call wrong input a 400."""
     if path.startswith("/v2"):
         return InferenceError
-    return MlflowError if re.fullmatch("/ping|(/v1/models/[^/]+)?/invocations", path) else None
+    return MlflowError if _MLFLOW_PATH.fullmatch(path) else None
 
 
 def response_to(request: Request, error: Exception) -> Response:

@@ -6,13 +6,14 @@ from typing import IO, Any, TypeVar
 import orjson
 from fastapi import Request, Response
 from pydantic import ValidationError
-from starlette.concurrency import run_in_threadpool
 
-from service.api.bodies import file_body, json_bytes, received_file
+from service.api import turns
+from service.api.bodies import Limit, Upload, file_body, received_body, received_file
 from service.api.dependencies import context_of
+from service.api.json_limits import check_json
 from service.api.json_text import parse_json
 from service.api.problems import invalid_options
-from service.errors import Invalid, TooLarge
+from service.errors import Invalid
 from service.ml.data.encoder import NO_OPTIONS
 from service.ml.data.options import FileOptions
 from service.workflows import scoring
@@ -21,7 +22,6 @@ from service.workflows.model_cache import Loaded
 
 Result = TypeVar("Result")
 SMALL_BODY = 8_192  # Scored on the event loop: handing it to a thread would cost more.
-_JSON_STARTS = (b'{"', b"{ ", b"{\n", b"{\r", b"[{")
 
 
 def openapi_body(schema: str, example: Any, file_example: str) -> dict[str, Any]:
@@ -62,39 +62,49 @@ def file_options(request: Request, *others: str) -> FileOptions:
 
 async def loaded_model(context: Context, reference: str) -> Loaded:
     cache = context.models
-    return (cache.cached(reference) or await run_in_threadpool(cache.served, reference)).champion
+    return (cache.cached(reference) or await turns.LOADING.run(cache.served, reference)).champion
+
+
+async def with_json(
+    request: Request,
+    upload: Upload,
+    work: Callable[[bytes], Result],
+    own: turns.Turns | None = None,
+) -> Result:
+    """`own` is for work that can be slow even on a small body."""
+
+    def run() -> Result:
+        return work(upload.unpacked(Limit.of(request, "max_json_bytes")))
+
+    if upload.may_be_large:
+        return await turns.holding_the_gil(context_of(request), run)
+    is_quick = own is None and upload.size <= SMALL_BODY
+    return run() if is_quick else await (own or turns.SMALL_BODIES).run(run)
 
 
 async def json_or_file(
     request: Request,
     from_json: Callable[[Any], Result],
     from_file: Callable[[IO[bytes]], Result],
-    is_quick: bool = False,
-    parse: Callable[[bytes, int], Any] = parse_json,
+    parse: Callable[[bytes], Any] = parse_json,
+    own: turns.Turns | None = None,
+    is_to_score: bool = True,
 ) -> Result:
-    settings = context_of(request).settings
+    settings, says_json = (
+        context_of(request).settings,
+        "json" in request.headers.get("content-type", ""),
+    )
 
     def parsed(body: bytes) -> Result:
-        return from_json(parse(body, settings.max_json_depth))
+        check_json(body, settings.max_json_depth, settings.max_score_rows if is_to_score else None)
+        return from_json(parse(body))
 
-    def either(file: IO[bytes]) -> Result:
-        file.seek(0)
-        if not file.read(64).lstrip().startswith(_JSON_STARTS):  # `curl -d` calls JSON a form.
-            return from_file(file)
-        if file.seek(0, 2) > settings.max_json_bytes:
-            raise TooLarge("body_too_large", "The body is over WOODLOT_MAX_JSON_BYTES.")
-        file.seek(0)
-        return parsed(file.read())
-
-    if "json" in request.headers.get("content-type", ""):
-        body = await json_bytes(request)
-        return (
-            parsed(body)
-            if is_quick and len(body) <= SMALL_BODY
-            else await run_in_threadpool(parsed, body)
-        )
-    async with received_file(request) as upload:
-        return await run_in_threadpool(either, upload.file)
+    receiving = received_body(request, "max_json_bytes") if says_json else received_file(request)
+    async with receiving as upload:
+        if says_json or upload.looks_like_json:
+            return await with_json(request, upload, parsed, own)
+        waiting = own if own and not upload.may_be_large else upload.turns
+        return await waiting.run(from_file, upload.file)
 
 
 def only_rows(content: Any) -> Any:
@@ -108,7 +118,7 @@ async def answer_rows(
     reference: str,
     work: Callable[[Loaded, scoring.Given], Any],
     options: FileOptions,
-    is_quick: bool = True,
+    own: turns.Turns | None = None,
 ) -> Response:
     context = context_of(request)
     loaded = await loaded_model(context, reference)
@@ -121,4 +131,4 @@ async def answer_rows(
     def from_file(file: IO[bytes]) -> Response:
         return json_response(work(loaded, scoring.from_file(context, loaded.model, file, options)))
 
-    return await json_or_file(request, from_json, from_file, is_quick)
+    return await json_or_file(request, from_json, from_file, own=own)

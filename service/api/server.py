@@ -12,21 +12,30 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from service import logs
+from service.api import relay
 from service.api.app import create_app
+from service.api.connections import Connection
 from service.api.instruments import SHARED_FOLDER
+from service.api.upkeep import GIL_SWITCH_SECONDS
 from service.settings import Settings
 from service.workflows.context import Context
 
-GIL_SWITCH_SECONDS = 0.0005  # Python's default of 5 ms lets a busy thread stall every request.
 SECONDS_TO_FINISH_REQUESTS = 5
+SLOW_LANE = "_WOODLOT_SLOW_LANE"  # uvicorn passes its processes nothing but the environment.
 
 
 def app_of_new_process() -> ASGIApp:
     settings = Settings()
     logs.configure(settings.log_level)
-    sys.setswitchinterval(GIL_SWITCH_SECONDS)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    return create_app(Context(settings))
+    port, secret = os.environ[SLOW_LANE].split()
+    return _app_of_this_process(Context(settings), relay.Address(int(port), secret))
+
+
+def _app_of_this_process(context: Context, slow_lane: relay.Address) -> ASGIApp:
+    sys.setswitchinterval(GIL_SWITCH_SECONDS)
+    Connection.seconds = context.settings.stall_seconds
+    return create_app(context, slow_lane)
 
 
 def _stop_with_parent() -> None:
@@ -35,24 +44,24 @@ def _stop_with_parent() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def serve(context: Context, host: str, port: int, processes: int) -> None:
-    sys.setswitchinterval(GIL_SWITCH_SECONDS)
-    with (
-        tempfile.TemporaryDirectory(prefix="woodlot-metrics-")
-        if processes > 1
-        else nullcontext() as folder
-    ):
-        os.environ.pop(SHARED_FOLDER, None)
-        os.environ.update({SHARED_FOLDER: folder} if folder else {})
+def serve(context: Context, slow_lane: relay.Address, host: str, port: int, processes: int) -> None:
+    is_alone = processes == 1
+    with nullcontext() if is_alone else tempfile.TemporaryDirectory(prefix="woodlot-") as folder:
+        if folder:
+            os.environ[SHARED_FOLDER] = folder
+            os.environ[SLOW_LANE] = f"{slow_lane.port} {slow_lane.secret}"
         uvicorn.run(
-            f"{__name__}:{app_of_new_process.__name__}" if processes > 1 else create_app(context),
-            factory=processes > 1,
+            _app_of_this_process(context, slow_lane)
+            if is_alone
+            else f"{__name__}:{app_of_new_process.__name__}",
+            factory=not is_alone,
             workers=processes,
             host=host,
             port=port,
             root_path=context.settings.root_path,
             # httptools drops the body of a request that offers `Upgrade: h2c`, as Java's do.
-            http="zttp",
+            http=Connection,
+            ws="none",
             access_log=False,
             log_config=None,
             server_header=False,

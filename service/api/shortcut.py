@@ -7,10 +7,12 @@ goes the usual way, to the same workflow.
 import re
 from types import SimpleNamespace
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.api import rows
+from service.api.json_limits import check_json
 from service.api.json_text import parse_json
+from service.api.lanes import starting_with
 from service.ml.data.encoder import NO_OPTIONS
 from service.workflows import scoring
 from service.workflows.context import Context
@@ -34,22 +36,15 @@ class Shortcut:
             await self._app(scope, receive, send)
             return
         first = await receive()
-        if first.get("more_body") or not 0 < len(first.get("body", b"")) <= self._most_bytes:
-            await self._app(scope, _starting_with(first, receive), send)
+        sent = first.get("body", b"")
+        if first.get("more_body") or len(sent) > self._most_bytes or not sent.startswith(b"{"):
+            await self._app(scope, starting_with(first, receive), send)
             return
         scope["route"], context, loaded = _ROUTE, self._context, served.champion
-        content = rows.only_rows(parse_json(first["body"], context.settings.max_json_depth))
+        check_json(sent, context.settings.max_json_depth)
+        content = rows.only_rows(parse_json(sent))
         given = scoring.from_json(context, loaded.model, content, NO_OPTIONS)
         body = rows.as_json(scoring.predict(loaded, given))
         headers = [_JSON, (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})
-
-
-def _starting_with(first: Message, receive: Receive) -> Receive:
-    waiting = [first]
-
-    async def receive_again() -> Message:
-        return waiting.pop() if waiting else await receive()
-
-    return receive_again

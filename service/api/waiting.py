@@ -9,6 +9,7 @@ from typing import Any
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from service.api import turns
 from service.api.dependencies import context_of
 from service.api.problems import documented
 from service.errors import Conflict, NotFound, Overloaded, TooLarge
@@ -58,10 +59,11 @@ async def started(
     submit: Callable[[Ticket | None], Record],
     ticket: Ticket | None,
     seconds: float | None,
+    checking: turns.Turns = turns.DATASETS,
 ) -> Record:
     context = context_of(request)
     fetch = partial(long_work.get, context, resource)
-    record = await run_in_threadpool(once, context, ticket, partial(submit, ticket), fetch)
+    record = await checking.run(once, context, ticket, partial(submit, ticket), fetch)
     record = await waited_for(request, resource, record, seconds)
     response.status_code = 202 if record.status in OPEN else 201
     response.headers["Location"] = f"{request.url.path}/{record.id}"

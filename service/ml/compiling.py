@@ -1,7 +1,12 @@
 """How kernels are compiled: `kernel` is called from Python, and `step` is inlined into one."""
 
+import atexit
 import hashlib
+import os
+import shutil
+import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -29,7 +34,23 @@ def kernel(function: Function) -> Function:
     # numba's cache notices edits to a kernel's own file only. Its name covers the steps that it
     # inlines from other files, so that stale machine code is never loaded.
     function.__qualname__ += f"_{_FINGERPRINT}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compile_it = partial(numba.njit, function, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, compile_it(cache=True))
+    except RuntimeError:  # None of numba's folders can be written, as in a read-only container.
+        return cast(Function, compile_it(cache=_cache_in_temporary_folder()))
+
+
+def _cache_in_temporary_folder() -> bool:
+    """The processes that this one starts share it, and so need not compile again."""
+    try:
+        folder = tempfile.mkdtemp(prefix="woodlot-kernels-")
+    except OSError:
+        return False
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    os.environ["NUMBA_CACHE_DIR"] = folder
+    numba.config.reload_config()  # type: ignore[no-untyped-call]
+    return True
 
 
 def step(function: Function) -> Function:

@@ -18,7 +18,6 @@ from service.store.lookup import new_id
 from service.store.tables import blobs, chunks, now
 
 CHUNK_BYTES = 2**20
-CHUNKS_AT_ONCE = 16
 ABANDONED_AFTER = timedelta(hours=1)
 
 
@@ -32,7 +31,7 @@ def staged(db: Database, pieces: Iterable[bytes]) -> Iterator[str]:
         for number, data in enumerate(_in_chunks(pieces)):
             digest.update(data)
             size += len(data)
-            with db.write() as connection:
+            with db.write_one_of_many() as connection:
                 connection.execute(
                     chunks.insert().values(blob_id=blob_id, number=number, data=data)
                 )
@@ -41,6 +40,15 @@ def staged(db: Database, pieces: Iterable[bytes]) -> Iterator[str]:
         yield blob_id
     finally:
         remove_unpublished(db, blob_id)
+
+
+def write_and_remove(db: Database, data: bytes) -> None:
+    """Raises if there is no room for so much."""
+    blob_id = new_id("blob")
+    with db.write() as connection:
+        connection.execute(blobs.insert().values(id=blob_id))
+        connection.execute(chunks.insert().values(blob_id=blob_id, number=0, data=data))
+        connection.execute(blobs.delete().where(blobs.c.id == blob_id))
 
 
 def _in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -64,10 +72,10 @@ def remove_unpublished(db: Database, blob_id: str | None) -> None:
             query = sa.select(blobs.c.size).where(blobs.c.id == blob_id, ~blobs.c.published)
             if (blob := connection.execute(query).first()) is None:
                 return
-        for first in range(0, blob.size // CHUNK_BYTES + 1, CHUNKS_AT_ONCE):
-            with db.write() as connection:
-                these = chunks.c.number < first + CHUNKS_AT_ONCE
-                connection.execute(chunks.delete().where(chunks.c.blob_id == blob_id, these))
+        for number in range(blob.size // CHUNK_BYTES + 1):
+            with db.write_one_of_many() as connection:
+                is_it = (chunks.c.blob_id == blob_id) & (chunks.c.number == number)
+                connection.execute(chunks.delete().where(is_it))
         with db.write() as connection:
             connection.execute(blobs.delete().where(blobs.c.id == blob_id))
             scrubbing.request(connection, chunks)

@@ -1,6 +1,5 @@
 """The connection to SQLite or Postgres, its transactions and its migrations."""
 
-import sqlite3
 import threading
 import time
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from service.errors import Invalid, StorageFull, Unavailable
-from service.store import migrating
+from service.store import migrating, postgres, sqlite
 
 __all__ = ["Connection", "Database", "Record"]
 
@@ -25,23 +24,20 @@ UNSUITABLE = {
     "3F000": "The database has no schema that this user may create tables in.",
     "42P07": "Another application has a table of one of Woodlot's names. Give it its own schema.",
 }
-SQLITE_WAIT_MILLISECONDS = 30_000
-# No `options`, which PgBouncer refuses and which would replace the URL's own; and no prepared
-# statements, which do not survive its transaction pooling.
-POSTGRES_OPTIONS = {"connect_timeout": 10, "client_encoding": "utf8", "prepare_threshold": None}
-# A process that freezes in a transaction must not hold its locks for ever.
-LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 
 class Database:
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        waiting = {"timeout": SQLITE_WAIT_MILLISECONDS / 1000}
-        self.connect_args: dict[str, Any] = waiting if self.is_sqlite else POSTGRES_OPTIONS
-        self.engine = sa.create_engine(
+        self.connecting: dict[str, Any] = (
+            {"connect_args": {"timeout": sqlite.WAIT_MILLISECONDS / 1000}}
+            if self.is_sqlite
+            else {"creator": lambda: postgres.connect(self.engine)}
+        )
+        self.engine: sa.Engine = sa.create_engine(
             self.url,
-            connect_args=self.connect_args,
+            **self.connecting,
             pool_pre_ping=not self.is_sqlite,
             pool_size=10,
             max_overflow=10,
@@ -51,13 +47,15 @@ class Database:
         )
         # SQLite's own lock is polled, so a busy process's writers would starve one another.
         self.turn_to_write: AbstractContextManager[Any] = (
-            threading.Lock() if self.is_sqlite else nullcontext()
+            threading.RLock() if self.is_sqlite else nullcontext()
         )
         if self.is_sqlite:
             # It will hold applicants. SQLite gives its log the same permissions.
             with suppress(OSError):
                 Path(self.location).touch(0o600, exist_ok=False)
-            sa.event.listen(self.engine, "connect", _configure_sqlite)
+            sa.event.listen(self.engine, "connect", sqlite.configure)
+        else:
+            postgres.ping_briefly(self.engine)
 
     @property
     def location(self) -> str:
@@ -79,16 +77,26 @@ class Database:
             passing = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
             if not isinstance(error, passing):
                 raise
-            detail = "The database cannot be reached or written just now. Try again shortly."
-            raise Unavailable("database_unavailable", detail) from error
+            raise unreachable() from error
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, committed on leaving."""
         with self.turn_to_write, self.read() as connection, connection.begin():
-            # Waiting for SQLite's lock works only if it is asked for at the start.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else LIMIT_IDLING)
+            if self.is_sqlite:
+                sqlite.begin(connection)
+            else:
+                connection.exec_driver_sql(postgres.LIMIT_IDLING)
             yield connection
+
+    @contextmanager
+    def write_one_of_many(self) -> Iterator[Connection]:
+        """A short step of a long write. After it, a decision in another process can get in."""
+        with self.turn_to_write:
+            with self.write() as connection:
+                yield connection
+            if self.is_sqlite:
+                time.sleep(sqlite.SECONDS_OF_GIVING_WAY)
 
     def check_takes_writes(self) -> None:
         """A Postgres standby answers queries, but can record no decision."""
@@ -99,6 +107,7 @@ class Database:
 
     def migrate(self) -> None:
         with explaining_setup(), self.write() as connection:
+            postgres.allow_maintenance(connection)
             migrating.upgrade(connection)
 
     def close(self) -> None:
@@ -121,6 +130,11 @@ def _code_of(error: Exception) -> str:
     return str(getattr(cause, "sqlite_errorname", getattr(cause, "sqlstate", None)))
 
 
+def unreachable() -> Unavailable:
+    detail = "The database cannot be reached or written just now. Try again shortly."
+    return Unavailable("database_unavailable", detail)
+
+
 def _read_only() -> Unavailable:
     return Unavailable("database_unavailable", "The database is read-only just now.")
 
@@ -139,16 +153,3 @@ def _parse(text: str) -> sa.URL:
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise wrong
     return url.set(database=str(Path(str(url.database)).resolve()))
-
-
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # `write` begins transactions, and the driver does not.
-    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")
-    # Turning a new file to WAL does not wait for another process that is doing the same.
-    for _ in range(100):
-        with suppress(sqlite3.OperationalError):
-            connection.execute("PRAGMA journal_mode=WAL")
-            return
-        time.sleep(0.05)
-    connection.execute("PRAGMA journal_mode=WAL")

@@ -101,7 +101,7 @@ def _decision_ids(connection: Connection, deployment: str, loans: set[Loan]) -> 
 
     def having(column: str, values: list[str | None]) -> list[Record]:
         # Not the deployment too: given that, SQLite picks the wrong index.
-        is_named = decisions.c[column].in_([v for v in values if v and v.isprintable()])
+        is_named = decisions.c[column].in_([v for v in values if v and lookup.can_be_stored(v)])
         found = connection.execute(sa.select(*decisions.c[columns]).where(is_named))
         return [row for row in found if row.deployment == deployment]
 

@@ -18,7 +18,7 @@ _CURRENT = sa.select(revisions, deployments.c.id).join_from(
 
 
 def current(connection: Connection, wanted: Collection[str]) -> dict[str, Record]:
-    query = _CURRENT.where(deployments.c.name.in_([name for name in wanted if name.isprintable()]))
+    query = _CURRENT.where(deployments.c.name.in_(list(filter(lookup.can_be_stored, wanted))))
     return {record.name: record for record in connection.execute(query)}
 
 

@@ -13,6 +13,7 @@ from service.store.database import Connection, Record
 from service.store.tables import jobs, now
 
 OPEN = ("queued", "running")
+_AN_OPEN_JOB = sa.select(jobs.c.id).where(sa.or_(*(jobs.c.status == own for own in OPEN))).limit(1)
 
 
 class Attempt(NamedTuple):
@@ -41,6 +42,10 @@ def is_open(connection: Connection, job_id: str) -> bool:
 def open_attempts(connection: Connection) -> dict[str, int]:
     found = connection.execute(sa.select(jobs.c.id, jobs.c.attempt).where(jobs.c.status.in_(OPEN)))
     return {job.id: job.attempt for job in found}
+
+
+def any_open(connection: Connection) -> bool:
+    return connection.scalar(_AN_OPEN_JOB) is not None
 
 
 def count_queued(connection: Connection) -> int:

@@ -29,8 +29,13 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
 
 
+def can_be_stored(text: str) -> bool:
+    """Postgres refuses even to look for a text with a NUL."""
+    return "\0" not in text
+
+
 def is_called(table: sa.Table, reference: str) -> sa.ColumnElement[bool]:
-    if not reference.isprintable():  # No name is, and Postgres would refuse to look.
+    if not can_be_stored(reference):
         return sa.false()
     if "name" in table.c:
         return (table.c.id == reference) | (table.c.name == reference)
@@ -55,7 +60,7 @@ def having(query: Query, table: sa.Table, **values: str | None) -> Query:
     """Narrows a query by each of the values that is given."""
     for name, value in values.items():
         if value is not None:
-            query = query.where(table.c[name] == value if value.isprintable() else sa.false())
+            query = query.where(table.c[name] == value if can_be_stored(value) else sa.false())
     return query
 
 

@@ -11,7 +11,7 @@ from service.store.database import Connection
 from service.store.tables import documents, models
 
 REPORT = "report.html"  # How the names of a model's stored reports begin.
-MOST_DOCUMENTS = 500  # Of one model. Past that, plots are drawn afresh each time.
+MOST_DOCUMENT_BYTES = 8 * 2**20  # Of one model. Past that, plots are drawn afresh each time.
 
 
 def adding(name: str | None) -> AbstractContextManager[None]:
@@ -28,11 +28,16 @@ def resolve(connection: Connection, references: Collection[str]) -> dict[str, st
 
 
 def put_document(connection: Connection, model_id: str, name: str, body: bytes) -> None:
-    if (
-        connection.scalar(sa.select(sa.func.count()).where(documents.c.model_id == model_id)) or 0
-    ) < MOST_DOCUMENTS:
-        with lookup.on_conflict(Conflict("exists", "The document is there already.")):
-            connection.execute(documents.insert().values(model_id=model_id, name=name, body=body))
+    with lookup.on_conflict(Conflict("exists", "The document is there already.")):
+        connection.execute(documents.insert().values(model_id=model_id, name=name, body=body))
+
+
+def has_room_for(connection: Connection, model_id: str, name: str, body: bytes) -> bool:
+    """For what can be made again, and is stored under its name and a hash of its options."""
+    size = sa.func.sum(sa.func.length(documents.c.body))
+    are_cached = (documents.c.model_id == model_id) & documents.c.name.contains("?")
+    stored = connection.scalar(sa.select(size).where(are_cached)) or 0
+    return name.startswith(REPORT) or stored + len(body) <= MOST_DOCUMENT_BYTES
 
 
 def get_document(connection: Connection, model_id: str, name: str) -> bytes | None:

@@ -10,11 +10,12 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from service.errors import Unavailable
-from service.store.database import SQLITE_WAIT_MILLISECONDS, Connection, Database
+from service.store import postgres, sqlite
+from service.store.database import Connection, Database
 from service.store.lookup import new_id
 from service.store.tables import scrubs
 
-PAUSE_SECONDS = 0.02
+TRIES, PAUSE_SECONDS = 10, 0.02
 HOLD_UP_WRITERS_MILLISECONDS = 20
 
 
@@ -23,7 +24,7 @@ def request(connection: Connection, *tables: sa.Table) -> None:
     connection.execute(scrubs.insert(), asked)
 
 
-def finish(db: Database, tries: int = 10) -> None:
+def finish(db: Database, tries: int = TRIES) -> None:
     """Does the scrubs that are waiting. If it cannot just now, they wait for the next call."""
     with suppress(Unavailable):
         with db.read() as connection:
@@ -32,7 +33,7 @@ def finish(db: Database, tries: int = 10) -> None:
             return
         if not db.is_sqlite:
             _vacuum(db, {scrub.table_name for scrub in waiting})
-        elif not _empty_the_log(db, tries):
+        elif not empty_the_log(db, tries):
             return
         with db.write() as connection:
             connection.execute(scrubs.delete().where(scrubs.c.id.in_([s.id for s in waiting])))
@@ -41,10 +42,11 @@ def finish(db: Database, tries: int = 10) -> None:
 def _vacuum(db: Database, table_names: set[str]) -> None:
     with db.read() as connection:
         connection.execution_options(isolation_level="AUTOCOMMIT")
+        postgres.allow_maintenance(connection)
         connection.exec_driver_sql(f"VACUUM {', '.join(sorted(table_names))}")
 
 
-def _empty_the_log(db: Database, tries: int) -> bool:
+def empty_the_log(db: Database, tries: int = TRIES) -> bool:
     """False while a reader still needs the log. Waiting for it would hold up every writer."""
     with db.read() as connection:
         run = connection.exec_driver_sql
@@ -60,4 +62,4 @@ def _empty_the_log(db: Database, tries: int) -> bool:
                             return True
             return False
         finally:
-            run(f"PRAGMA busy_timeout={SQLITE_WAIT_MILLISECONDS}")
+            run(f"PRAGMA busy_timeout={sqlite.WAIT_MILLISECONDS}")

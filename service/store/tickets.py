@@ -12,7 +12,7 @@ from service.store.database import Connection, Database
 from service.store.tables import now, tickets
 
 KEPT_FOR = timedelta(days=30)
-SWEPT_AT_ONCE = 5_000
+SWEPT_AT_ONCE = 500
 ERASED = ""  # In place of a fingerprint.
 
 
@@ -67,6 +67,6 @@ def sweep(db: Database) -> None:
     expired = sa.select(*names).where(tickets.c.created_at < now() - KEPT_FOR).limit(SWEPT_AT_ONCE)
     n_removed = SWEPT_AT_ONCE
     while n_removed == SWEPT_AT_ONCE:
-        with db.write() as connection:
+        with db.write_one_of_many() as connection:
             removal = tickets.delete().where(sa.tuple_(*names).in_(expired))
             n_removed = connection.execute(removal).rowcount

@@ -1,18 +1,15 @@
 """The warm process in which jobs run, so that one can be killed or crash without harm."""
 
-import multiprocessing
-import os
-import signal
 import threading
 import time
+from contextlib import suppress
 from enum import StrEnum
 from multiprocessing.connection import Connection
-from typing import Any
 
 import psutil
 from threadpoolctl import threadpool_limits
 
-from service import logs
+from service import logs, processes
 from service.errors import Unavailable
 from service.ml.warming import warm_kernels
 from service.settings import Settings
@@ -20,10 +17,9 @@ from service.store.jobs import Attempt
 from service.workflows import jobs
 from service.workflows.context import Context
 
-# Never fork: numba, polars and OpenMP hang or abort in a forked process.
-SPAWN = multiprocessing.get_context("spawn")
 NICENESS = 15  # Scoring comes before training.
 SECONDS_BETWEEN_REPORTS = 0.1
+WARM = ("starting", 0.0)
 
 
 class Ending(StrEnum):
@@ -41,8 +37,8 @@ Message = Ending | tuple[str, float]
 
 class Child:
     def __init__(self, settings: Settings) -> None:
-        self._pipe, theirs = SPAWN.Pipe()
-        self._process = SPAWN.Process(target=_serve, args=(settings, theirs), daemon=True)
+        self._pipe, theirs = processes.SPAWN.Pipe()
+        self._process = processes.SPAWN.Process(target=_serve, args=(settings, theirs), daemon=True)
         self._process.start()
         theirs.close()
 
@@ -56,6 +52,11 @@ class Child:
             return int(psutil.Process(self._process.pid).memory_info().rss)
         except psutil.Error:
             return 0
+
+    def wait_until_warm(self) -> None:
+        """Or until it has died, which its first job will find."""
+        with suppress(EOFError, OSError):
+            self._pipe.recv()
 
     def start(self, attempt: Attempt) -> None:
         try:
@@ -80,26 +81,15 @@ class Child:
         self._process.join()
 
 
-def exit_with_parent() -> None:
-    def watch(parent: Any) -> None:
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=watch, args=(multiprocessing.parent_process(),), daemon=True).start()
-
-
 def _serve(settings: Settings, pipe: Connection) -> None:
-    exit_with_parent()
-    # A signal to the whole process group is the parent's to act on: it gives the job back first.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.SIG_IGN)
-    if hasattr(os, "nice"):
-        os.nice(NICENESS)
+    processes.leave_stopping_to_parent()
     logs.configure(settings.log_level)
     context, sending, last = Context(settings), threading.Lock(), ("", 0.0)
     # Our matrix products are small, and BLAS's idle threads spin on cores that other work needs.
     threadpool_limits(1, "blas")
+    processes.lower_priority(NICENESS)
     warm_kernels()
+    pipe.send(WARM)
 
     def report(stage: str, progress: float) -> None:
         nonlocal last

@@ -27,6 +27,8 @@ def keep_beating(context: Context, worker_id: str, stopping: threading.Event) ->
         try:
             with context.db.write() as connection:
                 workers.beat(connection, worker_id)
+            if health_file := context.settings.health_file:
+                health_file.touch()
             if time.monotonic() >= judge_at:
                 _rescue(context, patience)
             if time.monotonic() >= sweep_at:
@@ -44,20 +46,24 @@ def _rescue(context: Context, patience: float) -> None:
     """Sees to it that every open job is on its way to a living worker."""
     with context.db.read() as connection:
         attempts = jobs.open_attempts(connection)
-    live = DBOS.list_workflows(status=LIVE, load_input=False, load_output=False) if attempts else []
+    if not attempts:
+        return
+    live = DBOS.list_workflows(status=LIVE, load_input=False, load_output=False)
     with context.db.write() as connection:
         workers.forget_silent(connection, patience)
         alive = workers.every(connection)
         # A worker that froze can wake and close the queue's entry while another holds the job.
         for job_id in attempts.keys() - {entry.workflow_id.partition(":")[0] for entry in live}:
             if jobs.is_open(connection, job_id):
-                context.queue.put(connection, job_id, again_after=attempts[job_id])
+                context.queue.put_again(connection, job_id, attempts[job_id])
+                context.wake_worker()
     owners = {
         entry.executor_id for entry in live if entry.status == "PENDING" and entry.executor_id
     }
     if silent := sorted(owners - alive):
         log.warning("recovering_jobs", extra={"workers": silent})
         DBOS.recover_workflows(silent)
+        context.wake_worker()
 
 
 def sweep(context: Context) -> None:

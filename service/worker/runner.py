@@ -1,9 +1,10 @@
-"""A worker: takes jobs from DBOS one at a time, and sees each through in its child process."""
+"""A worker: takes a short and a long job at a time from DBOS, and runs each in a child process."""
 
 import logging
 import threading
 import time
 from contextlib import suppress
+from copy import deepcopy
 from typing import Self
 
 from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
@@ -12,6 +13,7 @@ from service.errors import Unavailable
 from service.store import jobs, queue, workers
 from service.store.lookup import new_id
 from service.worker.child import Child, Ending
+from service.worker.lookout import Lookout
 from service.worker.rescue import keep_beating
 from service.workflows import jobs as job_workflows
 from service.workflows.context import Context
@@ -36,24 +38,38 @@ class Worker:
 
     def __init__(self, context: Context) -> None:
         self._context, self._id = context, new_id("wrk")
-        self._stopping, self._busy = threading.Event(), threading.Lock()
+        self._stopping = threading.Event()
+        self._places = threading.Semaphore(len(queue.QUEUES))
+        self._idle: list[Child] = []  # A second child starts when a job first passes another.
+        self._lookout = Lookout(context.db, self._stopping)
         beat = (context, self._id, self._stopping)
         self._heart = threading.Thread(target=keep_beating, args=beat, daemon=True)
 
     def __enter__(self) -> Self:
-        self._child = Child(self._context.settings)
-        with self._context.db.write() as connection:
-            workers.beat(connection, self._id)
-        self._launch_dbos()
-        self._context.wake_worker = self._wake
+        self._idle.append(child := Child(self._context.settings))
+        try:
+            child.wait_until_warm()
+            with self._context.db.write() as connection:
+                workers.beat(connection, self._id)
+            self._launch_dbos()
+        except BaseException:
+            child.kill()
+            raise
+        self._context.wake_worker = self._lookout.nudge
+        self._lookout.thread.start()
         self._heart.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
-        self._heart.join(10)
-        with self._busy:
-            self._child.kill()
+        self._lookout.nudge()
+        for thread in (self._lookout.thread, self._heart):
+            thread.join(10)
+        for _queue in queue.QUEUES:
+            self._places.acquire()
+        for child in self._idle:
+            child.kill()
+        self._places.release(len(queue.QUEUES))
         DBOS.destroy(destroy_registry=True)
         with suppress(Unavailable), self._context.db.write() as connection:
             workers.retire(connection, self._id)
@@ -68,7 +84,7 @@ class Worker:
                 "executor_id": self._id,
                 "serializer": DBOSPortableJSONSerializer(),
                 "run_migrations": False,
-                "db_engine_kwargs": {"connect_args": dict(self._context.db.connect_args)},
+                "db_engine_kwargs": deepcopy(self._context.db.connecting),
                 "sys_db_pool_size": 4,
                 "log_level": "WARNING",
             }
@@ -76,8 +92,9 @@ class Worker:
 
         @DBOS.step(name="see_through")
         def see_through(job_id: str) -> None:
-            with self._busy:
+            with self._places:
                 self._see_through(job_id)
+            self._lookout.nudge()
 
         @DBOS.workflow(
             name=queue.WORKFLOW,
@@ -88,10 +105,6 @@ class Worker:
             see_through(job_id)
 
         DBOS.launch()
-
-    def _wake(self) -> None:
-        if not self._stopping.is_set():
-            DBOS.wake_queue(queue.QUEUE)
 
     def _see_through(self, job_id: str) -> None:
         """Returns only when the job has ended or is another worker's."""
@@ -129,29 +142,44 @@ class Worker:
             return False
 
     def _try(self, attempt: jobs.Attempt) -> Ending:
-        if not self._child.is_alive:
-            self._child = Child(self._context.settings)
-        self._child.start(attempt)
+        child = self._take_child()
+        child.start(attempt)
         state, deadline = ("starting", 0.0), time.monotonic() + self._context.settings.job_seconds
-        while not isinstance(message := self._child.listen(WATCH_SECONDS), Ending):
-            state = message or state
-            if ending := self._reason_to_stop(attempt, state, deadline):
-                # Unless it has just ended, in which case it can stay warm.
-                if not (
-                    ending == Ending.DONE and isinstance(self._child.listen(WATCH_SECONDS), Ending)
-                ):
-                    self._replace_child()
-                return ending
-        if message in FAILURES:
-            self._replace_child()
-        return message
+        can_stay = False
+        try:
+            while not isinstance(message := child.listen(WATCH_SECONDS), Ending):
+                state = message or state
+                if ending := self._reason_to_stop(child, attempt, state, deadline):
+                    # It may only just have ended.
+                    if ending == Ending.DONE:
+                        can_stay = isinstance(child.listen(WATCH_SECONDS), Ending)
+                    return ending
+            can_stay = message not in FAILURES
+            return message
+        finally:
+            self._put_back(child, can_stay)
+
+    def _take_child(self) -> Child:
+        with suppress(IndexError):
+            while not (child := self._idle.pop()).is_alive:
+                pass
+            return child
+        return Child(self._context.settings)
+
+    def _put_back(self, child: Child, can_stay: bool) -> None:
+        if can_stay:
+            self._idle.append(child)
+            return
+        child.kill()
+        if not self._stopping.is_set() and not self._idle:
+            self._idle.insert(0, Child(self._context.settings))
 
     def _reason_to_stop(
-        self, attempt: jobs.Attempt, state: tuple[str, float], deadline: float
+        self, child: Child, attempt: jobs.Attempt, state: tuple[str, float], deadline: float
     ) -> Ending | None:
         if self._stopping.is_set():
             return Ending.INTERRUPTED
-        if self._child.memory > self._context.job_memory:
+        if child.memory > self._context.job_memory:
             return Ending.OUT_OF_MEMORY
         if time.monotonic() > deadline:
             return Ending.OUT_OF_TIME
@@ -159,8 +187,3 @@ class Worker:
             if not jobs.report(connection, attempt, *state):
                 return Ending.DONE  # It was cancelled, or another worker has it.
         return None
-
-    def _replace_child(self) -> None:
-        self._child.kill()
-        if not self._stopping.is_set():
-            self._child = Child(self._context.settings)

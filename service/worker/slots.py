@@ -2,15 +2,16 @@
 
 import signal
 import threading
+from collections.abc import Callable
 
 from service import logs
+from service.processes import SPAWN, exit_with_parent
 from service.settings import Settings
-from service.worker.child import SPAWN, exit_with_parent
 from service.worker.runner import Worker
 from service.workflows.context import Context
 
 
-def run_slots(settings: Settings, slots: int) -> None:
+def run_slots(settings: Settings, slots: int, on_ready: Callable[[], None] = lambda: None) -> None:
     # DBOS keeps one concurrency limit for all workers, so more slots must mean more workers.
     others = [SPAWN.Process(target=_run_other, args=(settings,)) for _ in range(slots - 1)]
     stop = _stop_on_signal()
@@ -18,6 +19,7 @@ def run_slots(settings: Settings, slots: int) -> None:
         process.start()
     try:
         with Worker(Context(settings)):
+            on_ready()
             stop.wait()
     finally:
         for process in others:

@@ -11,6 +11,7 @@ from service.ml.batch import Scorer, kept_columns, result_lines
 from service.ml.credit.policy import Policy
 from service.ml.data.grid import no_rows
 from service.ml.data.options import FileOptions
+from service.ml.effort import scoring_seconds
 from service.ml.progress import Report
 from service.store import blobs, jobs
 from service.store.database import Record
@@ -35,6 +36,8 @@ def submit(
         kept_columns(grid, loaded.model, options.keep)
         if next(grid.chunks(), None) is None:
             raise no_rows()
+    is_packed = grid.read_as.format != "text" or bool(grid.read_as.compression)
+    seconds = scoring_seconds(file.seek(0, 2), is_packed, with_reasons=policy is not None)
     file.seek(0)
     pieces = iter(lambda: file.read(blobs.CHUNK_BYTES), b"")
     with blobs.staged(context.db, pieces) as blob_id, long_work.queued(context) as connection:
@@ -44,6 +47,7 @@ def submit(
             connection,
             BATCHES,
             ticket,
+            seconds,
             policy=policy and policy.model_dump(),
             model_id=loaded.id,
             options=options.model_dump(),

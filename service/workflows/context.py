@@ -10,6 +10,7 @@ import psutil
 
 from service.ml.data.options import Limits
 from service.settings import Settings
+from service.store import space
 from service.store.database import Database
 from service.store.queue import Queue
 from service.workflows.keys import Keyring
@@ -41,10 +42,12 @@ class Context:
     def check_ready(self) -> None:
         self.keyring.refresh()
         self.db.check_takes_writes()
+        space.check_room(self.db)
 
     def migrate(self) -> None:
         self.db.migrate()
         self.queue.migrate()
+        space.keep_reserve(self.db)
 
 
 def limits_of(settings: Settings) -> Limits:

@@ -9,7 +9,7 @@ import numpy as np
 from service.errors import Conflict, Notice
 from service.ml.data.options import TableOptions
 from service.ml.data.table import Table, TableInfo, read_table, typed_rows
-from service.store import blobs, datasets, scrubbing, tickets
+from service.store import blobs, datasets, scrubbing, space, tickets
 from service.store.database import Record
 from service.store.lookup import Page, Paging
 from service.store.tickets import Ticket
@@ -86,6 +86,7 @@ def _split(data: bytes, sizes: list[int]) -> list[bytes]:
 
 
 def delete(context: Context, reference: str) -> None:
+    space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         dataset = datasets.get(connection, reference)
         datasets.delete(connection, dataset)
@@ -95,6 +96,7 @@ def delete(context: Context, reference: str) -> None:
 
 def erase_rows(context: Context, reference: str) -> None:
     """Leaves the names, types and counts of the columns, so that its models keep their origin."""
+    space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         dataset = datasets.get(connection, reference)
         columns = [column | {"summary": {}, "respelled": {}} for column in dataset.info["columns"]]

@@ -13,7 +13,8 @@ import polars as pl
 from service.errors import Conflict, Invalid, NotFound
 from service.ml.credit.ruling import rule
 from service.ml.data.spreadsheet import csv_header, csv_lines
-from service.store import decisions, scrubbing, tickets
+from service.ml.threads import blocks
+from service.store import decisions, scrubbing, space, tickets
 from service.store.database import Record
 from service.store.decisions import Selection
 from service.store.lookup import Page, Paging, new_id
@@ -26,6 +27,7 @@ from service.workflows.once import once
 
 log = logging.getLogger(__name__)
 
+ERASED_AT_ONCE = 200
 EXPORTED = (
     "id created_at deployment revision model_id reference probability score decision reasons "
     "warnings challenger_id challenger_probability outcome key_id applicant"
@@ -130,9 +132,11 @@ def _as_lines(records: Sequence[Record]) -> bytes:
 
 def erase(context: Context, selection: Selection) -> int:
     """Removes the applicants' values. The rest of each record stays."""
+    space.make_room_to_delete(context.db)
     erased = 0
     for records in decisions.scan(context.db, _checked(context, selection), "erased_at"):
-        with context.db.write() as connection:
-            erased += decisions.erase(connection, [record.id for record in records])
+        for some in blocks(len(records), ERASED_AT_ONCE):
+            with context.db.write_one_of_many() as connection:
+                erased += decisions.erase(connection, [record.id for record in records[some]])
     scrubbing.finish(context.db)
     return erased

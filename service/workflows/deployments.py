@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from service.errors import Conflict, NotFound
 from service.ml.credit.policy import Policy
 from service.ml.data.labels import label_key
-from service.store import deployments, tickets
+from service.store import deployments, space, tickets
 from service.store.database import Record
 from service.store.lookup import Page, Paging
 from service.store.resources import MODELS
@@ -194,6 +194,7 @@ def history(context: Context, name: str) -> Sequence[Record]:
 
 
 def delete(context: Context, name: str) -> None:
+    space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         deployments.delete(connection, name)
     context.models.changed(name)

@@ -7,6 +7,7 @@ import numpy as np
 from service.errors import Invalid, Notice, notice
 from service.ml import compare
 from service.ml.data.labelled import Rows, read_numbered
+from service.ml.effort import BYTES_A_CELL, scoring_seconds
 from service.ml.evaluation import guards
 from service.ml.evaluation.metrics import Scored, measure
 from service.ml.model import Model
@@ -78,6 +79,7 @@ def submit(
             connection,
             EVALUATIONS,
             ticket,
+            scoring_seconds(dataset.info["rows"] * len(dataset.info["columns"]) * BYTES_A_CELL),
             model_id=ids[0],
             against_id=ids[1] if against else None,
             dataset_id=dataset.id,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from service.errors import Conflict, Overloaded
-from service.store import blobs, jobs, scrubbing, tickets
+from service.store import blobs, jobs, scrubbing, space, tickets
 from service.store.database import Connection, Record
 from service.store.jobs import Resource
 from service.store.lookup import Page, Paging, on_conflict
@@ -27,14 +27,16 @@ def add(
     connection: Connection,
     resource: Resource,
     ticket: Ticket | None,
+    seconds: float,
     **values: Any,
 ) -> Record:
+    """`seconds` is a rough guess of how long it will take, by which short work passes long."""
     if jobs.count_queued(connection) >= (most := context.settings.max_queue):
         detail = f"{most:,} jobs are waiting already (WOODLOT_MAX_QUEUE). Try again later."
         raise Overloaded("queue_full", detail)
     job_id = resource.add(connection, **values)
     tickets.record(connection, ticket, job_id)
-    context.queue.put(connection, job_id)
+    context.queue.put(connection, job_id, seconds)
     return resource.get(connection, job_id)
 
 
@@ -86,6 +88,7 @@ def delete(
     check: Callable[[Connection, str], None] | None = None,
 ) -> None:
     """`check` may refuse, in the same transaction."""
+    space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         job_id = resource.get(connection, reference).id
         jobs.cancel(connection, job_id)  # First, so that a worker cannot publish in between.

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -65,8 +66,9 @@ class ModelCache:
     def __init__(self, db: Database, max_bytes: int) -> None:
         self._db, self._max_bytes = db, max_bytes
         self._served: dict[str, Served] = {}  # Replaced, never changed, so reading needs no lock.
-        self._uses, self._changes = count(), 0
-        self._changing = threading.Lock()
+        self._uses, self.changes = count(), 0
+        self.last_changed: str | None = None
+        self._changing, self._refreshing = threading.Lock(), threading.RLock()
         self._loading = threading.Lock()  # One at a time: a burst must not load a model twice.
         self.lookups: Counter[str] = Counter()
 
@@ -90,7 +92,7 @@ class ModelCache:
         return self.served(reference).champion
 
     def _resolve(self, reference: str) -> Served:
-        changes = self._changes
+        changes = self.changes
         with self._db.read() as connection:
             revision = deployments.current(connection, [reference]).get(reference)
             record = revision or require_ready(MODELS.get(connection, reference))
@@ -114,7 +116,7 @@ class ModelCache:
         return Served(champion, revision.revision, policy, challenger, revision.challenger_id)
 
     def _load(self, record: Record) -> Loaded:
-        changes = self._changes
+        changes = self.changes
         with self._loading:
             if known := self._served.get(record.id):
                 return known.champion
@@ -133,7 +135,7 @@ class ModelCache:
         for loaded in served.loaded:
             loaded.last_used = next(self._uses)
         with self._changing:
-            if changes != self._changes:  # It may have been deleted or replaced meanwhile.
+            if changes != self.changes:  # It may have been deleted or replaced meanwhile.
                 return
             entries = self._served | {reference: served}
             kept = {own.id for own in served.loaded}
@@ -147,20 +149,36 @@ class ModelCache:
                 if all(own.id in kept for own in entry.loaded)
             }
 
-    def changed(self, *references: str) -> None:
+    def changed(self, reference: str) -> None:
         """Makes a change that this process has committed hold at once, for loads under way too."""
         with self._changing:
-            self._changes += 1
+            self.last_changed = reference
+            self.changes += 1
             self._served = {
                 name: served
                 for name, served in self._served.items()
-                if name not in references and served.champion.id not in references
+                if reference not in (name, served.champion.id)
             }
+
+    def follow(self, reference: str) -> None:
+        """Makes what another process has just committed hold here, with its model loaded."""
+        with self._refreshing:
+            with self._changing:
+                self.changes += 1
+            try:
+                self.refresh()
+            except Unavailable:
+                self.changed(reference)
+        with suppress(Refusal):
+            self.served(reference)
 
     def refresh(self) -> None:
         """Follows other processes' changes. An old revision serves until the new one is loaded."""
-        if not (known := self._served):
-            return
+        with self._refreshing:
+            if known := self._served:
+                self._refresh(known)
+
+    def _refresh(self, known: dict[str, Served]) -> None:
         with self._db.read() as connection:
             ids = models.resolve(connection, list(known))
             revisions = deployments.current(connection, list(known))

@@ -12,6 +12,7 @@ from service.errors import Conflict, Invalid, listed
 from service.ml.algorithms.base import Choice
 from service.ml.data.schema import FeatureView
 from service.ml.data.table import Table
+from service.ml.effort import training_seconds
 from service.ml.plan import Plan, least_memory, make_plan
 from service.ml.progress import Report
 from service.ml.recipe import Recipe
@@ -71,7 +72,14 @@ def submit(
     plan, dataset_ids = checked_plan(context, dataset, recipe)
     with long_work.queued(context) as connection, models.adding(name):
         record = long_work.add(
-            context, connection, MODELS, ticket, name=name, **dataset_ids, **columns_of(plan)
+            context,
+            connection,
+            MODELS,
+            ticket,
+            training_seconds(plan),
+            name=name,
+            **dataset_ids,
+            **columns_of(plan),
         )
         if name:
             names.take(connection, name, record.id)

@@ -17,7 +17,7 @@ from service.store.decisions import Loan
 from service.workflows.context import Context
 from service.workflows.decisions import deployed
 
-OUTCOMES_AT_ONCE = 2_000
+OUTCOMES_AT_ONCE = 250
 DECISION_PREFIX = "dec_"
 Outcomes = Callable[[], Iterable[tuple[Loan, str | None]]]
 """Gives each loan with its label, from the start each time it is called. None clears an outcome."""
@@ -53,7 +53,7 @@ def record(context: Context, name: str, outcomes: Outcomes, options: FileOptions
         if label is None or find(label) >= 0
     )
     while some := list(islice(changes, OUTCOMES_AT_ONCE)):
-        with context.db.write() as connection:
+        with context.db.write_one_of_many() as connection:
             found = decisions.set_outcomes(connection, name, some)
         unmatched = [n.decision_id or n.reference or "" for n, _ in some if n not in found]
         receipt.matched += len(some) - len(unmatched)

@@ -63,7 +63,8 @@ class Results:
         def make() -> bytes:
             return CURVES[name].compute(self._subject, options).model_dump_json().encode()
 
-        return self._kept(_key(f"{name}.json", options), make) if CURVES[name].is_costly else make()
+        is_kept = CURVES[name].is_costly and _is_usual(options)
+        return self._kept(_key(f"{name}.json", options), make) if is_kept else make()
 
     def plot(self, name: str, kind: str, options: CurveOptions) -> bytes:
         def make() -> bytes:
@@ -74,7 +75,10 @@ class Results:
             return drawing.render(charts.CHARTS[name], numbers, kind)
 
         options = self._settled(name, options)
-        return self._kept(_key(f"{name}.{kind}", options), make)
+        if _is_usual(options):
+            return self._kept(_key(f"{name}.{kind}", options), make)
+        with _making:
+            return make()
 
     def _settled(self, name: str, options: CurveOptions) -> CurveOptions:
         """A cut-off approves those unlikely to be bad, so it is of the bad class, if known."""
@@ -132,7 +136,8 @@ class Results:
                     body = make()
                     # Another process may have stored it, or the disk be full. It is still good.
                     with suppress(Conflict, Unavailable), db.write() as connection:
-                        if stored_datasets.erased_at(connection, dataset_id) == erased_at:
+                        is_current = stored_datasets.erased_at(connection, dataset_id) == erased_at
+                        if is_current and models.has_room_for(connection, model_id, name, body):
                             models.put_document(connection, model_id, name, body)
         return body
 
@@ -167,6 +172,11 @@ class Results:
                 np.random.default_rng(0).permutation(len(held_out.labels))[:SAMPLE_ROWS]
             )
         return rows.take(is_sample), held_out
+
+
+def _is_usual(options: CurveOptions) -> bool:
+    """The others take any number, or any pair of features, so there is no end to them."""
+    return options.model_dump(exclude_none=True).keys() <= {"rows", "label", "feature"}
 
 
 def _key(name: str, options: CurveOptions) -> str:

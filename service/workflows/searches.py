@@ -5,12 +5,14 @@ from typing import Any
 
 from service.errors import notice
 from service.ml.candidates import SearchRecipe
+from service.ml.effort import training_seconds
 from service.ml.plan import make_plan
 from service.ml.progress import Report
 from service.ml.search import search
 from service.ml.train import train
 from service.store import jobs, names
 from service.store.database import Record
+from service.store.queue import SHORT_SECONDS
 from service.store.resources import MODELS, SEARCHES
 from service.store.tickets import Ticket
 from service.workflows import long_work, models
@@ -31,7 +33,11 @@ def submit(
             "recipe": request.model_dump(mode="json"),
             "facts": {"warnings": [], "chosen": models.choices_of(plan)},
         }
-        return long_work.add(context, connection, SEARCHES, ticket, **dataset_ids, **values)
+        # The budget is no limit, so even the least search counts as long.
+        seconds = SHORT_SECONDS + max(request.time_budget, training_seconds(plan))
+        return long_work.add(
+            context, connection, SEARCHES, ticket, seconds, **dataset_ids, **values
+        )
 
 
 def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:

@@ -28,17 +28,17 @@ MISTAKES = {
 @pytest.mark.parametrize("body", MISTAKES)
 def test_the_real_mistake_is_named_and_no_value_is_repeated(parse, body):
     with pytest.raises(Invalid, match=MISTAKES[body]) as raised:
-        parse(body.encode(), 32)
+        parse(body.encode())
     assert not any(word in raised.value.detail for word in ("NaN", "rent", "01067", "15,"))
 
 
 def test_nan_is_blamed_only_where_it_is_the_mistake():
     with pytest.raises(Invalid, match="no NaN"):
-        parse_json(b'{"age": NaN}', 32)
+        parse_json(b'{"age": NaN}')
     with pytest.raises(Invalid, match=r"column 27. A number takes no thousands"):
-        parse_json_with_nan(b'{"age": NaN, "amount": 15,000}', 32)
+        parse_json_with_nan(b'{"age": NaN, "amount": 15,000}')
     with pytest.raises(Invalid, match="not UTF-8"):
-        parse_json('{"town": "Köln"}'.encode("cp1252"), 32)
+        parse_json('{"town": "Köln"}'.encode("cp1252"))
 
 
 @pytest.mark.parametrize(

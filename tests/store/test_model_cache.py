@@ -73,7 +73,7 @@ def test_a_job_whose_queue_entry_was_lost_still_runs_and_old_entries_are_swept(
     context, monkeypatch
 ):
     with monkeypatch.context() as lossy:
-        lossy.setattr(context.queue, "put", lambda connection, job_id: None)
+        lossy.setattr(context.queue, "put", lambda connection, job_id, seconds: None)
         model_id = submit(context)
     with Worker(context):
         until(lambda: DBOS.list_workflows(status="SUCCESS"), seconds=120)

@@ -13,6 +13,8 @@ import httpx
 import psutil
 import sqlalchemy as sa
 
+from service.worker.child import NICENESS
+
 
 def until(condition, seconds=60, pause=0.05):
     deadline = time.monotonic() + seconds
@@ -171,7 +173,7 @@ class Server:
     def job_children(self):
         def is_job(child):
             with suppress(psutil.NoSuchProcess):  # A library's passing helper, such as uname.
-                return child.nice() > psutil.Process().nice()
+                return child.nice() == min(psutil.Process().nice() + NICENESS, 19)
 
         return list(filter(is_job, self.descendants()))
 

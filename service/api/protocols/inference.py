@@ -37,7 +37,7 @@ class Tensor(TensorMetadata):
     """A tensor. NaN, null and empty text are missing."""
 
     shape: list[NonNegativeInt] = Field(
-        description="`[n]` or `[n, 1]`; or `[n, features]` for a matrix."
+        fail_fast=True, description="`[n]` or `[n, 1]`; or `[n, features]` for a matrix."
     )
     data: list[Any] | None = Field(None, description="Row by row, unless it follows as raw bytes.")
     parameters: Parameters = None
@@ -54,8 +54,10 @@ class InferenceRequest(BaseModel):
     """One tensor for each feature or, if all are numbers, one matrix in the metadata's order."""
 
     id: str | None = Field(None, description="Returned in the answer.")
-    inputs: list[Tensor] = Field(min_length=1, description="The tensors.")
-    outputs: list[WantedOutput] | None = Field(None, description="Default: both.")
+    inputs: list[Tensor] = Field(min_length=1, fail_fast=True, description="The tensors.")
+    outputs: Annotated[list[WantedOutput], Field(fail_fast=True)] | None = Field(
+        None, description="Each at most once. Default: both."
+    )
     parameters: Parameters = None
 
 
@@ -196,10 +198,11 @@ def answer_of(request: InferenceRequest, name: str, scored: dict[str, Any]) -> t
         "labels": {"datatype": "BYTES", "shape": [len(labels)], "data": labels},
     }
     outputs, raw = [], b""
+    offered = listed(list(known))
     for wanted in request.outputs or [WantedOutput(name=output) for output in known]:
         if wanted.name not in known:
-            raise Invalid("invalid_request", f"The outputs are {listed(list(known))}.")
-        output = {"name": wanted.name, **known[wanted.name]}
+            raise Invalid("invalid_request", f"The outputs are {offered}, each at most once.")
+        output = {"name": wanted.name, **known.pop(wanted.name)}
         if (wanted.parameters or {}).get(
             "binary_data", (request.parameters or {}).get("binary_data_output")
         ):

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from starlette.concurrency import run_in_threadpool
 
 from service.api import examples, tags, waiting
 from service.api.bodies import CSV_ANSWER, csv_response, file_body, received_file
@@ -48,9 +47,11 @@ async def create_batch(
         if not (model := query.model or upload.fields.get("model")):
             raise Invalid("invalid_request", "Name the model in the form field `model`.")
         submit = partial(batches.submit, context, model, upload.file, options)
-        ticket = await run_in_threadpool(ticket_for, request, key, model, upload.file)
+        ticket = await upload.turns.run(ticket_for, request, key, model, upload.file)
         return Batch.of(
-            await waiting.started(request, response, BATCHES, submit, ticket, query.wait)
+            await waiting.started(
+                request, response, BATCHES, submit, ticket, query.wait, upload.turns
+            )
         )
 
 

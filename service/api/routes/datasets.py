@@ -4,7 +4,6 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from service.api import examples, tags
 from service.api.bodies import file_body, received_file
@@ -45,9 +44,9 @@ async def upload_dataset(
     """
     options = TableOptions(**query.model_dump(exclude={"name"}))
     async with received_file(request) as upload:
-        ticket = await run_in_threadpool(ticket_for, request, key, None, upload.file)
+        ticket = await upload.turns.run(ticket_for, request, key, None, upload.file)
         create = partial(datasets.upload, context, upload.file, query.name, options, ticket)
-        record = await run_in_threadpool(
+        record = await upload.turns.run(
             once, context, ticket, create, partial(datasets.get, context)
         )
     response.headers["Location"] = f"{request.url.path}/{record.id}"

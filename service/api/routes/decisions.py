@@ -1,13 +1,14 @@
 """Routes for making decisions, and for their record."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from service.api import examples, tags
-from service.api.bodies import CSV_ANSWER, JsonRoute, csv_response
+from service.api import examples, lanes, rows, tags, turns
+from service.api.bodies import CSV_ANSWER, ApplicantRoute, csv_response
 from service.api.dependencies import DeploymentName, Service
 from service.api.idempotency import IdempotencyKey, key_id, ticket_for
 from service.api.problems import documented
@@ -26,13 +27,14 @@ from service.store.decisions import Selection
 from service.workflows import decisions
 
 router = APIRouter(
-    prefix="/v1", tags=[tags.DECISIONS], route_class=JsonRoute, responses=documented(NotFound)
+    prefix="/v1", tags=[tags.DECISIONS], route_class=ApplicantRoute, responses=documented(NotFound)
 )
 
 
 @router.post(
     "/deployments/{name}/decisions", status_code=201, responses=documented(Conflict, TooLarge)
 )
+@lanes.fast
 async def decide(
     request: Request,
     response: Response,
@@ -47,6 +49,8 @@ async def decide(
     training range is referred with that as the first reason, unless the policy ignores it.
     """
     ticket = ticket_for(request, key, [body.reference, body.applicant])
+    with suppress(NotFound, Conflict):  # `decide` says what is wrong, unless this is a repeat.
+        await rows.loaded_model(context, name)  # Not in the threads that decisions need.
     record = await run_in_threadpool(
         decisions.decide, context, name, body.reference, body.applicant, key_id(request), ticket
     )
@@ -80,12 +84,9 @@ def get_decision(
 
 
 @router.post("/decisions/erase", responses=documented(TooLarge))
-def erase_decision_inputs(
+async def erase_decision_inputs(
     context: Service, body: Annotated[Erasure, Body(openapi_examples=examples.ERASURE)]
 ) -> Erased:
     """Removes applicants' values for good. The decisions, their reasons and outcomes stay."""
-    return Erased(
-        erased=decisions.erase(
-            context, Selection(body.deployment, body.reference, until=body.before)
-        )
-    )
+    selection = Selection(body.deployment, body.reference, until=body.before)
+    return Erased(erased=await turns.RECORDS.run(decisions.erase, context, selection))

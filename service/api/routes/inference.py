@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
-from starlette.concurrency import run_in_threadpool
 
-from service.api import examples, rows, tags
-from service.api.bodies import json_bytes
+from service.api import examples, lanes, readiness, rows, tags
+from service.api.bodies import received_body
 from service.api.dependencies import ModelReference, Service, context_of
+from service.api.json_limits import check_json
 from service.api.json_text import parse_json_with_nan
 from service.api.problems import documented, invalid_options
 from service.api.protocols import inference
@@ -37,15 +37,17 @@ async def get_server_metadata() -> ServerMetadata:
 
 
 @router.get("/v2/health/live")
+@lanes.fast
 async def check_server_live() -> Live:
     """The process is alive."""
     return Live()
 
 
 @router.get("/v2/health/ready")
-def check_server_ready(context: Service) -> Ready:
+@lanes.fast
+async def check_server_ready(context: Service) -> Ready:
     """The database takes writes."""
-    context.check_ready()
+    await readiness.check(context)
     return Ready()
 
 
@@ -58,6 +60,7 @@ async def _model_of(request: Request, model: str) -> Loaded:
 
 @router.get("/v2/models/{model}/versions/{version}", include_in_schema=False)
 @router.get("/v2/models/{model}")
+@lanes.fast
 async def get_model_metadata(request: Request, model: ModelReference) -> ModelMetadata:
     """Its tensors."""
     loaded = await _model_of(request, model)
@@ -83,6 +86,7 @@ async def get_model_metadata(request: Request, model: ModelReference) -> ModelMe
 
 @router.get("/v2/models/{model}/versions/{version}/ready", include_in_schema=False)
 @router.get("/v2/models/{model}/ready")
+@lanes.fast
 async def check_model_ready(request: Request, model: ModelReference) -> ModelReady:
     """It is loaded, and can score."""
     await _model_of(request, model)
@@ -93,23 +97,24 @@ async def check_model_ready(request: Request, model: ModelReference) -> ModelRea
 @router.post(
     "/v2/models/{model}/infer", response_model=inference.InferenceAnswer, openapi_extra=_INFERENCE
 )
+@lanes.fast_if_small
 async def infer(request: Request, model: ModelReference) -> Response:
     """Scores tensors, sent as JSON or as raw bytes after it."""
     context = context_of(request)
     loaded = await _model_of(request, model)
-    body = await json_bytes(request)
-    length = request.headers.get(inference.HEADER_LENGTH, str(len(body)))
-    if not (length.isascii() and length.isdecimal() and len(length) < 12):
+    length = request.headers.get(inference.HEADER_LENGTH)
+    if length is not None and not (length.isascii() and length.isdecimal() and len(length) < 12):
         raise Invalid("invalid_request", f"{inference.HEADER_LENGTH} must be a number of bytes.")
 
-    def answer() -> Response:
+    def answer(body: bytes) -> Response:
         settings, features = context.settings, loaded.model.description.inputs.features
+        text = body if length is None else body[: int(length)]
+        check_json(text, settings.max_json_depth, settings.max_score_rows)
         try:
-            content = parse_json_with_nan(body[: int(length)], settings.max_json_depth)
-            asked = inference.InferenceRequest.model_validate(content)
+            asked = inference.InferenceRequest.model_validate(parse_json_with_nan(text))
         except ValidationError as error:
             raise invalid_options(error) from None
-        given = inference.rows_of(asked, body[int(length) :], features, settings.max_score_rows)
+        given = inference.rows_of(asked, body[len(text) :], features, settings.max_score_rows)
         scored = scoring.predict(
             loaded, scoring.from_json(context, loaded.model, given, NO_OPTIONS)
         )
@@ -120,4 +125,5 @@ async def infer(request: Request, model: ModelReference) -> Response:
             head + raw, 200, {inference.HEADER_LENGTH: str(len(head))}, "application/octet-stream"
         )
 
-    return answer() if len(body) <= rows.SMALL_BODY else await run_in_threadpool(answer)
+    async with received_body(request, "max_json_bytes") as upload:
+        return await rows.with_json(request, upload, answer)

@@ -3,8 +3,10 @@
 from typing import IO, Any
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
 
-from service.api import examples, rows, tags
+from service import __version__
+from service.api import examples, lanes, rows, tags
 from service.api.dependencies import ModelReference, Service, context_of
 from service.api.json_text import parse_json_with_nan
 from service.api.problems import documented
@@ -21,6 +23,7 @@ _INVOCATION = rows.openapi_body("Invocation", examples.INVOCATION, examples.SCOR
 @router.post(
     "/v1/models/{model}/invocations", response_model=mlflow.Predictions, openapi_extra=_INVOCATION
 )
+@lanes.fast_if_small
 async def invoke(request: Request, model: ModelReference) -> Response:
     """MLflow's scoring format, as JSON or CSV."""
     context, options = context_of(request), rows.file_options(request)
@@ -41,9 +44,7 @@ async def invoke(request: Request, model: ModelReference) -> Response:
     def from_file(file: IO[bytes]) -> Response:
         return answer(scoring.from_file(context, loaded.model, file, options))
 
-    return await rows.json_or_file(
-        request, from_json, from_file, is_quick=True, parse=parse_json_with_nan
-    )
+    return await rows.json_or_file(request, from_json, from_file, parse_json_with_nan)
 
 
 def _served_at_the_root(context: Context) -> str:
@@ -53,17 +54,26 @@ def _served_at_the_root(context: Context) -> str:
 
 
 @router.post("/invocations", response_model=mlflow.Predictions, openapi_extra=_INVOCATION)
+@lanes.fast_if_small
 async def invoke_at_the_root(request: Request) -> Response:
     """The same, for WOODLOT_SERVED_DEPLOYMENT: this is where MLflow's own client posts."""
     return await invoke(request, _served_at_the_root(context_of(request)))
 
 
+@router.get("/health", include_in_schema=False)
 @router.get("/ping")
-def ping(context: Service) -> Ready:
+@lanes.fast
+async def ping(context: Service) -> Ready:
     """MLflow's check: the deployment at the root can score."""
     name = _served_at_the_root(context)
     try:
-        context.models.get(name)
+        await rows.loaded_model(context, name)
     except (NotFound, Conflict):  # This check needs no key, so it names nothing.
         raise NotFound("not_found", "The deployment at the root cannot score.") from None
     return Ready()
+
+
+@router.get("/version", response_class=PlainTextResponse)
+async def get_version() -> str:
+    """Woodlot's version, where MLflow's client looks for its server's."""
+    return __version__

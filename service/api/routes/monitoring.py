@@ -5,7 +5,7 @@ from typing import IO, Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
-from service.api import examples, pictures, rows, tags
+from service.api import examples, pictures, rows, tags, turns
 from service.api.dependencies import DeploymentName, ModelReference, Service
 from service.api.json_text import parse_exact_json
 from service.api.problems import documented, invalid_options
@@ -45,31 +45,34 @@ async def record_outcomes(
     def from_file(file: IO[bytes]) -> outcomes.Receipt:
         return outcomes.record_file(context, name, file, options)
 
-    return await rows.json_or_file(request, from_json, from_file, parse=parse_exact_json)
+    return await rows.json_or_file(
+        request, from_json, from_file, parse_exact_json, turns.RECORDS, is_to_score=False
+    )
 
 
 @router.get("/deployments/{name}/monitoring")
-def monitor_deployment(context: Service, name: DeploymentName, query: Asked) -> Monitoring:
+async def monitor_deployment(context: Service, name: DeploymentName, query: Asked) -> Monitoring:
     """Drift from training, decision rates and, once outcomes exist, live performance. A figure
     that would rest on too few rows is null, and `warnings` says so.
     """
     selection = Selection(name, since=query.since, until=query.until)
-    return monitoring.monitor(context, selection, query.model, query.by)
+    return await turns.RECORDS.run(monitoring.monitor, context, selection, query.model, query.by)
 
 
 @router.get(
     "/deployments/{name}/monitoring.{format}", response_class=Response, responses=pictures.ANSWER
 )
-def plot_monitoring(
+async def plot_monitoring(
     context: Service, name: DeploymentName, format: pictures.Format, query: Asked
 ) -> Response:
     """The same as a picture."""
     kind = pictures.known(format, pictures.MEDIA_TYPES, "format")
-    return pictures.response(monitoring.plot(monitor_deployment(context, name, query), kind), kind)
+    figures = await monitor_deployment(context, name, query)
+    return pictures.response(await turns.RESULTS.run(monitoring.plot, figures, kind), kind)
 
 
 @router.get("/models/{model}/drift")
-def measure_drift(
+async def measure_drift(
     context: Service,
     model: ModelReference,
     dataset: Annotated[
@@ -80,4 +83,4 @@ def measure_drift(
     ] = None,
 ) -> Drift:
     """How far any uploaded dataset is from the model's training rows. It needs no target."""
-    return drift.drift_of_dataset(context, model, dataset, label)
+    return await turns.DATASETS.run(drift.drift_of_dataset, context, model, dataset, label)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from pydantic import BaseModel, Field
 
-from service.api import instruments, tags
+from service.api import instruments, lanes, readiness, tags, turns
 from service.api.dependencies import Service
 
 router = APIRouter(tags=[tags.OPERATIONS])
@@ -24,19 +24,23 @@ async def lead_to_docs(request: Request) -> RedirectResponse:
 
 
 @router.get("/healthz")
+@lanes.fast
 async def check_alive() -> Health:
     """The process is alive."""
     return Health()
 
 
 @router.get("/readyz")
-def check_ready(context: Service) -> Health:
-    """The database takes writes. The kernels are warm, since nothing is served before they are."""
-    context.check_ready()
+@lanes.fast
+async def check_ready(context: Service) -> Health:
+    """The database takes writes. Nothing is served before the kernels and the worker are warm."""
+    await readiness.check(context)
     return Health()
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_prometheus_metrics(context: Service) -> Response:
+@lanes.fast
+async def get_prometheus_metrics(context: Service) -> Response:
     """For Prometheus: latency by route, queue depth, jobs by state, and use of the model cache."""
-    return Response(instruments.exposition(context), media_type=instruments.CONTENT_TYPE)
+    text = await turns.RECORDS.run(instruments.exposition, context)
+    return Response(text, media_type=instruments.CONTENT_TYPE)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from service.api import examples, rows, tags
+from service.api import examples, lanes, rows, tags, turns
 from service.api.dependencies import ModelReference, Service
 from service.api.problems import documented
 from service.api.schemas.scoring import Explanations, Prediction
@@ -25,6 +25,7 @@ _ROWS = rows.openapi_body("RowsToScore", examples.ROWS, examples.SCORING_FILE)
     responses=documented(TooLarge),
     openapi_extra=_ROWS,
 )
+@lanes.fast_if_small
 async def predict_proba(request: Request, model: ModelReference) -> Response:
     """Each class's probability, for JSON rows or a file. Nothing is stored.
 
@@ -47,7 +48,7 @@ async def explain(
     `logistic`. It takes the same rows as `predict_proba`.
     """
     work, options = partial(scoring.explain, context, label), rows.file_options(request, "label")
-    return await rows.answer_rows(request, model, work, options, is_quick=False)
+    return await rows.answer_rows(request, model, work, options, turns.EXPLAINING)
 
 
 @router.get("/schema")
@@ -67,13 +68,15 @@ def get_row_schema(context: Service, model: ModelReference) -> dict[str, Any]:
         }
     },
 )
-def export_model(
+async def export_model(
     context: Service,
     model: ModelReference,
     format: Annotated[exports.Format, Query(description="The kind of file.")] = "onnx",
 ) -> Response:
     """A file: `onnx` for ONNX Runtime alone, or `joblib` for where Woodlot is installed."""
-    name, content = exports.export(context, model, format)
+    name, content = await turns.holding_the_gil(
+        context, partial(exports.export, context, model, format)
+    )
     return Response(
         content,
         200,

@@ -37,4 +37,4 @@ class Outcome(Strict):
 class Outcomes(Strict):
     """What became of some loans."""
 
-    outcomes: list[Outcome] = Field(min_length=1, description="One for each loan.")
+    outcomes: list[Outcome] = Field(min_length=1, fail_fast=True, description="One for each loan.")

@@ -22,6 +22,8 @@ BLOCK = 2 * 2**20  # Characters split at once, which bounds the memory.
 LONGEST_LINE = 4 * 2**20
 SEPARATORS = "\t;,| "  # On a tie the earlier wins: text holds commas and spaces more often.
 LINES_TO_SNIFF = 100
+MOST_EMPTY_LINES = 1_100_000  # A spreadsheet can write its every empty row, of 1,048,576.
+LINES_A_CHARACTER = 3  # Allowed besides, so that a double-spaced file can be of any length.
 EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
 
@@ -58,7 +60,12 @@ class DelimitedText:
             if self._hint:
                 text.readline()
                 line += 1
+            n_filled = 0
             while block := _next_block(text):
+                n_filled += len(block) - sum(map(block.count, {*'\n "', self.separator}))
+                if line + block.count("\n") > MOST_EMPTY_LINES + LINES_A_CHARACTER * n_filled:
+                    detail = f"The file has over {MOST_EMPTY_LINES:,} empty lines. Remove them."
+                    raise TooLarge("too_many_empty_lines", detail)
                 split = _split_plain(block, self.separator, line)
                 records, n_lines = split or _split_quoted(block, text, self.separator, line)
                 yield records

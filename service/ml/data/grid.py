@@ -17,7 +17,7 @@ from service.ml.data.options import FileOptions, Limits, ReadAs
 from service.ml.data.records import Records
 from service.ml.data.unpacking import gunzip, to_tabbed_text
 
-OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+GZIP, ZIP, PARQUET, OLD_EXCEL = b"\x1f\x8b", b"PK\3\4", b"PAR1", b"\xd0\xcf\x11\xe0"
 MOST_FOOTER_LINES = 5
 FOOTER = "footer_skipped"
 
@@ -138,7 +138,7 @@ def open_grid(
 ) -> Iterator[Grid]:
     with ExitStack() as stack:
         compression: Literal["gzip"] | None = None
-        if _magic(file).startswith(b"\x1f\x8b"):
+        if _magic(file).startswith(GZIP):
             packed, file, compression = file, stack.enter_context(tempfile.TemporaryFile()), "gzip"
             gunzip(packed, file, limits)
         if (kind := _kind(file)) == "text":
@@ -160,6 +160,11 @@ def open_grid(
         yield grid
 
 
+def is_packed(start: bytes) -> bool:
+    """Whether a file that starts so can hold far more than its size."""
+    return start.startswith((GZIP, ZIP, PARQUET))
+
+
 def _magic(file: IO[bytes]) -> bytes:
     file.seek(0)
     magic = file.read(4)
@@ -171,10 +176,10 @@ def _kind(file: IO[bytes]) -> Literal["text", "xlsx", "parquet"]:
     if (magic := _magic(file)) == OLD_EXCEL:
         detail = "The file is an old (.xls) or password-protected workbook. Save it as xlsx or CSV."
         raise Invalid("unreadable_file", detail)
-    if magic == b"PAR1":
+    if magic == PARQUET:
         file.seek(-len(magic), 2)
         return "parquet" if file.read() == magic else "text"
-    return "xlsx" if magic == b"PK\3\4" else "text"
+    return "xlsx" if magic == ZIP else "text"
 
 
 def no_rows() -> Invalid:
