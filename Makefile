@@ -36,7 +36,7 @@ down:
 	print(f'WOODLOT_API_KEY={t(24)}\nPOSTGRES_PASSWORD={t(24)}')" > $@
 
 $(BIN)/python:
-	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed.')"
+	@$(PYTHON) -c "import sys; sys.exit(not 11 <= sys.version_info[1] <= 14 and 'Python 3.11 to 3.14 is needed.' or None)"
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: $(PINS) | $(BIN)/python

@@ -7,7 +7,7 @@ import sys
 
 from benchmarks.report import TABLE_HEAD
 
-USUAL = ("training", "kernels", "serving", "uploading", "jobs")
+USUAL = ("training", "kernels", "serving", "lanes", "uploading", "jobs")
 WITH_OWN_TABLES = {
     "features": "features.run",
     "tall": "features.run_tall",

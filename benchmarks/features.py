@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 import polars as pl
-import psutil
 
 from benchmarks import data, services
 from benchmarks.jobs import stages
@@ -180,7 +179,7 @@ def at_scale():
             "100,000 outcomes": lambda: api.post(f"{path}/outcomes", content=outcomes),
             "Export the decisions": lambda: api.get("/v1/decisions/export"),
         }.items():
-            process = psutil.Process(server.process.pid)
+            (process,) = server.slow_lanes()
             before = process.memory_info().rss
             with peak_memory(process) as peak:
                 seconds, answer = timed(work, 1)

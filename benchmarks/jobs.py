@@ -70,7 +70,6 @@ def job_of(matrix, labels, n_trees):
     """Its time, its worker's greatest memory, and its stages."""
     with services.woodlot() as server:
         dataset, child = upload(server.api, matrix, labels), until(server.job_children)[0]
-        server.api.train(upload(server.api, matrix[:500], labels[:500]), "y")  # Once it is warm.
         with peak_memory(child) as peak:
             train = partial(server.api.train, dataset, "y", params={"n_estimators": n_trees})
             seconds, model = timed(train, 1)
@@ -128,7 +127,6 @@ def backlog(n_rows, n_jobs):
         times = []
         for _ in range(2):
             start("worker")
-            clear(n_jobs // 2)  # The new worker's child is still loading.
             times.append(min(clear(n_jobs), clear(n_jobs)))
     show(
         f"{n_jobs} one-thread jobs of {n_rows:,} rows, two workers, Postgres",

@@ -21,17 +21,32 @@ CONNECTIONS = 64
 def client(server, models, seed, deadline):
     chance, statuses, frame = random.Random(seed), Counter(), loans(500, seed)
     rows, file = as_json_rows(frame), as_csv(frame)
-    with Api(base_url=server.url, headers=server.api.headers, timeout=120, trust_env=False) as api:
+    reference = f"client-{seed}"
+    with Api(base_url=server.url, headers=server.api.headers, timeout=300, trust_env=False) as api:
 
         def upload_and_delete():
             return api.delete(api.post("/v1/datasets", content=file).headers["location"])
 
+        def report_on_a_new_model():
+            model = api.ask("demo", wait=240, algorithm="tree").headers["location"]
+            statuses[api.get(f"{model}/report").status_code] += 1
+            return api.delete(model)
+
+        def export():
+            kind = chance.choice(["onnx", "joblib"])
+            return api.get(f"/v1/models/{chance.choice(models)}/export?format={kind}")
+
         mix = {
             (lambda: api.offer(chance.choice(models), [chance.choice(rows)])): 600,
-            (lambda: api.decide("soak", chance.choice(rows), "r")): 300,
+            (lambda: api.decide("soak", chance.choice(rows), reference)): 300,
             (lambda: api.offer(chance.choice(models), file)): 40,
             (lambda: api.get("/v1/models?limit=10")): 40,
             upload_and_delete: 15,
+            (lambda: api.get(f"/v1/models/{chance.choice(models[:4])}/report")): 3,
+            report_on_a_new_model: 0.2,
+            export: 3,
+            (lambda: api.post("/v1/decisions/erase", json={"reference": reference})): 3,
+            (lambda: api.get(f"/v1/decisions/export?reference={reference}")): 3,
             (lambda: api.ask("demo", params={"n_estimators": 20})): 3,
             (lambda: api.deploy("soak", chance.choice(models), policy=POLICY)): 2,
         }
@@ -47,7 +62,7 @@ def run():
         ]
         assert sum(model["size_bytes"] for model in trained) > 2_000_000
         models = [model["id"] for model in trained]
-        process = psutil.Process(server.process.pid)
+        lanes = [psutil.Process(server.process.pid), *server.slow_lanes()]
         memory = []
         server.api.deploy("soak", models[0], policy=POLICY)
         deadline = time.monotonic() + SECONDS
@@ -58,7 +73,7 @@ def run():
             ]
             for _ in range(10):
                 time.sleep(SECONDS / 10)
-                memory.append(process.memory_info().rss / 1e6)
+                memory.append(sum(lane.memory_info().rss for lane in lanes) / 1e6)
         statuses, log = sum((own.result() for own in clients), Counter()), server.log
     failures = sum(count for status, count in statuses.items() if status >= 500) + log.count(
         "database_unavailable"
@@ -71,7 +86,7 @@ def run():
         at_most=0,
     )
     show(
-        "Memory at the end",
+        "Both lanes' memory at the end",
         f"{memory[-1]:.0f} MB",
         f"after a third of the time {memory[2]:.0f} MB",
         memory[-1] / memory[2],

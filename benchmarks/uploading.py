@@ -1,12 +1,10 @@
 """Uploading clean CSV files: time, memory, growth, and scoring meanwhile."""
 
 import io
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import polars as pl
-import psutil
 
 from benchmarks import data, services
 from benchmarks.report import duration, peak_memory, show, timed
@@ -22,8 +20,7 @@ def first_megabytes(content, size):
 def measure(name, content):
     small, large = first_megabytes(content, 10), first_megabytes(content, 100)
     with services.woodlot("--demo") as server:
-        time.sleep(3)  # The worker's child is still loading.
-        process = psutil.Process(server.process.pid)
+        (process,) = server.slow_lanes()
         before = process.memory_info().rss
         with peak_memory(process) as peak:
             server.api.upload(large)

@@ -3,6 +3,7 @@
 import asyncio
 
 from service.api.turns import SharedCheck
+from service.errors import StorageFull, Unavailable
 from service.store.database import unreachable
 from service.workflows.context import Context
 
@@ -15,3 +16,5 @@ async def check(context: Context) -> None:
         await asyncio.wait_for(_checking.run(context.check_ready), SECONDS)
     except TimeoutError:
         raise unreachable() from None
+    except StorageFull as full:  # A failed check is always a 503.
+        raise Unavailable(full.code, "The database's disk is full. Free some space.") from None

@@ -49,7 +49,7 @@ def _cache_in_temporary_folder() -> bool:
         return False
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     os.environ["NUMBA_CACHE_DIR"] = folder
-    numba.config.reload_config()  # type: ignore[no-untyped-call]
+    numba.config.reload_config()
     return True
 
 

@@ -74,6 +74,9 @@ class Database:
                 raise StorageFull from error
             if _code_of(error) in READ_ONLY:
                 raise _read_only() from error
+            if isinstance(error, sa.exc.DataError) and "NUL" in str(error.orig):
+                detail = "Postgres cannot store a text that holds a NUL character."
+                raise Invalid("unstorable_text", detail) from None
             passing = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
             if not isinstance(error, passing):
                 raise

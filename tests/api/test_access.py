@@ -1,13 +1,14 @@
+import asyncio
 import json
 import re
 
 import httpx
 import pytest
+from fastapi import Response
 
-from service.api.access import admit
-from service.errors import Unavailable
+from service.api.gate import Gate
 from service.ml.data.sample import EXAMPLE_ROW
-from service.store.database import Database
+from service.store.database import Database, unreachable
 from service.workflows import keys
 from tests.support.server import Server, fresh_database, ok, refused, until, woodlot
 
@@ -50,7 +51,7 @@ def bearer(key):
     return {"authorization": f"Bearer {key}"}
 
 
-CHECKS = ("/healthz", "/readyz", "/ping", "/v2/health/live", "/v2/health/ready")
+CHECKS = ("/healthz", "/readyz", "/ping", "/version", "/v2/health/live", "/v2/health/ready")
 FOR_SCORING = {"predict_proba", "explain", "get_row_schema", "decide"}
 
 
@@ -142,10 +143,20 @@ def test_the_first_key_locks_the_service_and_revoking_it_does_not_open_it(
         refused(api.get("/v1/datasets", headers=headers), 401, "unauthenticated")
 
 
-def test_a_process_that_cannot_refresh_its_keys_trusts_none(context, monkeypatch):
-    context.keyring.refresh()
-    assert admit(context.keyring, "GET", "/v1/models", {b"host": b"localhost"}) == keys.ANYONE
+def test_a_process_with_old_keys_reads_them_again_and_trusts_none_if_it_cannot(
+    context, monkeypatch
+):
+    async def status():
+        transport = httpx.ASGITransport(Gate(Response(), context))
+        async with httpx.AsyncClient(transport=transport) as client:
+            return (await client.get("http://localhost/v1/models")).status_code
+
+    def unreachable_database():
+        raise unreachable()
+
     monkeypatch.setattr(keys, "STALE_SECONDS", -1)
-    context.keyring.refresh()
-    with pytest.raises(Unavailable):
-        admit(context.keyring, "GET", "/v1/models", {b"host": b"localhost"})
+    assert asyncio.run(status()) == 200, "a stall is no outage"
+    keys.create(context.db, keys.Role.ADMIN, None)
+    assert asyncio.run(status()) == 401
+    monkeypatch.setattr(context.db, "read", unreachable_database)
+    assert asyncio.run(status()) == 503

@@ -90,3 +90,8 @@ def test_tensors_are_matched_by_name(api):
 )
 def test_wrong_tensors_are_refused(api, inputs, word):
     assert word in ok(api.post("/v2/models/demo/infer", json={"inputs": inputs}), 400)["error"]
+
+
+def test_mlflows_other_checks_answer(api):
+    assert ok(api.get("/health")) == ok(api.get("/ping"))
+    assert api.get("/version").text == ok(api.get("/v2"))["version"]

@@ -7,6 +7,11 @@ from sklearn import metrics
 
 from service.ml.compare import paired_test
 from service.ml.curves import CURVES
+from service.ml.curves.subject import CurveOptions
+from service.settings import Settings
+from service.store import models, tables
+from service.workflows.context import Context
+from service.workflows.results import Results
 from tests.support.data import (
     AWKWARD_NAMES,
     REFERENCE,
@@ -178,3 +183,23 @@ def test_the_paired_test_equals_procs():
     )
     assert (found.z, found.p) == pytest.approx((expected["z"], expected["p"]), abs=1e-10)
     assert found.difference_ci == pytest.approx(expected["difference_ci95"], abs=1e-10)
+
+
+@pytest.mark.database
+def test_only_usual_plots_are_stored_and_only_so_many_bytes_of_them(server, api, monkeypatch):
+    model = api.train("demo", algorithm="tree")["id"]
+    context = Context(Settings(database_url=server.database_url))
+
+    def n_stored():
+        with context.db.read() as connection:
+            own = tables.documents.select().where(tables.documents.c.model_id == model)
+            return len(connection.execute(own).all())
+
+    before = n_stored()
+    for query in ("cutoffs.svg?false_negative_cost=3", "boundary.svg?x=age&y=amount", "roc.svg"):
+        assert api.get(f"/v1/models/{model}/plots/{query}").is_success
+    assert n_stored() == before + 1
+    monkeypatch.setattr(models, "MOST_DOCUMENT_BYTES", 1000)
+    assert Results(context, model).plot("gains", "svg", CurveOptions())
+    assert n_stored() == before + 1
+    context.db.close()

@@ -2,11 +2,13 @@
 
 import os
 import random
+import re
 import signal
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import httpx
 import psutil
@@ -189,7 +191,8 @@ def test_acknowledged_decisions_survive_promotions_and_a_kill(start_server):
         assert api.score(record["model"], [record["applicant"]])[0][0] == record["probability"]
 
 
-def test_several_processes_start_together_and_their_metrics_add_up(start_server):
+def test_several_processes_start_together_and_their_metrics_add_up(start_server, monkeypatch):
+    monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", "/no/such/folder")
     servers = [
         start_server("serve", "--processes", "2", "--demo", wait=False),
         start_server("worker", wait=False),
@@ -202,6 +205,17 @@ def test_several_processes_start_together_and_their_metrics_add_up(start_server)
     line = '_count{method="POST",route="/v1/models/{model}/predict_proba",status="200"} 30.0'
     for _ in range(5):
         assert line in httpx.get(f"{server.url}/metrics", trust_env=False).text
+
+    def cache_bytes():
+        with suppress(httpx.TransportError):
+            text = httpx.get(f"{server.url}/metrics", trust_env=False, timeout=120).text
+            return float(re.search(r"^woodlot_model_cache_bytes (.+)", text, re.MULTILINE)[1])
+
+    until(cache_bytes)
+    for process in server.descendants():
+        if server.port in (own.laddr.port for own in process.net_connections()):
+            process.kill()
+    until(lambda: cache_bytes() == 0, seconds=240)
     family = server.descendants()
     server.stop(signal.SIGKILL)
     assert all_gone(family)

@@ -18,7 +18,7 @@ def state(api, model, wait=0):
 
 def start_training(api, request):
     model = ok(api.ask(api.upload(as_csv(loans(40_000)))["id"], **request), 202)["id"]
-    until(lambda: 0.05 < state(api, model)["progress"] < 1)
+    until(lambda: 0.05 < state(api, model)["progress"] < 1, seconds=240)
     return model
 
 
@@ -44,14 +44,17 @@ def test_a_job_waits_for_a_worker_and_its_model_outlives_a_restart(start_server)
 
 
 @pytest.mark.parametrize("ending", ["cancel", "delete"])
-def test_ending_a_running_job_frees_the_worker(api, ending):
-    model = start_training(api, ENDLESS)
+def test_ending_a_running_job_frees_the_worker(server, ending):
+    api = server.api
+    model, children = start_training(api, ENDLESS), server.job_children()
     assert (state(api, model)["status"], state(api, model)["stage"]) == ("running", "training")
     if ending == "cancel":
         assert ok(api.post(f"/v1/models/{model}/cancel"))["status"] == "cancelled"
     else:
         assert api.delete(f"/v1/models/{model}").status_code == 204
-    assert ok(api.ask("demo", wait=25, params={"n_estimators": 5}), 201)["status"] == "ready"
+    until(lambda: not all(child.is_running() for child in children))
+    following = start_training(api, ENDLESS)  # A short job would not have had to wait.
+    assert api.delete(f"/v1/models/{following}").status_code == 204
     assert api.get(f"/v1/models/{model}").json()["status"] in ("cancelled", 404)
 
 
@@ -69,9 +72,10 @@ def test_a_job_that_keeps_killing_its_child_fails_and_the_service_goes_on(server
     api = server.api
     model = start_training(api, ENDLESS)
     for _ in range(3):
-        until(lambda: state(api, model)["stage"] == "training")
-        (child,), started = server.job_children(), state(api, model)["started_at"]
-        child.kill()
+        until(lambda: state(api, model)["stage"] == "training", seconds=240)
+        children, started = server.job_children(), state(api, model)["started_at"]
+        for child in children:
+            child.kill()
         until(lambda was=started: (now := state(api, model))["started_at"] != was or now["error"])
     assert state(api, model, wait=30)["error"]["code"] == "worker_died"
     assert api.train("demo", params={"n_estimators": 5})["status"] == "ready"

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from service.ml.data.sample import EXAMPLE_ROW as ROW
 from tests.support.data import as_csv, loans
 from tests.support.postgres import Cluster
 from tests.support.server import Server, ok, refused, until
@@ -59,3 +60,28 @@ def test_a_job_outlasts_an_outage_and_a_backup_scores_identically(cluster, tmp_p
         api.score(slow, rows),
     ]
     assert restored.train(dataset, algorithm="tree")
+
+
+def test_a_postgres_that_goes_silent_is_noticed_and_left_for_new_connections(
+    cluster, tmp_path, request
+):
+    server = Server(cluster.url("postgres"), tmp_path, "serve", "--demo")
+    request.addfinalizer(server.stop)
+    api, before = server.api, server.api.score("demo", [ROW])
+    assert api.decide("demo-loans", ROW).status_code == 201
+    postmaster = cluster.process()
+    old = [own for own in postmaster.children() if "woodlot postgres" in " ".join(own.cmdline())]
+    assert old
+    try:
+        for process in (postmaster, *old):
+            process.suspend()
+        refused(api.get("/readyz"), 503, "database_unavailable")
+        refused(api.get("/v1/models"), 503, "database_unavailable")
+        postmaster.resume()  # The old connections stay silent, as after a failover.
+        until(lambda: api.get("/readyz").is_success, seconds=120)
+        assert api.score("demo", [ROW]) == before
+        assert api.decide("demo-loans", ROW).status_code == 201
+        assert api.get("/v1/models").is_success
+    finally:
+        for process in (postmaster, *old):
+            process.resume()

@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from tests.support.server import free_port
 
 
@@ -28,6 +30,9 @@ class Cluster:
 
     def url(self, database):
         return f"postgresql://woodlot@127.0.0.1:{self._port}/{database}"
+
+    def process(self):
+        return psutil.Process(int(Path(self._folder, "postmaster.pid").read_text().split()[0]))
 
     @staticmethod
     def program(name):

@@ -13,7 +13,8 @@ import httpx
 import psutil
 import sqlalchemy as sa
 
-from service.worker.child import NICENESS
+from service.api import slow_lane
+from service.worker import child
 
 
 def until(condition, seconds=60, pause=0.05):
@@ -171,11 +172,17 @@ class Server:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def job_children(self):
-        def is_job(child):
-            with suppress(psutil.NoSuchProcess):  # A library's passing helper, such as uname.
-                return child.nice() == min(psutil.Process().nice() + NICENESS, 19)
+        return self._helpers(child.NICENESS)
 
-        return list(filter(is_job, self.descendants()))
+    def slow_lanes(self):
+        return self._helpers(slow_lane.NICENESS)
+
+    def _helpers(self, niceness):
+        def is_one(process):
+            with suppress(psutil.NoSuchProcess):  # A library's passing helper, such as uname.
+                return process.nice() == min(psutil.Process().nice() + niceness, 19)
+
+        return list(filter(is_one, self.descendants()))
 
     def stop(self, how=signal.SIGTERM):
         self.api.close()
