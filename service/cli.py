@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from service import logs
 from service.errors import Refusal
+from service.processes import allow_many_connections
 from service.settings import Settings
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ def serve(
                 "create`."
             )
         _warm_up()
+        allow_many_connections()
         # uvicorn raises the signal again once it has stopped. The worker must still be stopped.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         with SlowLane(context, processes) as slow_lane, ExitStack() as stack:

@@ -2,12 +2,15 @@
 
 import multiprocessing
 import os
+import resource
 import signal
 import threading
+from contextlib import suppress
 from typing import Any
 
 # Never fork: numba, polars and OpenMP hang or abort in a forked process.
 SPAWN = multiprocessing.get_context("spawn")
+OPEN_FILES = 10_240
 
 
 def exit_with_parent() -> None:
@@ -27,5 +30,11 @@ def leave_stopping_to_parent() -> None:
 
 def lower_priority(niceness: int) -> None:
     """For this thread, and for those that it starts from now on."""
-    if hasattr(os, "nice"):
-        os.nice(niceness)
+    os.nice(niceness)
+
+
+def allow_many_connections() -> None:
+    """The usual limit of 1,024 open files is only a default, which a process may raise."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))

@@ -3,6 +3,7 @@
 Threads would not do: one call that parses or writes a large JSON holds the GIL for seconds.
 """
 
+import resource
 from collections.abc import Callable, Iterable
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.api import relay, turns
+from service.errors import Overloaded
 from service.ml.data.grid import is_packed
 from service.workflows.context import Context
 
@@ -37,6 +39,11 @@ class Lanes:
     ) -> None:
         self._app, self._context, self._slow_lane = app, context, slow_lane
         self._fast: list[APIRoute] = [r for r in routes if r.endpoint in _only_if_small]
+        # Each takes two descriptors, and half of them are left for decisions.
+        self._n_forwarded, self._most_forwarded = (
+            0,
+            resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4,
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -57,7 +64,13 @@ class Lanes:
                     await turns.FOLLOWING.run(self._context.models.follow, changed)
             await send(message)
 
-        await relay.forward(self._slow_lane, scope, receive, send_once_known)
+        if self._n_forwarded >= self._most_forwarded:
+            raise Overloaded("busy", "Too many requests are under way. Try again shortly.")
+        self._n_forwarded += 1
+        try:
+            await relay.forward(self._slow_lane, scope, receive, send_once_known)
+        finally:
+            self._n_forwarded -= 1
 
     def _fast_route(self, scope: Scope) -> APIRoute | None:
         method, path = scope["method"], scope["path"].removeprefix(scope["root_path"])

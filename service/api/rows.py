@@ -1,6 +1,7 @@
 """Takes rows from a request, as JSON or as a file."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import IO, Any, TypeVar
 
 import orjson
@@ -8,7 +9,7 @@ from fastapi import Request, Response
 from pydantic import ValidationError
 
 from service.api import turns
-from service.api.bodies import Limit, Upload, file_body, received_body, received_file
+from service.api.bodies import LARGE_BYTES, Limit, Upload, file_body, received_body, received_file
 from service.api.dependencies import context_of
 from service.api.json_limits import check_json
 from service.api.json_text import parse_json
@@ -22,6 +23,7 @@ from service.workflows.model_cache import Loaded
 
 Result = TypeVar("Result")
 SMALL_BODY = 8_192  # Scored on the event loop: handing it to a thread would cost more.
+MOST_COMPRESSION = 1_032  # Of deflate
 
 
 def openapi_body(schema: str, example: Any, file_example: str) -> dict[str, Any]:
@@ -76,10 +78,20 @@ async def with_json(
     def run() -> Result:
         return work(upload.unpacked(Limit.of(request, "max_json_bytes")))
 
-    if upload.may_be_large:
-        return await turns.holding_the_gil(context_of(request), run)
-    is_quick = own is None and upload.size <= SMALL_BODY
-    return run() if is_quick else await (own or turns.SMALL_BODIES).run(run)
+    most_bytes = upload.size * (MOST_COMPRESSION if upload.is_compressed else 1)
+    if own is None and most_bytes <= SMALL_BODY:
+        return run()
+    usual = turns.LARGE_JSON if most_bytes > LARGE_BYTES else turns.SMALL_BODIES
+    return await (own or usual).run(run)
+
+
+def parsed_within_limits(
+    context: Context, body: bytes, parse: Callable[[bytes], Result], is_to_score: bool = True
+) -> Result:
+    settings = context.settings
+    check_json(body, settings.max_json_depth, settings.max_score_rows if is_to_score else None)
+    with context.db.no_write_open() if len(body) > LARGE_BYTES else nullcontext():
+        return parse(body)
 
 
 async def json_or_file(
@@ -90,14 +102,10 @@ async def json_or_file(
     own: turns.Turns | None = None,
     is_to_score: bool = True,
 ) -> Result:
-    settings, says_json = (
-        context_of(request).settings,
-        "json" in request.headers.get("content-type", ""),
-    )
+    says_json = "json" in request.headers.get("content-type", "")
 
     def parsed(body: bytes) -> Result:
-        check_json(body, settings.max_json_depth, settings.max_score_rows if is_to_score else None)
-        return from_json(parse(body))
+        return from_json(parsed_within_limits(context_of(request), body, parse, is_to_score))
 
     receiving = received_body(request, "max_json_bytes") if says_json else received_file(request)
     async with receiving as upload:

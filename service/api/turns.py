@@ -11,7 +11,6 @@ from weakref import WeakValueDictionary
 import anyio.to_thread
 
 from service.errors import Overloaded
-from service.workflows.context import Context
 
 Result = TypeVar("Result")
 MOST_WAITING = 500
@@ -65,17 +64,5 @@ DATASETS = Turns(2)  # Work that loads a whole dataset
 EXPLAINING = Turns(2)
 RESULTS = Turns(4)  # Plots and reports, stored or not
 RECORDS = Turns(2)  # Passes over many decisions
-_HOLDING_THE_GIL = Turns(1)
-
-
-async def holding_the_gil(context: Context, work: Callable[[], Result]) -> Result:
-    """For work that stops every thread of its process for a second, as large JSON does.
-
-    No write is open here meanwhile. On SQLite, one that was stopped would hold up decisions.
-    """
-
-    def run() -> Result:
-        with context.db.turn_to_write:
-            return work()
-
-    return await _HOLDING_THE_GIL.run(run)
+LARGE_JSON = Turns(1)  # It holds the GIL, so a second at once would gain nothing.
+EXPORTS = Turns(1)

@@ -5,8 +5,10 @@ from service.ml.plan import Plan
 SECONDS_A_CELL = 2e-8  # Of growing one tree
 SECONDS_A_TREE, SECONDS_A_NETWORK = 2e-3, 0.2  # On however few rows
 MEMBERS_IF_CHOSEN = 1_000  # With the trials that choose them
-BYTES_A_CELL = 8
-SECONDS_A_BYTE, TIMES_MORE_WITH_REASONS, TIMES_MORE_IF_PACKED = 2e-7, 100, 10
+SECONDS_TO_READ_A_CELL = 1e-6
+# Of one row, for each byte of the model. Reasons visit every node, and a score a path in each tree.
+SECONDS_TO_EXPLAIN, SECONDS_TO_SCORE = 1e-9, 1e-11
+MOST_SECONDS_TO_SCORE = 5e-4
 
 
 def training_seconds(plan: Plan) -> float:
@@ -18,6 +20,7 @@ def training_seconds(plan: Plan) -> float:
     return members * each * max(len(plan.folds), 1) * len(plan.classes) / 2
 
 
-def scoring_seconds(n_bytes: int, is_packed: bool = False, with_reasons: bool = False) -> float:
-    seconds = n_bytes * SECONDS_A_BYTE * (TIMES_MORE_IF_PACKED if is_packed else 1)
-    return seconds * (TIMES_MORE_WITH_REASONS if with_reasons else 1)
+def scoring_seconds(n_rows: int, n_columns: int, model_bytes: int, with_reasons: bool) -> float:
+    each = min(model_bytes * SECONDS_TO_SCORE, MOST_SECONDS_TO_SCORE)
+    each += model_bytes * SECONDS_TO_EXPLAIN if with_reasons else 0
+    return n_rows * (each + n_columns * SECONDS_TO_READ_A_CELL)

@@ -74,9 +74,6 @@ class Database:
                 raise StorageFull from error
             if _code_of(error) in READ_ONLY:
                 raise _read_only() from error
-            if isinstance(error, sa.exc.DataError) and "NUL" in str(error.orig):
-                detail = "Postgres cannot store a text that holds a NUL character."
-                raise Invalid("unstorable_text", detail) from None
             passing = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
             if not isinstance(error, passing):
                 raise
@@ -101,6 +98,13 @@ class Database:
             if self.is_sqlite:
                 time.sleep(sqlite.SECONDS_OF_GIVING_WAY)
 
+    def no_write_open(self) -> AbstractContextManager[Any]:
+        """Around a call that holds the GIL for long, and so stops every thread of this process.
+
+        On SQLite, a write that was stopped midway would hold up another process's decisions.
+        """
+        return self.turn_to_write
+
     def check_takes_writes(self) -> None:
         """A Postgres standby answers queries, but can record no decision."""
         if not self.is_sqlite:
@@ -109,6 +113,8 @@ class Database:
                     raise _read_only()
 
     def migrate(self) -> None:
+        if self.is_sqlite:
+            sqlite.close_to_others(self.location)
         with explaining_setup(), self.write() as connection:
             postgres.allow_maintenance(connection)
             migrating.upgrade(connection)

@@ -5,18 +5,23 @@ also asks for a scrub, so a kill, an outage or a long reader can delay one, but 
 """
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import sqlalchemy as sa
 
 from service.errors import Unavailable
 from service.store import postgres, sqlite
-from service.store.database import Connection, Database
+from service.store.database import Connection, Database, Record
 from service.store.lookup import new_id
 from service.store.tables import scrubs
 
 TRIES, PAUSE_SECONDS = 10, 0.02
 HOLD_UP_WRITERS_MILLISECONDS = 20
+_UNSEEN = sa.text(  # The erasure is older than every open transaction and snapshot.
+    "age(scrubs.xmin) > (SELECT coalesce(max(greatest(age(backend_xmin), age(backend_xid))), -1) "
+    "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid())"
+)
 
 
 def request(connection: Connection, *tables: sa.Table) -> None:
@@ -32,18 +37,25 @@ def finish(db: Database, tries: int = TRIES) -> None:
         if not waiting:
             return
         if not db.is_sqlite:
-            _vacuum(db, {scrub.table_name for scrub in waiting})
+            waiting = _vacuum(db, tries)
         elif not empty_the_log(db, tries):
             return
-        with db.write() as connection:
-            connection.execute(scrubs.delete().where(scrubs.c.id.in_([s.id for s in waiting])))
+        if done := [scrub.id for scrub in waiting]:
+            with db.write() as connection:
+                connection.execute(scrubs.delete().where(scrubs.c.id.in_(done)))
 
 
-def _vacuum(db: Database, table_names: set[str]) -> None:
+def _vacuum(db: Database, tries: int) -> Sequence[Record]:
+    """The scrubs that it did. VACUUM silently keeps the rows that an open snapshot can see."""
     with db.read() as connection:
         connection.execution_options(isolation_level="AUTOCOMMIT")
         postgres.allow_maintenance(connection)
-        connection.exec_driver_sql(f"VACUUM {', '.join(sorted(table_names))}")
+        for attempt in range(tries):
+            time.sleep(PAUSE_SECONDS if attempt else 0)
+            if due := connection.execute(sa.select(scrubs).where(_UNSEEN).limit(1_000)).all():
+                connection.exec_driver_sql(f"VACUUM {', '.join({s.table_name for s in due})}")
+                return due
+        return []
 
 
 def empty_the_log(db: Database, tries: int = TRIES) -> bool:

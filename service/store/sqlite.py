@@ -1,8 +1,10 @@
 """How SQLite is set up, and how its one lock for writing is taken."""
 
 import sqlite3
+import stat
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -49,3 +51,11 @@ def begin(connection: sa.Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # Raises as any other statement would.
     finally:
         own.execute(f"PRAGMA busy_timeout={WAIT_MILLISECONDS}")
+
+
+def close_to_others(database: str) -> None:
+    """0.1.0 left its files readable by everyone. One that is open only to a group stays so."""
+    for file in (Path(database + ending) for ending in ("", "-wal", "-shm")):
+        with suppress(OSError):
+            if file.stat().st_mode & stat.S_IROTH:
+                file.chmod(0o600)

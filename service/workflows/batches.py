@@ -21,6 +21,8 @@ from service.workflows import long_work, scoring
 from service.workflows.context import Context
 from service.workflows.model_cache import require_ready
 
+CELLS_A_BYTE, PACKED_CELLS_A_BYTE = 0.25, 2  # For a guess of how long a file will take
+
 
 class BatchOptions(FileOptions):
     keep: list[str] = Field(
@@ -37,7 +39,9 @@ def submit(
         if next(grid.chunks(), None) is None:
             raise no_rows()
     is_packed = grid.read_as.format != "text" or bool(grid.read_as.compression)
-    seconds = scoring_seconds(file.seek(0, 2), is_packed, with_reasons=policy is not None)
+    n_cells = file.seek(0, 2) * (PACKED_CELLS_A_BYTE if is_packed else CELLS_A_BYTE)
+    width, with_reasons = len(grid.names), policy is not None
+    seconds = scoring_seconds(int(n_cells / width), width, loaded.artifact_bytes, with_reasons)
     file.seek(0)
     pieces = iter(lambda: file.read(blobs.CHUNK_BYTES), b"")
     with blobs.staged(context.db, pieces) as blob_id, long_work.queued(context) as connection:

@@ -7,7 +7,7 @@ import numpy as np
 from service.errors import Invalid, Notice, notice
 from service.ml import compare
 from service.ml.data.labelled import Rows, read_numbered
-from service.ml.effort import BYTES_A_CELL, scoring_seconds
+from service.ml.effort import scoring_seconds
 from service.ml.evaluation import guards
 from service.ml.evaluation.metrics import Scored, measure
 from service.ml.model import Model
@@ -72,14 +72,16 @@ def submit(
     context: Context, model: str, dataset_reference: str, against: str | None, ticket: Ticket | None
 ) -> Record:
     dataset = datasets.get(context, dataset_reference)
-    ids = [own.record.id for own in _read(context, dataset, [model, *filter(None, [against])], [])]
+    read = _read(context, dataset, [model, *filter(None, [against])], [])
+    ids, size = [own.record.id for own in read], sum(own.record.facts["size_bytes"] for own in read)
+    seconds = scoring_seconds(dataset.info["rows"], len(dataset.info["columns"]), size, False)
     with long_work.queued(context) as connection:
         return long_work.add(
             context,
             connection,
             EVALUATIONS,
             ticket,
-            scoring_seconds(dataset.info["rows"] * len(dataset.info["columns"]) * BYTES_A_CELL),
+            seconds,
             model_id=ids[0],
             against_id=ids[1] if against else None,
             dataset_id=dataset.id,

@@ -13,4 +13,5 @@ def export(context: Context, reference: str, kind: Format) -> tuple[str, bytes]:
 
     loaded = context.models.get(reference)
     write = onnx_graph.to_onnx if kind == "onnx" else portable.to_joblib
-    return f"{loaded.id}.{kind}", write(loaded.model)
+    with context.db.no_write_open():
+        return f"{loaded.id}.{kind}", write(loaded.model)

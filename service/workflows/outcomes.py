@@ -47,8 +47,10 @@ def record(context: Context, name: str, outcomes: Outcomes, options: FileOptions
     if not row:
         raise no_rows()
 
+    # Postgres cannot store a NUL, and labels are compared without it.
+    stored_as = [label.replace("\0", "") for label in target.levels]
     changes = (
-        (loan, None if label is None else target.levels[int(find(label))])
+        (loan, None if label is None else stored_as[int(find(label))])
         for loan, label in outcomes()
         if label is None or find(label) >= 0
     )

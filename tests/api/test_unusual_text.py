@@ -25,11 +25,11 @@ def test_a_nul_is_found_nowhere_and_breaks_nothing(api):
     for kind in ("datasets", "models", "deployments", "decisions"):
         assert api.get(f"/v1/{kind}/{quote('a' + chr(0))}").status_code == 404
     ok(api.decide("demo-loans", ROW | {"note": "a\0b"}, "with-nul"), 201)
-    outcomes = {"outcomes": [{"reference": "with-nul", "label": "ba\0d"}]}
+    outcomes = {"outcomes": [{"reference": "with-nul", "label": "no\0ne"}]}
     refused(api.post("/v1/deployments/demo-loans/outcomes", json=outcomes), 422, "unknown_class")
 
 
-def test_a_class_with_a_nul_works_or_is_refused_by_name(server, api):
+def test_a_class_with_a_nul_can_be_decided_by_and_monitored(api):
     file = as_csv(loans()).replace(b",good", b",go\0od")
     model = api.train(api.upload(file, encoding="utf-8")["id"], algorithm="tree")
     assert model["classes"] == ["bad", "go\0od"]
@@ -38,8 +38,5 @@ def test_a_class_with_a_nul_works_or_is_refused_by_name(server, api):
     ok(api.deploy("nul", model["id"], policy=POLICY), 201)
     ok(api.decide("nul", ROW, "r"), 201)
     outcomes = {"outcomes": [{"reference": "r", "label": "go\0od"}]}
-    answer = api.post("/v1/deployments/nul/outcomes", json=outcomes)
-    if server.database_url.startswith("sqlite"):
-        assert ok(answer)["matched"] == 1
-    else:
-        refused(answer, 422, "unstorable_text", "NUL")
+    assert ok(api.post("/v1/deployments/nul/outcomes", json=outcomes))["matched"] == 1
+    assert ok(api.get("/v1/deployments/nul/monitoring"))["outcomes"] == 1

@@ -2,6 +2,8 @@
 
 import pytest
 
+from service.ml.effort import scoring_seconds
+from service.store.queue import SHORT_SECONDS
 from tests.support.data import as_csv, loans
 from tests.support.server import ok, until
 
@@ -33,3 +35,9 @@ def test_short_jobs_end_while_long_ones_run_and_the_shorter_of_two_goes_first(ap
     assert status(hours) == "queued"
     for job in (hours, minutes):
         assert api.delete(job).status_code == 204
+
+
+def test_a_small_file_is_a_long_job_if_its_reasons_come_from_a_large_model():
+    assert scoring_seconds(9_000, 11, 30 * 10**6, with_reasons=True) > SHORT_SECONDS
+    assert scoring_seconds(9_000, 11, 30 * 10**6, with_reasons=False) < SHORT_SECONDS
+    assert scoring_seconds(1, 11, 10**9, with_reasons=True) < SHORT_SECONDS

@@ -7,8 +7,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from service.errors import Conflict, Invalid, StorageFull
-from service.store import blobs, jobs, tables, tickets
+from service.store import blobs, jobs, scrubbing, tables, tickets
 from service.store.database import Database
+from tests.support.server import until
 
 pytestmark = pytest.mark.database
 
@@ -126,3 +127,28 @@ def test_a_full_disk_gives_a_clear_error_and_harms_nothing(tmp_path):
         publish(db, [bytes(5 * blobs.CHUNK_BYTES)])
     assert (blobs.read(db, kept), count(db, tables.chunks)) == (b"kept", 1)
     assert blobs.read(db, publish(db, [b"more"])) == b"more"
+
+
+def test_files_that_an_earlier_release_left_open_to_everyone_are_closed(tmp_path):
+    db = Database(f"sqlite:///{tmp_path}/old.db")
+    db.migrate()
+    for file in tmp_path.iterdir():
+        file.chmod(0o644)
+    db.migrate()
+    assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()] == [0o600] * 3
+    db.close()
+
+
+def test_a_scrub_waits_until_no_reader_can_see_the_erased_rows(db):
+    blob_id = publish(db, [b"private"])
+    with db.read() as reader:
+        reader.exec_driver_sql(
+            "BEGIN" if db.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        )
+        assert reader.scalar(sa.select(tables.chunks.c.data)) == b"private"
+        with db.write() as connection:
+            blobs.set_published(connection, blob_id, False)
+        blobs.remove_unpublished(db, blob_id)
+        scrubbing.finish(db)
+        assert count(db, tables.scrubs) == 1
+    until(lambda: scrubbing.finish(db) or count(db, tables.scrubs) == 0)

@@ -34,7 +34,7 @@ router = APIRouter(
 @router.post(
     "/deployments/{name}/decisions", status_code=201, responses=documented(Conflict, TooLarge)
 )
-@lanes.fast
+@lanes.fast_if_small
 async def decide(
     request: Request,
     response: Response,

@@ -6,7 +6,6 @@ from pydantic import ValidationError
 from service.api import examples, lanes, readiness, rows, tags
 from service.api.bodies import received_body
 from service.api.dependencies import ModelReference, Service, context_of
-from service.api.json_limits import check_json
 from service.api.json_text import parse_json_with_nan
 from service.api.problems import documented, invalid_options
 from service.api.protocols import inference
@@ -49,6 +48,13 @@ async def check_server_ready(context: Service) -> Ready:
     """The database takes writes."""
     await readiness.check(context)
     return Ready()
+
+
+def _parse_request(text: bytes) -> inference.InferenceRequest:
+    try:
+        return inference.InferenceRequest.model_validate(parse_json_with_nan(text))
+    except ValidationError as error:
+        raise invalid_options(error) from None
 
 
 async def _model_of(request: Request, model: str) -> Loaded:
@@ -109,11 +115,7 @@ async def infer(request: Request, model: ModelReference) -> Response:
     def answer(body: bytes) -> Response:
         settings, features = context.settings, loaded.model.description.inputs.features
         text = body if length is None else body[: int(length)]
-        check_json(text, settings.max_json_depth, settings.max_score_rows)
-        try:
-            asked = inference.InferenceRequest.model_validate(parse_json_with_nan(text))
-        except ValidationError as error:
-            raise invalid_options(error) from None
+        asked = rows.parsed_within_limits(context, text, _parse_request)
         given = inference.rows_of(asked, body[len(text) :], features, settings.max_score_rows)
         scored = scoring.predict(
             loaded, scoring.from_json(context, loaded.model, given, NO_OPTIONS)

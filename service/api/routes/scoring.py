@@ -74,9 +74,7 @@ async def export_model(
     format: Annotated[exports.Format, Query(description="The kind of file.")] = "onnx",
 ) -> Response:
     """A file: `onnx` for ONNX Runtime alone, or `joblib` for where Woodlot is installed."""
-    name, content = await turns.holding_the_gil(
-        context, partial(exports.export, context, model, format)
-    )
+    name, content = await turns.EXPORTS.run(exports.export, context, model, format)
     return Response(
         content,
         200,

@@ -16,9 +16,11 @@ from service.ml.data.layout import Expected, find_layout, is_footer
 from service.ml.data.options import FileOptions, Limits, ReadAs
 from service.ml.data.records import Records
 from service.ml.data.unpacking import gunzip, to_tabbed_text
+from service.ml.threads import blocks
 
 GZIP, ZIP, PARQUET, OLD_EXCEL = b"\x1f\x8b", b"PK\3\4", b"PAR1", b"\xd0\xcf\x11\xe0"
 MOST_FOOTER_LINES = 5
+MOST_CELLS = 2**21  # Of a chunk
 FOOTER = "footer_skipped"
 
 
@@ -67,8 +69,9 @@ class Grid:
     def _blocks(self) -> Iterator[Records]:
         return (records for records in self._text.blocks() if len(records.starts))
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Each call starts again from the first row."""
+    def _rows(self) -> Iterator[Records]:
+        # Short rows are filled up, so a block of them could otherwise be thousands of times larger.
+        most = max(MOST_CELLS // len(self._positions), 1)
         for number, (records, following) in enumerate(pairwise(chain(self._blocks(), [None]))):
             assert records is not None
             records = self._without_headers(
@@ -76,17 +79,19 @@ class Grid:
             )
             if following is None:
                 records = self._without_footer(records)
-            if len(records.starts):
-                yield Chunk(
-                    records.columns(self._positions), records.lines, self._malformed(records)
-                )
+            yield from map(records.only, blocks(len(records.starts), most))
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Each call starts again from the first row."""
+        for records in self._rows():
+            yield Chunk(records.columns(self._positions), records.lines, self._malformed(records))
 
     def sound_chunks(self) -> Iterator[Chunk]:
         """Refuses the file at its first malformed rows."""
-        for chunk in self.chunks():
-            if found := list(chunk.malformed.values())[:20]:
+        for records in self._rows():
+            if found := list(self._malformed(records).values())[:20]:
                 raise Invalid(found[0].code, found[0].detail, [row.faults[0] for row in found])
-            yield chunk
+            yield Chunk(records.columns(self._positions), records.lines, {})
 
     def _without_headers(self, records: Records) -> Records:
         """Files that have been joined end to end repeat their header."""
