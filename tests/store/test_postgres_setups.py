@@ -108,6 +108,16 @@ def test_a_search_path_in_the_url_is_obeyed(cluster):
     assert run(url, "SELECT schemaname FROM pg_tables WHERE tablename = 'decisions'") == [("risk",)]
 
 
+def test_a_search_path_that_would_hide_stored_data_is_refused(cluster):
+    run(url := new_database(cluster), "CREATE SCHEMA risk")
+    migrate(url)
+    with pytest.raises(Invalid, match="in the schema 'public'"):
+        migrate(f"{url}?options=-csearch_path%3Drisk")
+    migrate(f"{url}?options=-csearch_path%3Drisk,public")
+    tables = "SELECT schemaname FROM pg_tables WHERE tablename = 'decisions'"
+    assert run(url, tables) == [("public",)]
+
+
 def test_a_database_that_cannot_serve_is_refused_with_the_cause(cluster):
     for encoding in ("LATIN1", "SQL_ASCII"):
         with pytest.raises(Invalid, match=f"encoding is {encoding}"):
