@@ -140,6 +140,7 @@ def test_files_that_an_earlier_release_left_open_to_everyone_are_closed(tmp_path
 
 
 def test_a_scrub_waits_until_no_reader_can_see_the_erased_rows(db):
+    scrubbing.finish(db)  # Those that the migration asked for.
     blob_id = publish(db, [b"private"])
     with db.read() as reader:
         reader.exec_driver_sql(
