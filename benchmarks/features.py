@@ -12,9 +12,9 @@ from benchmarks import data, services
 from benchmarks.jobs import stages
 from benchmarks.report import duration, peak_memory, timed
 from service.ml.algorithms import ALGORITHMS
-from service.ml.data.sample import EXAMPLE_ROW
 from service.store import tables
 from service.store.database import Database
+from service.workflows.demo_data import EXAMPLE_ROW
 from tests.support.server import ok
 
 ROWS = 10_000

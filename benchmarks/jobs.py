@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks import data, services
 from benchmarks.report import duration, peak_memory, show, timed
-from service.ml.data.sample import EXAMPLE_ROW
+from service.workflows.demo_data import EXAMPLE_ROW
 from tests.support.data import PUBLIC_DATA, as_csv, loans, public_file
 from tests.support.postgres import Cluster
 from tests.support.server import Server, until

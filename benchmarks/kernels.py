@@ -9,8 +9,7 @@ from sklearnex.ensemble import RandomForestClassifier as IntelForest
 from benchmarks import data, onnx_peer
 from benchmarks.report import duration, show, timed
 from service.estimators import RandomForestClassifier
-from service.ml.explain import explainer_of
-from service.ml.trees.binning import apply_bins
+from service.ml.features.binning import apply_bins
 from tests.support.shap_trees import for_shap
 
 
@@ -50,7 +49,7 @@ def compare(training, rows, n_trees, leaf):
     )
     against(
         "Explaining a row",
-        partial(explainer_of(predictor, 1).contributions, few),
+        partial(predictor.explainer(1).contributions, few),
         len(few),
         ("shap", shap, 5),
     )

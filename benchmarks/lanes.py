@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks import services
 from benchmarks.report import duration, show, timed
-from service.ml.data.sample import EXAMPLE_ROW
+from service.workflows.demo_data import EXAMPLE_ROW
 from tests.support.data import as_csv, as_json_rows, loans
 from tests.support.server import Api, ok
 

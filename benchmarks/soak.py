@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks import services
 from benchmarks.report import show
-from service.ml.data.sample import POLICY
+from service.workflows.demo_data import POLICY
 from tests.support.data import as_csv, as_json_rows, loans
 from tests.support.server import Api
 

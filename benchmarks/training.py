@@ -11,8 +11,9 @@ from sklearnex.ensemble import RandomForestClassifier as IntelForest
 from benchmarks import data
 from benchmarks.report import duration, show, timed
 from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from service.ml.evaluation.importance import Probe, measure_importance
-from service.ml.warming import warm_kernels
+from service.ml.evaluation.importance import measure_importance
+from service.ml.predictors.base import ShuffleRows
+from service.ml.training.warming import warm_kernels
 
 
 class YdfForest:
@@ -79,7 +80,7 @@ def compare(name, training, held_out, n_trees):
             )
         if isinstance(model, RandomForestClassifier):
             names = list(map(str, range(model.n_features_in_)))
-            probe = Probe(*training, None, model.bags_)
+            probe = ShuffleRows(*training, None, model.bags_)
             spent, _ = timed(
                 partial(
                     measure_importance,

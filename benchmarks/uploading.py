@@ -8,7 +8,7 @@ import polars as pl
 
 from benchmarks import data, services
 from benchmarks.report import duration, peak_memory, show, timed
-from service.ml.data.sample import EXAMPLE_ROW, generate_loans
+from service.workflows.demo_data import EXAMPLE_ROW, generate_loans
 
 MB = 10**6
 

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from service import logs
 from service.errors import Refusal
-from service.processes import allow_many_connections
+from service.runtime.processes import allow_many_connections
 from service.settings import Settings
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def serve(
         os.environ.pop(preset, None)
     from service.api import server
     from service.api.access import is_loopback
-    from service.api.slow_lane import SlowLane
+    from service.api.lanes.slow_lane import SlowLane
     from service.worker.runner import Worker
     from service.workflows.demo import DEPLOYMENT, add_demo
 
@@ -157,7 +157,7 @@ def _migrated() -> Iterator["Context"]:
 
 
 def _warm_up() -> None:
-    from service.ml.warming import warm_kernels
+    from service.ml.training.warming import warm_kernels
 
     typer.echo("Starting. The first start compiles the kernels, which takes a little while.")
     warm_kernels()

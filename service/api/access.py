@@ -1,25 +1,14 @@
 """Decides who is calling and whether they may, before any route runs or any body is read."""
 
 import ipaddress
-import re
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from service.api.route_rules import RouteRules
 from service.errors import Forbidden, Unauthenticated
 from service.workflows.keys import ANYONE, Caller, Keyring, Role
 
-PUBLIC_PATHS = frozenset(
-    {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
-    | {"/ping", "/health", "/version", "/v2/health/live", "/v2/health/ready"}
-)
-STATIC_FILES = "/static"
 STRANGER = Caller(None, Role.SCORE)  # On a public path, where the role is never looked at.
-FOR_SCORING = re.compile(
-    r"POST /v1/models/[^/]+/(predict_proba|explain|invocations)"
-    r"|POST /v1/deployments/[^/]+/decisions"
-    r"|GET /v1/models/[^/]+/schema"
-    r"|POST /invocations|(GET|POST) /v2(/.*)?"
-)
 
 
 @lru_cache(64)
@@ -30,27 +19,18 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def is_public(path: str) -> bool:
-    return path in PUBLIC_PATHS or path.startswith(STATIC_FILES + "/")
-
-
-def may(role: Role, method: str, path: str) -> bool:
-    if role == Role.SCORE:
-        return FOR_SCORING.fullmatch(f"{method} {path}") is not None
-    return role == Role.ADMIN or method == "GET"
-
-
-def admit(keyring: Keyring, method: str, path: str, headers: dict[bytes, bytes]) -> Caller:
+def admit(keyring: Keyring, rules: RouteRules, headers: dict[bytes, bytes]) -> Caller:
+    """Who is calling. Refuses them unless the route's rules let them in."""
     if not keyring.is_locked:
         _refuse_other_sites(headers.get(b"host", b""), headers.get(b"origin"))
-    if is_public(path):
+    if rules.is_public:
         return STRANGER
     if not keyring.is_locked:
         return ANYONE
     scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() != b"bearer" or (caller := keyring.find(key.strip())) is None:
         raise Unauthenticated("unauthenticated", "Send a valid key as `Authorization: Bearer KEY`.")
-    if not may(caller.role, method, path):
+    if not rules.allows(caller.role):
         raise Forbidden("wrong_role", f"A `{caller.role}` key may not do that.")
     return caller
 

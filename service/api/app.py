@@ -5,10 +5,14 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp, Lifespan
 
 from service import __version__
-from service.api import openapi, problems, relay, tags
-from service.api.access import STATIC_FILES
-from service.api.gate import Gate
-from service.api.lanes import Lanes
+from service.api import problems
+from service.api.fast_path import FastPath
+from service.api.lanes import relay
+from service.api.lanes.background import fast_lane_tasks
+from service.api.lanes.dispatch import LaneDispatcher
+from service.api.middleware import RequestMiddleware
+from service.api.openapi import document, tags
+from service.api.route_rules import RouteTable
 from service.api.routes import (
     batches,
     datasets,
@@ -24,8 +28,6 @@ from service.api.routes import (
     scoring,
     searches,
 )
-from service.api.shortcut import Shortcut
-from service.api.upkeep import fast_lane_upkeep
 from service.errors import Forbidden, Invalid, Overloaded, StorageFull, Unauthenticated, Unavailable
 from service.workflows.context import Context
 
@@ -48,18 +50,18 @@ ROUTERS = (
 
 
 def create_app(context: Context, slow_lane: relay.Address) -> ASGIApp:
-    """The fast lane, which the server calls."""
-    routes = [route for module in ROUTERS for route in module.router.routes]
-    app = create_routes(lambda _: fast_lane_upkeep(context))
-    return Gate(Shortcut(Lanes(app, routes, context, slow_lane), context), context)
+    """The fast lane, which the server calls. A request passes these layers from the outside in."""
+    app, routes = create_routes(lambda _: fast_lane_tasks(context))
+    dispatcher = LaneDispatcher(app, context, slow_lane)
+    return RequestMiddleware(FastPath(dispatcher, context), context, routes)
 
 
-def create_routes(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
-    """Both lanes have them all."""
+def create_routes(lifespan: Lifespan[FastAPI] | None = None) -> tuple[FastAPI, RouteTable]:
+    """The FastAPI application, which both lanes run, and the table of its routes' rules."""
     app = FastAPIOffline(
         title="Woodlot",
         version=__version__,
-        description=openapi.INTRODUCTION,
+        description=document.INTRODUCTION,
         openapi_tags=[{"name": n, "description": text} for n, text in tags.DESCRIPTIONS.items()],
         responses=problems.documented(
             Unauthenticated, Forbidden, Invalid, Overloaded, Unavailable, StorageFull
@@ -68,13 +70,15 @@ def create_routes(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
         separate_input_output_schemas=False,
         redirect_slashes=False,
         redoc_url=None,
-        static_url=STATIC_FILES,
+        static_url="/static",
         swagger_ui_parameters={"tryItOutEnabled": True, "displayRequestDuration": True},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         lifespan=lifespan,
     )
-    for routes in ROUTERS:
-        app.include_router(routes.router)
+    ours = [route for module in ROUTERS for route in module.router.routes]
+    routes = RouteTable(ours, public=app.routes)
+    for module in ROUTERS:
+        app.include_router(module.router)
     problems.install(app)
-    openapi.complete(app)
-    return app
+    document.complete(app, routes)
+    return app, routes

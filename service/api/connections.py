@@ -5,7 +5,7 @@ from typing import Any
 
 from uvicorn.protocols.http.zttp_impl import ZttpProtocol
 
-from service.api.problems import problem
+from service.api.problems import problem, problem_response
 from service.settings import Settings
 
 LEAST_BYTES = 1024  # In the whole of the time allowed, so that a drip does not count as headway.
@@ -53,7 +53,7 @@ class Connection(ZttpProtocol):
     def _drop(self) -> None:
         if self._received and not (self.cycle and self.cycle.response_started):
             detail = f"The request stalled for {self.seconds:g} s (WOODLOT_STALL_SECONDS)."
-            answer = problem(408, "stalled", detail)
+            answer = problem_response(problem(408, "stalled", detail))
             headers = [*answer.raw_headers, (b"connection", b"close")]
             head = b"".join(b"%s: %s\r\n" % header for header in headers)
             self.transport.write(b"HTTP/1.1 408 Request Timeout\r\n%s\r\n%s" % (head, answer.body))

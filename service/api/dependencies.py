@@ -5,9 +5,11 @@ from typing import Annotated, Any
 from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from service.api.examples import DEPLOYMENT_NAME
-from service.store.lookup import Paging
+from service.api.lanes import pools
+from service.api.openapi.examples import DEPLOYMENT_NAME
+from service.store.paging import Paging
 from service.workflows.context import Context
+from service.workflows.serving.model_cache import CachedModel
 
 ID_PREFIXES = ("ds_", "mdl_")
 
@@ -62,3 +64,14 @@ class PageQuery(BaseModel):
     @property
     def paging(self) -> Paging:
         return Paging(self.limit, self.cursor)
+
+
+async def cached_model(context: Context, reference: str) -> CachedModel:
+    """The model that an id or a name stands for. One not in memory is loaded off the loop."""
+    cache = context.models
+    return (cache.cached(reference) or await pools.LOADING.run(cache.served, reference)).champion
+
+
+def key_id(request: Request) -> str | None:
+    """The id of the caller's API key, if the service has keys."""
+    return request.scope["caller"].key_id  # type: ignore[no-any-return]

@@ -1,15 +1,14 @@
-"""Turns an `Idempotency-Key` and the request that it came with into a ticket."""
+"""The `Idempotency-Key` header. `workflows.idempotency` does all that it promises."""
 
-import hashlib
-import json
 from typing import IO, Annotated, Any
 
 from fastapi import Header, Request
 from pydantic import BaseModel
 
-from service.store.tickets import Ticket
+from service.api.dependencies import key_id
+from service.workflows.idempotency import IdempotencyKey
 
-IdempotencyKey = Annotated[
+IdempotencyHeader = Annotated[
     str | None,
     Header(
         alias="Idempotency-Key",
@@ -30,18 +29,11 @@ def content_of(body: BaseModel) -> dict[str, Any]:
     return {k: v for k, v in content.items() if v is not None or k not in LATER_OPTIONS}
 
 
-def key_id(request: Request) -> str | None:
-    return request.scope["caller"].key_id  # type: ignore[no-any-return]
-
-
-def ticket_for(
-    request: Request, key: str | None, content: Any = None, file: IO[bytes] | None = None
-) -> Ticket | None:
-    if key is None:
+def key_for(
+    request: Request, header: str | None, content: Any = None, file: IO[bytes] | None = None
+) -> IdempotencyKey | None:
+    """The key, if one was sent, with the path, query, content and file that a repeat must match."""
+    if header is None:
         return None
     query = sorted(pair for pair in request.query_params.multi_items() if pair[0] != "wait")
-    digest = hashlib.sha256(json.dumps([request.url.path, query, content], sort_keys=True).encode())
-    if file is not None:
-        file.seek(0)
-        hashlib.file_digest(file, lambda: digest)  # type: ignore[call-overload]
-    return Ticket(key_id(request) or "", key, digest.hexdigest())
+    return IdempotencyKey(header, key_id(request), [request.url.path, query, content], file)

@@ -1,7 +1,7 @@
 """Turns every failure into an RFC 9457 problem document."""
 
 import logging
-import re
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -13,8 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from service import errors
-from service.api.protocols.inference import InferenceError
-from service.api.protocols.mlflow import MlflowError
+from service.api.route_rules import RouteRules
 from service.errors import Fault, Refusal
 
 log = logging.getLogger(__name__)
@@ -31,7 +30,6 @@ STATUSES: dict[type[Refusal], tuple[int, str]] = {
     errors.Overloaded: (429, "Too much is waiting. Try again after `Retry-After`."),
     errors.StorageFull: (507, "The disk is full."),
 }
-_MLFLOW_PATH = re.compile("/ping|/health|/version|(/v1/models/[^/]+)?/invocations")
 HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "10"},
@@ -56,15 +54,15 @@ def documented(*kinds: type[Refusal]) -> dict[int | str, dict[str, Any]]:
     return {STATUSES[k][0]: {"description": STATUSES[k][1], "content": content} for k in kinds}
 
 
-def problem(status: int, code: str, detail: str, faults: list[Fault] | None = None) -> Response:
+def problem(status: int, code: str, detail: str, faults: Sequence[Fault] = ()) -> Problem:
     title = HTTPStatus(status).phrase
-    body = Problem(title=title, status=status, code=code, detail=detail, errors=faults or [])
-    return Response(orjson.dumps(body.model_dump()), status, HEADERS.get(status), MEDIA_TYPE)
+    return Problem(title=title, status=status, code=code, detail=detail, errors=list(faults))
 
 
-def refusal_response(refusal: Refusal) -> Response:
-    status = next(STATUSES[kind][0] for kind in type(refusal).__mro__ if kind in STATUSES)
-    return problem(status, refusal.code, refusal.detail, refusal.faults)
+def problem_response(body: Problem) -> Response:
+    return Response(
+        orjson.dumps(body.model_dump()), body.status, HEADERS.get(body.status), MEDIA_TYPE
+    )
 
 
 def _describe(found: list[Any]) -> errors.Invalid:
@@ -92,37 +90,32 @@ def _is_branch(part: object) -> bool:
     return isinstance(part, str) and ("[" in part or part.startswith("constrained-"))
 
 
-def error_form(path: str) -> type[MlflowError] | type[InferenceError] | None:
-    """The protocols have their own forms of error, and call wrong input a 400."""
-    if path.startswith("/v2"):
-        return InferenceError
-    return MlflowError if _MLFLOW_PATH.fullmatch(path) else None
+def response_to(error: Exception, rules: RouteRules) -> Response:
+    """The answer to any failure, in the form that the route declares."""
+    body = _as_problem(error)
+    if rules.error_form is None:
+        response = problem_response(body)
+    else:
+        status = 400 if body.status == 422 else body.status  # As those protocols call wrong input.
+        content = rules.error_form.of(status, body.detail).model_dump_json()
+        response = Response(content, status, HEADERS.get(status), "application/json")
+    if isinstance(error, HTTPException):
+        response.headers.update(error.headers or {})
+    return response
 
 
-def response_to(request: Request, error: Exception) -> Response:
-    response = _as_problem(error)
-    if (
-        form := error_form(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
-    ) is None:
-        return response
-    status = 400 if response.status_code == 422 else response.status_code
-    body = form.of(status, orjson.loads(response.body)["detail"]).model_dump_json()
-    return Response(body, status, HEADERS.get(status), "application/json")
-
-
-def _as_problem(error: Exception) -> Response:
+def _as_problem(error: Exception) -> Problem:
     if isinstance(error, RequestValidationError):
         error = _describe(list(error.errors()))
     if refusal := errors.as_refusal(error):
         if isinstance(refusal, errors.Unavailable) and refusal.__cause__:
             cause = getattr(refusal.__cause__, "orig", refusal.__cause__)
             log.warning(refusal.code, extra={"error": type(cause).__name__})
-        return refusal_response(refusal)
+        status = next(STATUSES[kind][0] for kind in type(refusal).__mro__ if kind in STATUSES)
+        return problem(status, refusal.code, refusal.detail, refusal.faults)
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
-        response = problem(error.status_code, code, f"{error.detail.rstrip('.')}. See /docs.")
-        response.headers.update(error.headers or {})
-        return response
+        return problem(error.status_code, code, f"{error.detail.rstrip('.')}. See /docs.")
     if isinstance(error, ClientDisconnect):
         return problem(400, "incomplete_request", "The client left before it had sent the body.")
     log.error("request_failed", exc_info=error)
@@ -135,7 +128,7 @@ def invalid_options(error: ValidationError) -> errors.Invalid:
 
 def install(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
-        return response_to(request, error)
+        return response_to(error, request.scope["rules"])
 
     for kind in (
         Refusal,

@@ -7,21 +7,23 @@ import numpy as np
 from pydantic import BaseModel
 
 from service.errors import Conflict, Invalid
-from service.ml.arrays import Array, from_npz, to_npz
-from service.ml.calibration import Calibration
-from service.ml.data.encoder import Encoder
-from service.ml.data.novelty import Novelty
-from service.ml.data.schema import Feature, Schema
-from service.ml.data.texts import find_class
-from service.ml.evaluation.metrics import Scored
-from service.ml.explain import Explainer, explainer_of
-from service.ml.networks.ensemble import NetworkEnsemble
-from service.ml.population import ClassWeights, probabilities_in, row_weights_in
-from service.ml.predictor import Predictor
-from service.ml.rowwise import likeliest
-from service.ml.trees.ensemble import TreeEnsemble
+from service.ml.features.encoder import Encoder
+from service.ml.features.levels import find_class
+from service.ml.features.novelty import Novelty
+from service.ml.features.schema import Feature, Schema
+from service.ml.predictors.base import Predictor
+from service.ml.predictors.calibration import Calibration
+from service.ml.predictors.explaining import Explainer
+from service.ml.predictors.networks.ensemble import NetworkEnsemble
+from service.ml.predictors.population import ClassWeights, probabilities_in
+from service.ml.predictors.rowwise import likeliest
+from service.ml.predictors.trees.ensemble import TreeEnsemble
+from service.runtime.arrays import Array, from_npz, to_npz
 
 FORMAT_VERSION = 2  # Every earlier format is read too: what it lacks takes a default.
+PREDICTORS: dict[str, type[Predictor]] = {
+    predictor.kind: predictor for predictor in (TreeEnsemble, NetworkEnsemble)
+}
 
 
 class Description(BaseModel):
@@ -62,11 +64,6 @@ class Model:
         of_sample = shares if calibration is None else calibration.apply(shares)
         return probabilities_in(self.description.population, of_sample)
 
-    def as_served(self, raw: Scored) -> Scored:
-        """Raw shares of the model's own sample, as probabilities and weights of its population."""
-        weights = row_weights_in(self.description.population, raw.labels, raw.weights)
-        return Scored(self.calibrated(raw.probabilities), raw.labels, weights)
-
     def label_of(self, name: str | None, role: str = "label") -> int:
         """The named class, or else the positive one."""
         if name is not None:
@@ -77,7 +74,7 @@ class Model:
 
     def explainer(self, label: int) -> Explainer:
         if label not in self.explainers:
-            self.explainers[label] = explainer_of(self.predictor, label)
+            self.explainers[label] = self.predictor.explainer(label)
         return self.explainers[label]
 
     def labels(self, probabilities: Array) -> list[str]:
@@ -86,8 +83,13 @@ class Model:
 
     def to_bytes(self) -> bytes:
         description = np.frombuffer(self.description.model_dump_json().encode(), np.uint8)
-        own = {"description": description, "precedence": self.precedence}
-        return to_npz({"format_version": np.array(FORMAT_VERSION), **own, **self.predictor.arrays})
+        header = {
+            "format_version": np.array(FORMAT_VERSION),
+            "kind": np.array(self.predictor.kind),
+            "description": description,
+            "precedence": self.precedence,
+        }
+        return to_npz(header | self.predictor.arrays)
 
     @classmethod
     def from_bytes(cls, artifact: bytes) -> "Model":
@@ -99,5 +101,10 @@ class Model:
                 f"{FORMAT_VERSION}. Upgrade Woodlot.",
             )
         description = Description.model_validate_json(arrays["description"].tobytes())
-        kind = TreeEnsemble if "nodes" in arrays else NetworkEnsemble
-        return cls(description, kind.from_arrays(arrays), arrays["precedence"])
+        kind = str(arrays["kind"]) if "kind" in arrays else _kind_in_format_1(arrays)
+        return cls(description, PREDICTORS[kind].from_arrays(arrays), arrays["precedence"])
+
+
+def _kind_in_format_1(arrays: dict[str, Array]) -> str:
+    """That format stored no kind, and had only these two."""
+    return TreeEnsemble.kind if "nodes" in arrays else NetworkEnsemble.kind

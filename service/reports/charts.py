@@ -11,9 +11,16 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from service.ml.curves.effects import Axis, Boundary, PartialDependence
-from service.ml.curves.members import Diversity, ErrorCurve
-from service.ml.curves.scores import CalibrationCurve, ConfusionCurve, Cutoffs, Gains, Margins, Roc
+from service.ml.evaluation.curves.effects import Axis, Boundary, PartialDependence
+from service.ml.evaluation.curves.members import Diversity, ErrorCurve
+from service.ml.evaluation.curves.scores import (
+    CalibrationCurve,
+    ConfusionCurve,
+    Cutoffs,
+    Gains,
+    Margins,
+    Roc,
+)
 from service.ml.evaluation.importance import Importance
 from service.reports.drawing import BLUE, GREEN, INK, MUTED, ROW_COLOURS, ROW_NAMES, RUST, plain
 

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from service.ml.credit.performance import Performance
-from service.ml.evaluation.baseline import Drift
+from service.credit.performance import Performance
+from service.ml.evaluation.drift import Drift
 from service.reports.charts import diagonal
 from service.reports.drawing import BLUE, GREEN, MUTED, RUST, plain
 

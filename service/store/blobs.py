@@ -8,17 +8,23 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from service.errors import Conflict, NotFound, Unavailable
 from service.store import scrubbing
-from service.store.database import Connection, Database, Record
+from service.store.database import Connection, Database
 from service.store.lookup import new_id
 from service.store.tables import blobs, chunks, now
 
 CHUNK_BYTES = 2**20
 ABANDONED_AFTER = timedelta(hours=1)
+
+
+class _Blob(NamedTuple):
+    size: int
+    sha256: str
 
 
 @contextmanager
@@ -31,7 +37,7 @@ def staged(db: Database, pieces: Iterable[bytes]) -> Iterator[str]:
         for number, data in enumerate(_in_chunks(pieces)):
             digest.update(data)
             size += len(data)
-            with db.write_one_of_many() as connection:
+            with db.write_step() as connection:
                 connection.execute(
                     chunks.insert().values(blob_id=blob_id, number=number, data=data)
                 )
@@ -73,7 +79,7 @@ def remove_unpublished(db: Database, blob_id: str | None) -> None:
             if (blob := connection.execute(query).first()) is None:
                 return
         for number in range(blob.size // CHUNK_BYTES + 1):
-            with db.write_one_of_many() as connection:
+            with db.write_step() as connection:
                 is_it = (chunks.c.blob_id == blob_id) & (chunks.c.number == number)
                 connection.execute(chunks.delete().where(is_it))
         with db.write() as connection:
@@ -89,11 +95,11 @@ def sweep(db: Database) -> None:
         remove_unpublished(db, blob_id)
 
 
-def size_of(db: Database, blob_id: str) -> int:
-    return int(_published(db, blob_id).size)
+def size_of(db: Database, blob_id: str | None) -> int:
+    return _published(db, blob_id).size
 
 
-def stream(db: Database, blob_id: str) -> Iterator[bytes]:
+def stream(db: Database, blob_id: str | None) -> Iterator[bytes]:
     """The blob's chunks. Raises before the last if they are not what was written."""
     blob, digest = _published(db, blob_id), hashlib.sha256()
     last = blob.size // CHUNK_BYTES
@@ -104,25 +110,26 @@ def stream(db: Database, blob_id: str) -> Iterator[bytes]:
         yield data
 
 
-def read(db: Database, blob_id: str) -> bytes:
+def read(db: Database, blob_id: str | None) -> bytes:
     return b"".join(stream(db, blob_id))
 
 
-def read_range(db: Database, blob_id: str, start: int, end: int) -> bytes:
+def read_range(db: Database, blob_id: str | None, start: int, end: int) -> bytes:
     numbers = range(start // CHUNK_BYTES, (end - 1) // CHUNK_BYTES + 1)
     data = b"".join(_chunk(db, blob_id, number) for number in numbers)
     return data[start % CHUNK_BYTES :][: end - start]
 
 
-def _published(db: Database, blob_id: str) -> Record:
+def _published(db: Database, blob_id: str | None) -> _Blob:
     with db.read() as connection:
-        query = sa.select(blobs).where(blobs.c.id == blob_id, blobs.c.published)
+        is_it = (blobs.c.id == blob_id) & blobs.c.published
+        query = sa.select(blobs.c.size, blobs.c.sha256).where(is_it)
         if (blob := connection.execute(query).first()) is None:
             raise NotFound("deleted", "It was deleted while it was being read.")
-    return blob
+    return _Blob(*blob)
 
 
-def _chunk(db: Database, blob_id: str, number: int) -> bytes:
+def _chunk(db: Database, blob_id: str | None, number: int) -> bytes:
     query = sa.select(chunks.c.data).where(chunks.c.blob_id == blob_id, chunks.c.number == number)
     with db.read() as connection:
         data: bytes | None = connection.scalar(query)

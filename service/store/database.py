@@ -4,19 +4,20 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
+from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from service.errors import Invalid, StorageFull, Unavailable
 from service.store import migrating, postgres, sqlite
 
-__all__ = ["Connection", "Database", "Record"]
+__all__ = ["Connection", "Database"]
 
-Record = sa.Row[*tuple[Any, ...]]
 DISK_FULL = ("SQLITE_FULL", "53100")
 READ_ONLY = ("SQLITE_READONLY", "25006")
 UNSUITABLE = {
@@ -42,11 +43,11 @@ class Database:
             pool_size=10,
             max_overflow=10,
             hide_parameters=True,
-            json_serializer=lambda value: orjson.dumps(value).decode(),
+            json_serializer=_as_json,
             json_deserializer=orjson.loads,
         )
         # SQLite's own lock is polled, so a busy process's writers would starve one another.
-        self.turn_to_write: AbstractContextManager[Any] = (
+        self.write_lock: AbstractContextManager[Any] = (
             threading.RLock() if self.is_sqlite else nullcontext()
         )
         if self.is_sqlite:
@@ -82,7 +83,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, committed on leaving."""
-        with self.turn_to_write, self.read() as connection, connection.begin():
+        with self.write_lock, self.read() as connection, connection.begin():
             if self.is_sqlite:
                 sqlite.begin(connection)
             else:
@@ -90,9 +91,9 @@ class Database:
             yield connection
 
     @contextmanager
-    def write_one_of_many(self) -> Iterator[Connection]:
+    def write_step(self) -> Iterator[Connection]:
         """A short step of a long write. After it, a decision in another process can get in."""
-        with self.turn_to_write:
+        with self.write_lock:
             with self.write() as connection:
                 yield connection
             if self.is_sqlite:
@@ -103,7 +104,7 @@ class Database:
 
         On SQLite, a write that was stopped midway would hold up another process's decisions.
         """
-        return self.turn_to_write
+        return self.write_lock
 
     def check_takes_writes(self) -> None:
         """A Postgres standby answers queries, but can record no decision."""
@@ -132,6 +133,11 @@ def explaining_setup() -> Iterator[None]:
         if (detail := UNSUITABLE.get(_code_of(error))) is None:
             raise
         raise Invalid("unsuitable_database", detail) from error
+
+
+def _as_json(value: Any) -> str:
+    """A JSON column takes a pydantic model as it is."""
+    return orjson.dumps(value, default=partial(BaseModel.model_dump, mode="json")).decode()
 
 
 def _code_of(error: Exception) -> str:

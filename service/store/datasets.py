@@ -1,16 +1,19 @@
 """Queries on datasets."""
 
 from datetime import datetime
-from typing import Any
 
 import sqlalchemy as sa
 
 from service.errors import Conflict
-from service.store import blobs, lookup, scrubbing, tickets
-from service.store.database import Connection, Record
+from service.reading.columns import Summary
+from service.reading.table import TableInfo
+from service.store import blobs, idempotency, lookup, scrubbing
+from service.store.database import Connection
 from service.store.models import REPORT
-from service.store.resources import open_work_on, refuse_if_used
+from service.store.paging import Page, Paging
+from service.store.records import StoredDataset
 from service.store.tables import datasets, documents, models, now
+from service.store.usage import open_jobs_using, refuse_if_used
 
 
 def check_name_is_free(connection: Connection, name: str | None) -> None:
@@ -18,38 +21,47 @@ def check_name_is_free(connection: Connection, name: str | None) -> None:
         raise lookup.name_taken("dataset", name)
 
 
-def add(connection: Connection, name: str | None, blob_id: str, **values: Any) -> Record:
+def add(
+    connection: Connection, name: str | None, blob_id: str, sha256: str, size: int, info: TableInfo
+) -> StoredDataset:
     dataset_id = lookup.new_id("ds")
     with lookup.on_conflict(lookup.name_taken("dataset", name)):
-        row = {"id": dataset_id, "name": name, "blob_id": blob_id, **values}
-        connection.execute(datasets.insert().values(row))
+        connection.execute(
+            datasets.insert().values(
+                id=dataset_id, name=name, blob_id=blob_id, sha256=sha256, size=size, info=info
+            )
+        )
     blobs.set_published(connection, blob_id, True)
     return get(connection, dataset_id)
 
 
-def get(connection: Connection, reference: str) -> Record:
+def get(connection: Connection, reference: str) -> StoredDataset:
     query = sa.select(datasets).where(lookup.is_called(datasets, reference))
-    return lookup.one(connection, query, "dataset", reference)
+    return lookup.one(connection, query, StoredDataset, "dataset", reference)
 
 
-def page(connection: Connection, paging: lookup.Paging, name: str | None) -> lookup.Page:
+def page(connection: Connection, paging: Paging, name: str | None) -> Page[StoredDataset]:
     query = lookup.having(sa.select(datasets), datasets, name=name)
-    return lookup.newest_first(connection, query, datasets, paging)
+    return lookup.newest_first(connection, query, StoredDataset, datasets, paging)
 
 
-def delete(connection: Connection, dataset: Record) -> None:
+def delete(connection: Connection, dataset: StoredDataset) -> None:
     uses = (models.c.dataset_id == dataset.id) | (models.c.validation_dataset_id == dataset.id)
     users = connection.scalars(sa.select(models.c.id).where(uses).order_by(models.c.id)).all()
-    refuse_if_used("dataset", sorted({*users, *open_work_on(connection, "dataset", dataset.id)}))
+    refuse_if_used("dataset", sorted({*users, *open_jobs_using(connection, "dataset", dataset.id)}))
     with lookup.on_conflict(Conflict("in_use", "The dataset has just been put to use.")):
         connection.execute(datasets.delete().where(datasets.c.id == dataset.id))
     blobs.set_published(connection, dataset.blob_id, False)
-    tickets.forget(connection, dataset.id)
+    idempotency.forget(connection, dataset.id)
     scrubbing.request(connection, datasets)
 
 
-def erase(connection: Connection, dataset: Record, info: dict[str, Any]) -> None:
-    refuse_if_used("dataset", open_work_on(connection, "dataset", dataset.id))
+def erase(connection: Connection, dataset: StoredDataset) -> None:
+    """Leaves the names, types and counts of the columns, so that its models keep their origin."""
+    blank = {"summary": Summary(), "respelled": {}}
+    columns = [column.model_copy(update=blank) for column in dataset.info.columns]
+    info = dataset.info.model_copy(update={"columns": columns, "warnings": []})
+    refuse_if_used("dataset", open_jobs_using(connection, "dataset", dataset.id))
     erased = {"blob_id": None, "info": info, "erased_at": dataset.erased_at or now()}
     connection.execute(datasets.update().where(datasets.c.id == dataset.id).values(erased))
     blobs.set_published(connection, dataset.blob_id, False)

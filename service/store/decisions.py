@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from service.errors import NotFound
-from service.store import lookup, scrubbing, tables, tickets
-from service.store.database import Connection, Database, Record
+from service.store import idempotency, lookup, scrubbing, tables
+from service.store.database import Connection, Database
+from service.store.paging import Page, Paging
+from service.store.records import StoredDecision
 from service.store.tables import decisions, now
 
 ROWS_AT_ONCE = 5_000
@@ -35,42 +37,65 @@ class Selection(NamedTuple):
         return query.where(decisions.c.created_at < self.until) if self.until else query
 
 
-def add(connection: Connection, row: dict[str, Any]) -> None:
+def add(connection: Connection, decision: StoredDecision) -> None:
     try:
-        connection.execute(_INSERT, row)
+        connection.execute(_INSERT, vars(decision))
     except sa.exc.IntegrityError:
         raise NotFound("deployment_not_found", "The deployment has just been deleted.") from None
 
 
-def get(connection: Connection, decision_id: str) -> Record:
+def get(connection: Connection, decision_id: str) -> StoredDecision:
     query = sa.select(decisions).where(lookup.is_called(decisions, decision_id))
-    return lookup.one(connection, query, "decision", decision_id)
+    return lookup.one(connection, query, StoredDecision, "decision", decision_id)
 
 
-def page(connection: Connection, paging: lookup.Paging, selection: Selection) -> lookup.Page:
+def page(connection: Connection, paging: Paging, selection: Selection) -> Page[StoredDecision]:
     return lookup.newest_first(
-        connection, selection.narrow(sa.select(decisions)), decisions, paging
+        connection, selection.narrow(sa.select(decisions)), StoredDecision, decisions, paging
     )
 
 
-def scan(db: Database, selection: Selection, *columns: str) -> Iterator[Sequence[Record]]:
-    """Ids and these columns, with JSON as its text, oldest first and a few thousand at a time.
+def scan(
+    db: Database, selection: Selection, columns: Sequence[str]
+) -> Iterator[dict[str, Sequence[Any]]]:
+    """The ids and these columns, by name, for a few thousand decisions at a time, oldest first.
 
-    No transaction stays open in between.
+    JSON stays text. No transaction stays open in between.
     """
+    names = list(dict.fromkeys(["id", *columns]))
     chosen = (
         sa.cast(column, sa.Text).label(column.name) if isinstance(column.type, sa.JSON) else column
-        for column in (decisions.c[name] for name in ("id", *columns))
+        for column in (decisions.c[name] for name in names)
     )
     query = selection.narrow(sa.select(*chosen)).order_by(decisions.c.id).limit(ROWS_AT_ONCE)
     after = ""
     while True:
         with db.read() as connection:
-            found = connection.execute(query.where(decisions.c.id > after)).all()
-        if not found:
+            rows = connection.execute(query.where(decisions.c.id > after)).all()
+        if not rows:
             return
-        yield found
-        after = found[-1].id
+        yield dict(zip(names, zip(*rows, strict=True), strict=True))
+        after = rows[-1].id
+
+
+class DecisionColumns(NamedTuple):
+    """What monitoring reads of many decisions. By column, as a record for each would cost more."""
+
+    id: Sequence[str]
+    revision: Sequence[int]
+    decision: Sequence[str]
+    probability: Sequence[float]
+    challenger_probability: Sequence[float | None]
+    outcome: Sequence[str | None]
+    bins: Sequence[bytes | None]
+    applicant: Sequence[bytes | None] = ()
+
+
+def scan_for_monitoring(
+    db: Database, selection: Selection, with_applicants: bool
+) -> Iterator[DecisionColumns]:
+    names = [name for name in DecisionColumns._fields if with_applicants or name != "applicant"]
+    return (DecisionColumns(**columns) for columns in scan(db, selection, names))
 
 
 class Loan(NamedTuple):
@@ -99,7 +124,7 @@ def _decision_ids(connection: Connection, deployment: str, loans: set[Loan]) -> 
     """
     columns = ("id", "reference", "deployment", "decision", "outcome")
 
-    def having(column: str, values: list[str | None]) -> list[Record]:
+    def having(column: str, values: list[str | None]) -> list[Any]:
         # Not the deployment too: given that, SQLite picks the wrong index.
         is_named = decisions.c[column].in_([v for v in values if v and lookup.can_be_stored(v)])
         found = connection.execute(sa.select(*decisions.c[columns]).where(is_named))
@@ -121,8 +146,8 @@ def _lock(connection: Connection, decision_ids: Collection[str]) -> None:
 
 def erase(connection: Connection, decision_ids: list[str]) -> int:
     _lock(connection, decision_ids)
-    tickets.erase_fingerprints(connection, decision_ids)
-    scrubbing.request(connection, decisions, tables.tickets)
+    idempotency.erase_fingerprints(connection, decision_ids)
+    scrubbing.request(connection, decisions, tables.idempotency_keys)
     change = decisions.update().where(
         decisions.c.id.in_(decision_ids), decisions.c.erased_at.is_(None)
     )

@@ -1,44 +1,48 @@
 """Queries on deployments and their revisions, which are never changed once written."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
 
 import sqlalchemy as sa
 
 from service.errors import Conflict
 from service.store import lookup, names
-from service.store.database import Connection, Record
+from service.store.database import Connection
+from service.store.paging import Page, Paging
+from service.store.records import RevisionContent, StoredRevision
 from service.store.tables import decisions, deployments, revisions
 
-_CURRENT = sa.select(revisions, deployments.c.id).join_from(
-    deployments,
-    revisions,
-    (revisions.c.name == deployments.c.name) & (revisions.c.revision == deployments.c.revision),
-)
+_REVISIONS = sa.select(revisions, deployments.c.id).join_from(deployments, revisions)
+_CURRENT = _REVISIONS.where(revisions.c.revision == deployments.c.revision)
 
 
-def current(connection: Connection, wanted: Collection[str]) -> dict[str, Record]:
+def current(connection: Connection, wanted: Collection[str]) -> dict[str, StoredRevision]:
     query = _CURRENT.where(deployments.c.name.in_(list(filter(lookup.can_be_stored, wanted))))
-    return {record.name: record for record in connection.execute(query)}
+    return {record.name: record for record in lookup.every(connection, query, StoredRevision)}
 
 
-def get(connection: Connection, name: str) -> Record:
+def get(connection: Connection, name: str) -> StoredRevision:
     return lookup.one(
-        connection, lookup.having(_CURRENT, deployments, name=name), "deployment", name
+        connection,
+        lookup.having(_CURRENT, deployments, name=name),
+        StoredRevision,
+        "deployment",
+        name,
     )
 
 
-def page(connection: Connection, paging: lookup.Paging) -> lookup.Page:
-    return lookup.newest_first(connection, _CURRENT, deployments, paging)
+def page(connection: Connection, paging: Paging) -> Page[StoredRevision]:
+    return lookup.newest_first(connection, _CURRENT, StoredRevision, deployments, paging)
 
 
-def history(connection: Connection, name: str) -> Sequence[Record]:
+def history(connection: Connection, name: str) -> list[StoredRevision]:
     """Newest first."""
-    query = sa.select(revisions).where(revisions.c.name == get(connection, name).name)
-    return connection.execute(query.order_by(revisions.c.revision.desc())).all()
+    query = _REVISIONS.where(revisions.c.name == get(connection, name).name)
+    return lookup.every(connection, query.order_by(revisions.c.revision.desc()), StoredRevision)
 
 
-def add_revision(connection: Connection, name: str, after: int, **values: Any) -> Record:
+def add_revision(
+    connection: Connection, name: str, after: int, content: RevisionContent
+) -> StoredRevision:
     """Refuses unless `after` is still the latest revision: 0 for a new deployment."""
     if after == 0:
         names.take(connection, name)
@@ -49,7 +53,9 @@ def add_revision(connection: Connection, name: str, after: int, **values: Any) -
         "changed_meanwhile", "The deployment or its model has just changed. Try again."
     )
     with lookup.on_conflict(changed):
-        connection.execute(revisions.insert().values(name=name, revision=after + 1, **values))
+        connection.execute(
+            revisions.insert().values(name=name, revision=after + 1, **dict(content))
+        )
     connection.execute(
         deployments.update().where(deployments.c.name == name).values(revision=after + 1)
     )

@@ -1,11 +1,10 @@
 """Queries on API keys. Only a key's hash is stored, and a revoked key's row stays."""
 
-from collections.abc import Sequence
-
 import sqlalchemy as sa
 
 from service.store import lookup
-from service.store.database import Connection, Record
+from service.store.database import Connection
+from service.store.records import StoredKey
 from service.store.tables import keys, now
 
 
@@ -15,11 +14,11 @@ def add(connection: Connection, role: str, name: str | None, sha256: str) -> str
     return key_id
 
 
-def every(connection: Connection) -> Sequence[Record]:
-    return connection.execute(sa.select(keys).order_by(keys.c.id)).all()
+def every(connection: Connection) -> list[StoredKey]:
+    return lookup.every(connection, sa.select(keys).order_by(keys.c.id), StoredKey)
 
 
 def revoke(connection: Connection, key_id: str) -> None:
-    lookup.one(connection, sa.select(keys).where(keys.c.id == key_id), "key", key_id)
+    lookup.one(connection, sa.select(keys).where(keys.c.id == key_id), StoredKey, "key", key_id)
     is_live = (keys.c.id == key_id) & keys.c.revoked_at.is_(None)
     connection.execute(keys.update().where(is_live).values(revoked_at=now()))

@@ -2,26 +2,19 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
+from pydantic import BaseModel
 
 from service.errors import Conflict, NotFound
-from service.store.database import Connection, Record
+from service.store.database import Connection
+from service.store.paging import Page, Paging
 
 Query = sa.Select[*tuple[Any, ...]]
-
-
-class Paging(NamedTuple):
-    limit: int
-    cursor: str | None = None
-
-
-class Page(NamedTuple):
-    records: Sequence[Record]
-    next_cursor: str | None
+Record = TypeVar("Record", bound=BaseModel)
 
 
 def new_id(prefix: str) -> str:
@@ -42,18 +35,31 @@ def is_called(table: sa.Table, reference: str) -> sa.ColumnElement[bool]:
     return table.c.id == reference
 
 
-def one(connection: Connection, query: Query, kind: str, reference: str) -> Record:
-    if (record := connection.execute(query).first()) is None:
+def every(connection: Connection, query: Query, record: type[Record]) -> list[Record]:
+    """The query's rows, as records of that class."""
+    return [record.model_validate(row._asdict()) for row in connection.execute(query)]
+
+
+def one(
+    connection: Connection, query: Query, record: type[Record], kind: str, reference: str
+) -> Record:
+    """The record that the query finds. `kind` and `reference` are for the refusal if none."""
+    if not (records := every(connection, query, record)):
         raise NotFound(f"{kind}_not_found", f"There is no {kind} {reference[:100]!r}.")
-    return record
+    return records[0]
 
 
-def newest_first(connection: Connection, query: Query, table: sa.Table, paging: Paging) -> Page:
+def newest_first(
+    connection: Connection, query: Query, record: type[Record], table: sa.Table, paging: Paging
+) -> Page[Record]:
+    """One page, in the order of the table's ids. The cursor is the last id shown."""
     if paging.cursor:
         query = query.where(table.c.id < paging.cursor)
-    found = connection.execute(query.order_by(table.c.id.desc()).limit(paging.limit + 1)).all()
-    records = found[: paging.limit]
-    return Page(records, records[-1].id if len(found) > paging.limit else None)
+    rows = connection.execute(query.order_by(table.c.id.desc()).limit(paging.limit + 1)).all()
+    return Page(
+        data=[record.model_validate(row._asdict()) for row in rows[: paging.limit]],
+        next_cursor=rows[paging.limit - 1].id if len(rows) > paging.limit else None,
+    )
 
 
 def having(query: Query, table: sa.Table, **values: str | None) -> Query:

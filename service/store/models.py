@@ -11,6 +11,7 @@ from service.store.database import Connection
 from service.store.tables import documents, models
 
 REPORT = "report.html"  # How the names of a model's stored reports begin.
+DRIFT_REFERENCE = "baseline"  # The name under which released models store it.
 MOST_DOCUMENT_BYTES = 8 * 2**20  # Of one model. Past that, plots are drawn afresh each time.
 
 

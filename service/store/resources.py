@@ -1,35 +1,70 @@
-"""The kinds of long work, and which of them use a dataset or a model."""
+"""The resources that jobs make, and the queries that they all share."""
 
-from itertools import product
+from typing import Any, Generic, TypeVar
 
-from service.errors import Conflict, listed
-from service.store import tables
+import sqlalchemy as sa
+
+from service.store import jobs, lookup, tables
 from service.store.database import Connection
-from service.store.jobs import Resource
+from service.store.paging import Page, Paging
+from service.store.records import (
+    StoredBatch,
+    StoredEvaluation,
+    StoredJob,
+    StoredModel,
+    StoredSearch,
+)
+from service.store.tables import now
 
-MODELS = Resource(tables.models, "model", "mdl")
-BATCHES = Resource(tables.batches, "batch", "bat")
-EVALUATIONS = Resource(tables.evaluations, "evaluation", "evl")
-SEARCHES = Resource(tables.searches, "search", "sch")
-
-
-def open_work_on(connection: Connection, kind: str, used_id: str) -> list[str]:
-    """The ids of the queued and running work that needs this dataset or model."""
-    uses = {
-        "dataset": [
-            (EVALUATIONS, "dataset_id"),
-            *product((MODELS, SEARCHES), ("dataset_id", "validation_dataset_id")),
-        ],
-        "model": [(BATCHES, "model_id"), (EVALUATIONS, "model_id"), (EVALUATIONS, "against_id")],
-    }
-    return [
-        user
-        for resource, column in uses[kind]
-        for user in resource.open_ids(connection, **{column: used_id})
-    ]
+Job = TypeVar("Job", bound=StoredJob)
 
 
-def refuse_if_used(kind: str, users: list[str]) -> None:
-    if users:
-        detail = f"The {kind} is used by {listed(users)}. Delete those first, or let them end."
-        raise Conflict("in_use", detail)
+class JobResource(Generic[Job]):
+    """A table whose rows each have a job of the same id. Its records hold both rows' columns."""
+
+    def __init__(self, table: sa.Table, record: type[Job], kind: str, prefix: str) -> None:
+        self.table, self.kind, self._record, self._prefix = table, kind, record, prefix
+        state = (column for column in tables.jobs.c if column.name != "id")
+        self._with_state = sa.select(table, *state).join_from(table, tables.jobs)
+
+    def add(self, connection: Connection, **values: Any) -> str:
+        """Adds a queued job with these values in its table, and returns its id."""
+        job_id = jobs.add(connection, self._prefix, self.kind)
+        connection.execute(self.table.insert().values(id=job_id, **values))
+        return job_id
+
+    def add_ready(self, connection: Connection, **values: Any) -> str:
+        """For what another job has made, such as the winner of a search."""
+        job_id = self.add(connection, **values)
+        done = {"status": "ready", "progress": 1, "started_at": now(), "finished_at": now()}
+        connection.execute(tables.jobs.update().where(tables.jobs.c.id == job_id).values(done))
+        return job_id
+
+    def get(self, connection: Connection, reference: str) -> Job:
+        """By its id or, if it can have one, its name."""
+        query = self._with_state.where(lookup.is_called(self.table, reference))
+        return lookup.one(connection, query, self._record, self.kind, reference)
+
+    def page(
+        self, connection: Connection, paging: Paging, status: str | None, **values: str | None
+    ) -> Page[Job]:
+        """Newest first, narrowed by the status and by each of the values that is given."""
+        query = lookup.having(self._with_state, self.table, **values)
+        query = lookup.having(query, tables.jobs, status=status)
+        # The ids are the same in both tables, but only that of jobs has an index by status.
+        ordered_by = tables.jobs if status else self.table
+        return lookup.newest_first(connection, query, self._record, ordered_by, paging)
+
+    def open_ids(self, connection: Connection, **values: str | None) -> list[str]:
+        """Of those with these values that are queued or running."""
+        query = lookup.having(self._with_state, self.table, **values)
+        return list(connection.scalars(query.where(tables.jobs.c.status.in_(jobs.OPEN))))
+
+    def update(self, connection: Connection, job_id: str, **values: Any) -> None:
+        connection.execute(self.table.update().where(self.table.c.id == job_id).values(values))
+
+
+MODELS = JobResource(tables.models, StoredModel, "model", "mdl")
+BATCHES = JobResource(tables.batches, StoredBatch, "batch", "bat")
+EVALUATIONS = JobResource(tables.evaluations, StoredEvaluation, "evaluation", "evl")
+SEARCHES = JobResource(tables.searches, StoredSearch, "search", "sch")

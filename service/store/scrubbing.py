@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from service.errors import Unavailable
 from service.store import postgres, sqlite
-from service.store.database import Connection, Database, Record
+from service.store.database import Connection, Database
 from service.store.lookup import new_id
 from service.store.tables import scrubs
 
@@ -33,20 +33,20 @@ def finish(db: Database, tries: int = TRIES) -> None:
     """Does the scrubs that are waiting. If it cannot just now, they wait for the next call."""
     with suppress(Unavailable):
         with db.read() as connection:
-            waiting = connection.execute(sa.select(scrubs).limit(1_000)).all()
+            waiting = connection.scalars(sa.select(scrubs.c.id).limit(1_000)).all()
         if not waiting:
             return
         if not db.is_sqlite:
             waiting = _vacuum(db, tries)
         elif not empty_the_log(db, tries):
             return
-        if done := [scrub.id for scrub in waiting]:
+        if waiting:
             with db.write() as connection:
-                connection.execute(scrubs.delete().where(scrubs.c.id.in_(done)))
+                connection.execute(scrubs.delete().where(scrubs.c.id.in_(waiting)))
 
 
-def _vacuum(db: Database, tries: int) -> Sequence[Record]:
-    """The scrubs that it did. VACUUM silently keeps the rows that an open snapshot can see."""
+def _vacuum(db: Database, tries: int) -> Sequence[str]:
+    """The ids of the scrubs done. VACUUM silently keeps rows that an open snapshot can see."""
     with db.read() as connection:
         connection.execution_options(isolation_level="AUTOCOMMIT")
         postgres.allow_maintenance(connection)
@@ -54,7 +54,7 @@ def _vacuum(db: Database, tries: int) -> Sequence[Record]:
             time.sleep(PAUSE_SECONDS if attempt else 0)
             if due := connection.execute(sa.select(scrubs).where(_UNSEEN).limit(1_000)).all():
                 connection.exec_driver_sql(f"VACUUM {', '.join({s.table_name for s in due})}")
-                return due
+                return [scrub.id for scrub in due]
         return []
 
 
@@ -69,7 +69,7 @@ def empty_the_log(db: Database, tries: int = TRIES) -> bool:
                 # This kind takes no lock, and does nearly all the copying.
                 is_busy, frames, copied = run("PRAGMA wal_checkpoint(PASSIVE)").one()
                 if not is_busy and frames == copied:
-                    with db.turn_to_write:
+                    with db.write_lock:
                         if not run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
                             return True
             return False

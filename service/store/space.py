@@ -43,7 +43,7 @@ def _shrink(db: Database) -> bool:
         run = connection.exec_driver_sql
         if not run("PRAGMA auto_vacuum").scalar() or not run("PRAGMA freelist_count").scalar():
             return False
-    with db.write_one_of_many() as connection:
+    with db.write_step() as connection:
         for _ in range(PAGES_AT_ONCE):  # Python's driver runs only the first step of a larger one.
             connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
     return scrubbing.empty_the_log(db)

@@ -1,4 +1,4 @@
-"""The tables. A test holds the migrations equal to them."""
+"""The tables. A test holds the migrations equal to them, and `records` explains the columns."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -154,7 +154,6 @@ batches = sa.Table(
     sa.Column("policy", sa.JSON(none_as_null=True)),
     _required("options", sa.JSON),
     _required("facts", sa.JSON),
-    # The file to score until the job is done, and then its result.
     sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
 )
 
@@ -185,7 +184,7 @@ revisions = sa.Table(
     sa.Column("challenger_id", Id, sa.ForeignKey("models.id"), index=True),
     sa.Column("policy", sa.JSON(none_as_null=True)),
     _required("forced", sa.Boolean),
-    sa.Column("previous", sa.Integer),  # Where a rollback from here leads.
+    sa.Column("previous", sa.Integer),
     sa.Column("restores", sa.Integer),
     sa.Column("key_id", sa.String),
     _created_at(),
@@ -208,7 +207,7 @@ decisions = sa.Table(
     sa.Column("challenger_probability", sa.Double),
     sa.Column("outcome", sa.String),
     sa.Column("erased_at", Moment),
-    sa.Column("bins", sa.LargeBinary),  # Each feature's bin in the baseline, for monitoring.
+    sa.Column("bins", sa.LargeBinary),
     sa.Column("applicant", sa.LargeBinary),
     _required("reasons", sa.JSON),
     _required("warnings", sa.JSON),
@@ -218,7 +217,7 @@ decisions = sa.Table(
     sa.Index("ix_decisions_reference", "reference", "deployment", "id"),
 )
 
-tickets = sa.Table(
+idempotency_keys = sa.Table(
     "tickets",
     metadata,
     sa.Column("key_id", sa.String, primary_key=True),

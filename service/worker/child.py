@@ -1,5 +1,6 @@
 """The warm process in which jobs run, so that one can be killed or crash without harm."""
 
+import os
 import threading
 import time
 from contextlib import suppress
@@ -9,20 +10,21 @@ from multiprocessing.connection import Connection
 import psutil
 from threadpoolctl import threadpool_limits
 
-from service import logs, processes
+from service import logs
 from service.errors import Unavailable
-from service.ml.warming import warm_kernels
+from service.ml.training.warming import warm_kernels
+from service.runtime import processes
 from service.settings import Settings
-from service.store.jobs import Attempt
-from service.workflows import jobs
+from service.store.attempts import Attempt
 from service.workflows.context import Context
+from service.workflows.jobs import running
 
 NICENESS = 15  # Scoring comes before training.
 SECONDS_BETWEEN_REPORTS = 0.1
 WARM = ("starting", 0.0)
 
 
-class Ending(StrEnum):
+class TryResult(StrEnum):
     """How a try ends. The last three are also the codes of a failed job."""
 
     DONE = "done"
@@ -32,7 +34,7 @@ class Ending(StrEnum):
     OUT_OF_TIME = "out_of_time"
 
 
-Message = Ending | tuple[str, float]
+Message = TryResult | tuple[str, float]
 
 
 class Child:
@@ -68,12 +70,12 @@ class Child:
         """How the try ended, as soon as it has; or else its latest stage and progress, if any."""
         deadline, latest = time.monotonic() + seconds, None
         try:
-            while not isinstance(latest, Ending) and self._pipe.poll(
+            while not isinstance(latest, TryResult) and self._pipe.poll(
                 max(deadline - time.monotonic(), 0)
             ):
                 latest = self._pipe.recv()
         except (EOFError, OSError):
-            return Ending.DIED
+            return TryResult.DIED
         return latest
 
     def kill(self) -> None:
@@ -87,7 +89,7 @@ def _serve(settings: Settings, pipe: Connection) -> None:
     context, sending, last = Context(settings), threading.Lock(), ("", 0.0)
     # Our matrix products are small, and BLAS's idle threads spin on cores that other work needs.
     threadpool_limits(1, "blas")
-    processes.lower_priority(NICENESS)
+    os.nice(NICENESS)  # For this thread, and those that it starts from now on.
     warm_kernels()
     pipe.send(WARM)
 
@@ -104,10 +106,10 @@ def _serve(settings: Settings, pipe: Connection) -> None:
         except EOFError:
             return
         try:
-            jobs.run(context, attempt, report)
-            pipe.send(Ending.DONE)
+            running.run(context, attempt, report)
+            pipe.send(TryResult.DONE)
         except Unavailable:
             time.sleep(1)
-            pipe.send(Ending.INTERRUPTED)
+            pipe.send(TryResult.INTERRUPTED)
         except MemoryError:
-            pipe.send(Ending.OUT_OF_MEMORY)
+            pipe.send(TryResult.OUT_OF_MEMORY)

@@ -10,22 +10,23 @@ from typing import Self
 from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 
 from service.errors import Unavailable
-from service.store import jobs, queue, workers
+from service.store import attempts, queue, workers
+from service.store.attempts import Attempt
 from service.store.lookup import new_id
-from service.worker.child import Child, Ending
-from service.worker.lookout import Lookout
-from service.worker.rescue import keep_beating
-from service.workflows import jobs as job_workflows
+from service.worker.child import Child, TryResult
+from service.worker.heartbeat import send_heartbeats
+from service.worker.waking import QueueWaker
 from service.workflows.context import Context
+from service.workflows.jobs import running as job_workflows
 
 log = logging.getLogger(__name__)
 
 MOST_TRIES = 3
 WATCH_SECONDS = 0.25
 FAILURES = {
-    Ending.DIED: "Its process or its worker died",
-    Ending.OUT_OF_MEMORY: "It ran out of memory (WOODLOT_JOB_MEMORY_BYTES)",
-    Ending.OUT_OF_TIME: "It ran out of time (WOODLOT_JOB_SECONDS)",
+    TryResult.DIED: "Its process or its worker died",
+    TryResult.OUT_OF_MEMORY: "It ran out of memory (WOODLOT_JOB_MEMORY_BYTES)",
+    TryResult.OUT_OF_TIME: "It ran out of time (WOODLOT_JOB_SECONDS)",
 }
 
 
@@ -41,9 +42,9 @@ class Worker:
         self._stopping = threading.Event()
         self._places = threading.Semaphore(len(queue.QUEUES))
         self._idle: list[Child] = []  # A second child starts when a job first passes another.
-        self._lookout = Lookout(context.db, self._stopping)
+        self._waker = QueueWaker(context.db, self._stopping)
         beat = (context, self._id, self._stopping)
-        self._heart = threading.Thread(target=keep_beating, args=beat, daemon=True)
+        self._heart = threading.Thread(target=send_heartbeats, args=beat, daemon=True)
 
     def __enter__(self) -> Self:
         self._idle.append(child := Child(self._context.settings))
@@ -55,15 +56,15 @@ class Worker:
         except BaseException:
             child.kill()
             raise
-        self._context.wake_worker = self._lookout.nudge
-        self._lookout.thread.start()
+        self._context.wake_worker = self._waker.nudge
+        self._waker.thread.start()
         self._heart.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
-        self._lookout.nudge()
-        for thread in (self._lookout.thread, self._heart):
+        self._waker.nudge()
+        for thread in (self._waker.thread, self._heart):
             thread.join(10)
         for _queue in queue.QUEUES:
             self._places.acquire()
@@ -94,7 +95,7 @@ class Worker:
         def see_through(job_id: str) -> None:
             with self._places:
                 self._see_through(job_id)
-            self._lookout.nudge()
+            self._waker.nudge()
 
         @DBOS.workflow(
             name=queue.WORKFLOW,
@@ -108,7 +109,7 @@ class Worker:
 
     def _see_through(self, job_id: str) -> None:
         """Returns only when the job has ended or is another worker's."""
-        attempt, ending = None, Ending.DONE
+        attempt, ending = None, TryResult.DONE
         while True:
             try:
                 if attempt and not self._tries_again(attempt, ending):
@@ -118,7 +119,7 @@ class Worker:
                     raise Stopping
                 if (attempt := job_workflows.claim(self._context, job_id)) is None:
                     return
-                ending = self._try(attempt) if attempt.tries <= MOST_TRIES else Ending.DIED
+                ending = self._try(attempt) if attempt.tries <= MOST_TRIES else TryResult.DIED
                 log.info(
                     "job_tried", extra={"job": job_id, "attempt": attempt.number, "ending": ending}
                 )
@@ -126,33 +127,33 @@ class Worker:
                 if self._stopping.wait(1):
                     raise Stopping from None
 
-    def _tries_again(self, attempt: jobs.Attempt, ending: Ending) -> bool:
-        if ending == Ending.DONE:
+    def _tries_again(self, attempt: Attempt, ending: TryResult) -> bool:
+        if ending == TryResult.DONE:
             return False
         with self._context.db.write() as connection:
-            if ending == Ending.INTERRUPTED:
-                return jobs.give_back(connection, attempt)
+            if ending == TryResult.INTERRUPTED:
+                return attempts.give_back(connection, attempt)
             if attempt.tries < MOST_TRIES:
-                return jobs.report(connection, attempt, "starting", 0)
+                return attempts.report(connection, attempt, "starting", 0)
             detail = (
                 f"{FAILURES[ending]} on the last of {MOST_TRIES} tries. Ask for less, or "
                 "give it more."
             )
-            jobs.fail(connection, attempt, ending, detail)
+            attempts.fail(connection, attempt, ending, detail)
             return False
 
-    def _try(self, attempt: jobs.Attempt) -> Ending:
+    def _try(self, attempt: Attempt) -> TryResult:
         child = self._take_child()
         child.start(attempt)
         state, deadline = ("starting", 0.0), time.monotonic() + self._context.settings.job_seconds
         can_stay = False
         try:
-            while not isinstance(message := child.listen(WATCH_SECONDS), Ending):
+            while not isinstance(message := child.listen(WATCH_SECONDS), TryResult):
                 state = message or state
                 if ending := self._reason_to_stop(child, attempt, state, deadline):
                     # It may only just have ended.
-                    if ending == Ending.DONE:
-                        can_stay = isinstance(child.listen(WATCH_SECONDS), Ending)
+                    if ending == TryResult.DONE:
+                        can_stay = isinstance(child.listen(WATCH_SECONDS), TryResult)
                     return ending
             can_stay = message not in FAILURES
             return message
@@ -175,15 +176,15 @@ class Worker:
             self._idle.insert(0, Child(self._context.settings))
 
     def _reason_to_stop(
-        self, child: Child, attempt: jobs.Attempt, state: tuple[str, float], deadline: float
-    ) -> Ending | None:
+        self, child: Child, attempt: Attempt, state: tuple[str, float], deadline: float
+    ) -> TryResult | None:
         if self._stopping.is_set():
-            return Ending.INTERRUPTED
+            return TryResult.INTERRUPTED
         if child.memory > self._context.job_memory:
-            return Ending.OUT_OF_MEMORY
+            return TryResult.OUT_OF_MEMORY
         if time.monotonic() > deadline:
-            return Ending.OUT_OF_TIME
+            return TryResult.OUT_OF_TIME
         with suppress(Unavailable), self._context.db.write() as connection:
-            if not jobs.report(connection, attempt, *state):
-                return Ending.DONE  # It was cancelled, or another worker has it.
+            if not attempts.report(connection, attempt, *state):
+                return TryResult.DONE  # It was cancelled, or another worker has it.
         return None

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from service import logs
-from service.processes import SPAWN, exit_with_parent
+from service.runtime.processes import SPAWN, exit_with_parent
 from service.settings import Settings
 from service.worker.runner import Worker
 from service.workflows.context import Context

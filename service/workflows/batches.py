@@ -3,23 +3,25 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import IO
 
 from pydantic import Field
 
-from service.ml.batch import Scorer, kept_columns, result_lines
-from service.ml.credit.policy import Policy
-from service.ml.data.grid import no_rows
-from service.ml.data.options import FileOptions
-from service.ml.effort import scoring_seconds
-from service.ml.progress import Report
-from service.store import blobs, jobs
-from service.store.database import Record
+from service.reading.options import FileOptions
+from service.reading.reader import no_rows
+from service.runtime.progress import StageReporter
+from service.store import attempts, blobs
+from service.store.attempts import Attempt
+from service.store.facts import BatchFacts
+from service.store.records import StoredBatch
 from service.store.resources import BATCHES
-from service.store.tickets import Ticket
-from service.workflows import long_work, scoring
+from service.workflows import jobs
 from service.workflows.context import Context
-from service.workflows.model_cache import require_ready
+from service.workflows.idempotency import IdempotencyKey, Remember, create_once
+from service.workflows.jobs.effort import scoring_seconds
+from service.workflows.serving import scoring
+from service.workflows.serving.batch_scoring import Scorer, kept_columns, result_lines
 
 CELLS_A_BYTE, PACKED_CELLS_A_BYTE = 0.25, 2  # For a guess of how long a file will take
 
@@ -31,59 +33,63 @@ class BatchOptions(FileOptions):
 
 
 def submit(
-    context: Context, model: str, file: IO[bytes], options: BatchOptions, ticket: Ticket | None
-) -> Record:
-    loaded, revision, policy, *_ = context.models.served(model)
-    with scoring.open_for(context, loaded.model, file, options) as (grid, _):
-        kept_columns(grid, loaded.model, options.keep)
-        if next(grid.chunks(), None) is None:
-            raise no_rows()
-    is_packed = grid.read_as.format != "text" or bool(grid.read_as.compression)
-    n_cells = file.seek(0, 2) * (PACKED_CELLS_A_BYTE if is_packed else CELLS_A_BYTE)
-    width, with_reasons = len(grid.names), policy is not None
-    seconds = scoring_seconds(int(n_cells / width), width, loaded.artifact_bytes, with_reasons)
-    file.seek(0)
-    pieces = iter(lambda: file.read(blobs.CHUNK_BYTES), b"")
-    with blobs.staged(context.db, pieces) as blob_id, long_work.queued(context) as connection:
-        blobs.set_published(connection, blob_id, True)
-        return long_work.add(
-            context,
-            connection,
-            BATCHES,
-            ticket,
-            seconds,
-            policy=policy and policy.model_dump(),
-            model_id=loaded.id,
-            options=options.model_dump(),
-            facts={"warnings": grid.notices, "revision": revision},
-            blob_id=blob_id,
-        )
+    context: Context, model: str, file: IO[bytes], options: BatchOptions, key: IdempotencyKey | None
+) -> StoredBatch:
+    """Checks the start of a file against the model, stores the file, and queues its scoring."""
+
+    def create(remember: Remember) -> StoredBatch:
+        cached, revision, policy, *_ = context.models.served(model)
+        with scoring.open_for(context, cached.model, file, options) as (reader, _):
+            kept_columns(reader, cached.model, options.keep)
+            if next(reader.chunks(), None) is None:
+                raise no_rows()
+        is_packed = reader.read_as.format != "text" or bool(reader.read_as.compression)
+        n_cells = file.seek(0, 2) * (PACKED_CELLS_A_BYTE if is_packed else CELLS_A_BYTE)
+        width, with_reasons = len(reader.names), policy is not None
+        seconds = scoring_seconds(int(n_cells / width), width, cached.artifact_bytes, with_reasons)
+        file.seek(0)
+        pieces = iter(lambda: file.read(blobs.CHUNK_BYTES), b"")
+        with blobs.staged(context.db, pieces) as blob_id, jobs.queued(context) as connection:
+            blobs.set_published(connection, blob_id, True)
+            return jobs.add(
+                context,
+                connection,
+                BATCHES,
+                remember,
+                seconds,
+                policy=policy,
+                model_id=cached.id,
+                options=options.model_dump(),
+                facts=BatchFacts(revision=revision, warnings=reader.notices),
+                blob_id=blob_id,
+            )
+
+    return create_once(context, key, create, partial(jobs.get, context, BATCHES))
 
 
-def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
-    batch = long_work.get(context, BATCHES, attempt.job_id)
+def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
+    batch = jobs.get(context, BATCHES, attempt.job_id)
     model, options = context.models.get(batch.model_id).model, BatchOptions(**batch.options)
     counts = Counter(rows=0, scored=0, failed=0, warned=0)
     with tempfile.TemporaryFile() as file:
         file.writelines(blobs.stream(context.db, batch.blob_id))
-        with scoring.open_for(context, model, file, options) as (grid, positions):
-            policy = Policy(**batch.policy) if batch.policy else None
+        with scoring.open_for(context, model, file, options) as (reader, positions):
             scorer = Scorer(
-                model, policy, model.encoder.with_options(options), positions, context.threads
+                model, batch.policy, model.encoder.with_options(options), positions, context.threads
             )
             lines = result_lines(
-                grid, scorer, kept_columns(grid, model, options.keep), counts, report
+                reader, scorer, kept_columns(reader, model, options.keep), counts, report
             )
             with blobs.staged(context.db, lines) as blob_id, context.db.write() as connection:
-                if not jobs.succeed(connection, attempt):
+                if not attempts.succeed(connection, attempt):
                     return
-                facts = batch.facts | {"warnings": grid.notices, **counts}
+                facts = BatchFacts(revision=batch.facts.revision, warnings=reader.notices, **counts)
                 BATCHES.update(connection, batch.id, blob_id=blob_id, facts=facts)
                 blobs.set_published(connection, blob_id, True)
                 blobs.set_published(connection, batch.blob_id, False)
     blobs.remove_unpublished(context.db, batch.blob_id)
 
 
-def result(context: Context, reference: str) -> tuple[Record, int, Iterator[bytes]]:
-    batch = require_ready(long_work.get(context, BATCHES, reference))
+def result(context: Context, reference: str) -> tuple[StoredBatch, int, Iterator[bytes]]:
+    batch = jobs.get(context, BATCHES, reference).require_ready()
     return batch, blobs.size_of(context.db, batch.blob_id), blobs.stream(context.db, batch.blob_id)

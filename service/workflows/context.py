@@ -8,13 +8,13 @@ from pathlib import Path
 import joblib
 import psutil
 
-from service.ml.data.options import Limits
+from service.reading.options import Limits
 from service.settings import Settings
 from service.store import space
 from service.store.database import Database
 from service.store.queue import Queue
 from service.workflows.keys import Keyring
-from service.workflows.model_cache import ModelCache
+from service.workflows.serving.model_cache import ModelCache
 
 
 class Context:

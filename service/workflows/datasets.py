@@ -1,19 +1,20 @@
 """Uploading, reading and deleting datasets."""
 
 import hashlib
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import IO, Any
 
 import numpy as np
 
 from service.errors import Conflict, Notice
-from service.ml.data.options import TableOptions
-from service.ml.data.table import Table, TableInfo, read_table, typed_rows
-from service.store import blobs, datasets, scrubbing, space, tickets
-from service.store.database import Record
-from service.store.lookup import Page, Paging
-from service.store.tickets import Ticket
+from service.reading.options import TableOptions
+from service.reading.table import Table, TableInfo, read_table, typed_rows
+from service.store import blobs, datasets, scrubbing, space
+from service.store.paging import Page, Paging
+from service.store.records import StoredDataset
 from service.workflows.context import Context
+from service.workflows.idempotency import IdempotencyKey, Remember, create_once
 
 
 class RowsErased(Conflict):
@@ -21,15 +22,10 @@ class RowsErased(Conflict):
         super().__init__("rows_erased", "The dataset's rows have been erased, and this needs them.")
 
 
-def _info(dataset: Record) -> TableInfo:
+def _info(dataset: StoredDataset) -> TableInfo:
     if dataset.erased_at:
         raise RowsErased
-    return TableInfo.model_validate(dataset.info)
-
-
-def check_name(context: Context, name: str | None) -> None:
-    with context.db.read() as connection:
-        datasets.check_name_is_free(connection, name)
+    return TableInfo.model_validate(dict(dataset.info))
 
 
 def upload(
@@ -37,38 +33,43 @@ def upload(
     file: IO[bytes],
     name: str | None,
     options: TableOptions,
-    ticket: Ticket | None,
+    key: IdempotencyKey | None,
     *notices: Notice,
-) -> Record:
-    check_name(context, name)
-    file.seek(0)
-    sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-    size = file.seek(0, 2)
-    table = read_table(file, options, context.limits)
-    table.info.warnings += notices
-    info = table.info.model_dump(mode="json")
-    with blobs.staged(context.db, table.parts) as blob_id, context.db.write() as connection:
-        record = datasets.add(connection, name, blob_id, sha256=sha256, size=size, info=info)
-        tickets.record(connection, ticket, record.id)
-        return record
+) -> StoredDataset:
+    """Reads a file and stores its table. Any `notices` are added to its warnings."""
+
+    def create(remember: Remember) -> StoredDataset:
+        with context.db.read() as connection:
+            datasets.check_name_is_free(connection, name)
+        file.seek(0)
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+        size = file.seek(0, 2)
+        table = read_table(file, options, context.limits)
+        table.info.warnings += notices
+        with blobs.staged(context.db, table.parts) as blob_id, context.db.write() as connection:
+            record = datasets.add(connection, name, blob_id, sha256, size, table.info)
+            remember(connection, record.id)
+            return record
+
+    return create_once(context, key, create, partial(get, context))
 
 
-def get(context: Context, reference: str) -> Record:
+def get(context: Context, reference: str) -> StoredDataset:
     with context.db.read() as connection:
         return datasets.get(connection, reference)
 
 
-def page(context: Context, paging: Paging, name: str | None) -> Page:
+def page(context: Context, paging: Paging, name: str | None) -> Page[StoredDataset]:
     with context.db.read() as connection:
         return datasets.page(connection, paging, name)
 
 
-def load_table(context: Context, dataset: Record) -> Table:
+def load_table(context: Context, dataset: StoredDataset) -> Table:
     info = _info(dataset)
     return Table(info, _split(blobs.read(context.db, dataset.blob_id), info.part_bytes))
 
 
-def rows(context: Context, dataset: Record, first: int, count: int) -> list[dict[str, Any]]:
+def rows(context: Context, dataset: StoredDataset, first: int, count: int) -> list[dict[str, Any]]:
     """Reads only the stored parts that hold these rows."""
     info = _info(dataset)
     if first >= info.rows:
@@ -79,6 +80,13 @@ def rows(context: Context, dataset: Record, first: int, count: int) -> list[dict
     span = int(bytes_before[start]), int(bytes_before[end])
     parts = _split(blobs.read_range(context.db, dataset.blob_id, *span), info.part_bytes[start:end])
     return typed_rows(info, parts, first - int(rows_before[start]), count)
+
+
+def rows_page(context: Context, reference: str, first: int, count: int) -> Page[dict[str, Any]]:
+    """Its cursor is the number of the next row, from 0."""
+    dataset, end = get(context, reference), first + count
+    next_cursor = str(end) if end < dataset.info.rows else None
+    return Page(data=rows(context, dataset, first, count), next_cursor=next_cursor)
 
 
 def _split(data: bytes, sizes: list[int]) -> list[bytes]:
@@ -95,11 +103,10 @@ def delete(context: Context, reference: str) -> None:
 
 
 def erase_rows(context: Context, reference: str) -> None:
-    """Leaves the names, types and counts of the columns, so that its models keep their origin."""
+    """Removes the rows and all that quotes them, for good. Its models go on scoring."""
     space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         dataset = datasets.get(connection, reference)
-        columns = [column | {"summary": {}, "respelled": {}} for column in dataset.info["columns"]]
-        datasets.erase(connection, dataset, dataset.info | {"columns": columns, "warnings": []})
+        datasets.erase(connection, dataset)
     blobs.remove_unpublished(context.db, dataset.blob_id)
     scrubbing.finish(context.db)

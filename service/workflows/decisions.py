@@ -5,25 +5,26 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import polars as pl
 
+from service.credit.deciding import apply_policy
 from service.errors import Conflict, Invalid, NotFound
-from service.ml.credit.ruling import rule
-from service.ml.data.spreadsheet import csv_header, csv_lines
-from service.ml.threads import blocks
-from service.store import decisions, scrubbing, space, tickets
-from service.store.database import Record
+from service.reports.spreadsheet import csv_header, csv_lines
+from service.runtime.threads import blocks
+from service.store import decisions, scrubbing, space
 from service.store.decisions import Selection
-from service.store.lookup import Page, Paging, new_id
+from service.store.lookup import new_id
+from service.store.paging import Page, Paging
+from service.store.records import StoredDecision
 from service.store.tables import now
-from service.store.tickets import Ticket
 from service.workflows import deployments
 from service.workflows.context import Context
-from service.workflows.model_cache import Served
-from service.workflows.once import once
+from service.workflows.idempotency import IdempotencyKey, Remember, create_once
+from service.workflows.serving.model_cache import ServingTarget
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ EXPORTED = (
 _EXPORTED_AS = {"model_id": "model", "challenger_id": "challenger"}
 
 
-def deployed(context: Context, name: str) -> Served:
+def deployed(context: Context, name: str) -> ServingTarget:
     served = None
     with suppress(NotFound):
         served = context.models.served(name)
@@ -50,41 +51,44 @@ def decide(
     reference: str | None,
     applicant: dict[str, Any],
     key_id: str | None,
-    ticket: Ticket | None,
-) -> dict[str, Any]:
-    """The record, once it is on disk."""
+    key: IdempotencyKey | None,
+) -> StoredDecision:
+    """Scores an applicant and applies the deployment's policy. Returns once that is on disk."""
 
-    def create() -> dict[str, Any]:
-        champion, revision, policy, challenger, _ = served = deployed(context, name)
-        if policy is None:
+    def create(remember: Remember) -> StoredDecision:
+        target = deployed(context, name)
+        champion, policy = target.champion, target.policy
+        if policy is None or target.revision is None:
             raise Conflict(
                 "no_policy", "The deployment has no `policy`. PUT one, to get decisions."
             )
-        matrix = champion.model.encoder.from_json([applicant]).checked()
-        (ruling,) = rule(champion.model, policy, matrix, champion.model.predict_proba(matrix))
-        record: dict[str, Any] = ruling.__dict__ | {
-            "id": new_id("dec"),
-            "created_at": now(),
-            "deployment": name,
-            "revision": revision,
-            "model_id": champion.id,
-            "reference": reference,
-            "key_id": key_id,
+        model = champion.model
+        matrix = model.encoder.from_json([applicant]).checked()
+        (result,) = apply_policy(model, policy, matrix, model.predict_proba(matrix))
+        decision = StoredDecision(
+            **vars(result),
+            id=new_id("dec"),
+            created_at=now(),
+            deployment=name,
+            revision=target.revision,
+            model_id=champion.id,
+            reference=reference,
+            key_id=key_id,
             # Not orjson, which has no long integers.
-            "applicant": json.dumps(applicant, ensure_ascii=False).encode(),
-            "bins": champion.baseline.bins_of(matrix).tobytes(),
-            "challenger_id": challenger and challenger.id,
-            "challenger_probability": _in_the_shadow(served, applicant),
-        }
+            applicant=json.dumps(applicant, ensure_ascii=False).encode(),
+            bins=champion.drift_reference.bins_of(matrix).tobytes(),
+            challenger_id=target.challenger and target.challenger.id,
+            challenger_probability=_challenger_probability(target, applicant),
+        )
         with context.db.write() as connection:
-            decisions.add(connection, record)
-            tickets.record(connection, ticket, record["id"])
-        return record
+            decisions.add(connection, decision)
+            remember(connection, decision.id)
+        return decision
 
-    return once(context, ticket, create, lambda made: get(context, made)._asdict())
+    return create_once(context, key, create, partial(get, context))
 
 
-def _in_the_shadow(served: Served, applicant: dict[str, Any]) -> float | None:
+def _challenger_probability(served: ServingTarget, applicant: dict[str, Any]) -> float | None:
     if served.challenger is None or served.policy is None:
         return None
     model = served.challenger.model
@@ -98,7 +102,7 @@ def _in_the_shadow(served: Served, applicant: dict[str, Any]) -> float | None:
         return None
 
 
-def get(context: Context, decision_id: str) -> Record:
+def get(context: Context, decision_id: str) -> StoredDecision:
     with context.db.read() as connection:
         return decisions.get(connection, decision_id)
 
@@ -110,7 +114,7 @@ def _checked(context: Context, selection: Selection) -> Selection:
     return selection
 
 
-def page(context: Context, paging: Paging, selection: Selection) -> Page:
+def page(context: Context, paging: Paging, selection: Selection) -> Page[StoredDecision]:
     selection = _checked(context, selection)
     with context.db.read() as connection:
         return decisions.page(connection, paging, selection)
@@ -118,13 +122,12 @@ def page(context: Context, paging: Paging, selection: Selection) -> Page:
 
 def export(context: Context, selection: Selection) -> Iterator[bytes]:
     names = EXPORTED.split()
-    chunks = decisions.scan(context.db, _checked(context, selection), *names[1:])
+    chunks = decisions.scan(context.db, _checked(context, selection), names)
     header = csv_header([_EXPORTED_AS.get(name, name) for name in names])
     return chain([header], map(_as_lines, chunks))
 
 
-def _as_lines(records: Sequence[Record]) -> bytes:
-    columns = dict(zip(records[0]._fields, zip(*records, strict=True), strict=True))
+def _as_lines(columns: dict[str, Sequence[Any]]) -> bytes:
     columns["created_at"] = tuple(map(datetime.isoformat, columns["created_at"]))
     columns["applicant"] = tuple(stored and stored.decode() for stored in columns["applicant"])
     return csv_lines(list(map(pl.Series, columns.values())))
@@ -134,9 +137,9 @@ def erase(context: Context, selection: Selection) -> int:
     """Removes the applicants' values. The rest of each record stays."""
     space.make_room_to_delete(context.db)
     erased = 0
-    for records in decisions.scan(context.db, _checked(context, selection), "erased_at"):
-        for some in blocks(len(records), ERASED_AT_ONCE):
-            with context.db.write_one_of_many() as connection:
-                erased += decisions.erase(connection, [record.id for record in records[some]])
+    for columns in decisions.scan(context.db, _checked(context, selection), ["id"]):
+        for some in blocks(len(columns["id"]), ERASED_AT_ONCE):
+            with context.db.write_step() as connection:
+                erased += decisions.erase(connection, list(columns["id"][some]))
     scrubbing.finish(context.db)
     return erased

@@ -4,11 +4,12 @@ import io
 from contextlib import suppress
 
 from service.errors import Conflict, NotFound, Refusal, notice
-from service.ml.data.options import TableOptions
-from service.ml.data.sample import POLICY, TARGET, generate_loans
-from service.ml.recipe import Recipe
-from service.workflows import datasets, deployments, jobs, models
+from service.ml.training.recipe import Recipe
+from service.reading.options import TableOptions
+from service.workflows import datasets, deployments, models
 from service.workflows.context import Context
+from service.workflows.demo_data import POLICY, TARGET, generate_loans
+from service.workflows.jobs import running
 
 NAME = "demo"
 DEPLOYMENT = "demo-loans"
@@ -21,13 +22,13 @@ def add_demo(context: Context) -> None:
     with suppress(Conflict):
         file = io.BytesIO(generate_loans(ROWS).write_csv().encode())
         datasets.upload(context, file, NAME, TableOptions(), None, GENERATED)
-    if GENERATED not in datasets.get(context, NAME).info["warnings"]:
+    if GENERATED not in datasets.get(context, NAME).info.warnings:
         return
     with suppress(Conflict):
         model = models.submit(context, NAME, NAME, Recipe(target=TARGET))
         # Here and now, so that the examples work from the first request, with or without a worker.
-        if attempt := jobs.claim(context, model.id):
-            jobs.run(context, attempt, lambda stage, share: None)
+        if attempt := running.claim(context, model.id):
+            running.run(context, attempt, lambda stage, share: None)
     try:
         deployments.get(context, DEPLOYMENT)
     except NotFound:

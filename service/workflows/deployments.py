@@ -1,22 +1,19 @@
 """Deployments: a stable name for a model and a policy, promoted and rolled back while serving."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from service.credit.policy import Policy
 from service.errors import Conflict, NotFound
-from service.ml.credit.policy import Policy
-from service.ml.data.labels import label_key
-from service.store import deployments, space, tickets
-from service.store.database import Record
-from service.store.lookup import Page, Paging
+from service.ml.features.labels import label_key
+from service.store import deployments, space
+from service.store.paging import Page, Paging
+from service.store.records import RevisionContent, StoredRevision
 from service.store.resources import MODELS
-from service.store.tickets import Ticket
-from service.workflows import long_work, promotion_checks
+from service.workflows import jobs, promotion_checks
 from service.workflows.context import Context
-from service.workflows.model_cache import policy_of
-from service.workflows.once import once
+from service.workflows.idempotency import IdempotencyKey, Remember, create_once
 from service.workflows.results import Results
 
 FORCE_RULE = (
@@ -42,7 +39,7 @@ class Promotion(BaseModel):
 
 def put(
     context: Context, name: str, promotion: Promotion, key_id: str | None
-) -> tuple[Record, bool]:
+) -> tuple[StoredRevision, bool]:
     """The revision, and whether it is new. Only a policy that is not sent is kept."""
     with context.db.read() as connection:
         present = deployments.current(connection, [name]).get(name)
@@ -52,7 +49,9 @@ def put(
     return _promote(context, name, present, promotion, key_id)
 
 
-def patch(context: Context, name: str, changes: dict[str, Any], key_id: str | None) -> Record:
+def patch(
+    context: Context, name: str, changes: dict[str, Any], key_id: str | None
+) -> StoredRevision:
     """Applies a JSON merge patch to the present revision. Raises pydantic's `ValidationError`."""
     present = get(context, name)
     policy = _policy_to_keep(context, present, changes.get("model") or present.model_id)
@@ -78,15 +77,16 @@ def _merged(original: Any, changes: Any) -> Any:
     return merged
 
 
-def _policy_to_keep(context: Context, present: Record, reference: str) -> Policy | None:
+def _policy_to_keep(context: Context, present: StoredRevision, reference: str) -> Policy | None:
     """The present policy, less what does not carry over to the named model."""
-    if (policy := policy_of(present)) is None:
+    if present.policy is None:
         return None
-    loaded = context.models.get(reference)
-    names = loaded.model.description.inputs.names
+    policy = present.policy.model_copy()
+    cached = context.models.get(reference)
+    names = cached.model.description.inputs.names
     policy.reasons = {name: own for name, own in policy.reasons.items() if name in names}
     # `1` is bad in a 0/1 coding, and good in a 1/2 one or in a reversed one.
-    shares, served = (Results(context, id_).class_shares for id_ in (loaded.id, present.model_id))
+    shares, served = (Results(context, id_).class_shares for id_ in (cached.id, present.model_id))
     is_recoded = set(map(label_key, shares)) != set(map(label_key, served))
     if is_recoded or promotion_checks.objections_to_meaning(shares, served):
         policy.bad_class = None
@@ -94,13 +94,13 @@ def _policy_to_keep(context: Context, present: Record, reference: str) -> Policy
 
 
 def _objections_to(
-    context: Context, model_id: str, present: Record | None
+    context: Context, model_id: str, present: StoredRevision | None
 ) -> promotion_checks.Objections:
     """What only `force` can pass, in a change of model. Raises what it cannot."""
-    model = long_work.get(context, MODELS, model_id)
+    model = jobs.get(context, MODELS, model_id)
     if present is None:
         return promotion_checks.objections_to(model, None)
-    served = long_work.get(context, MODELS, present.model_id)
+    served = jobs.get(context, MODELS, present.model_id)
     promotion_checks.check_same_target(model, served)
     shares = (Results(context, record.id).class_shares for record in (model, served))
     reversal = promotion_checks.objections_to_meaning(*shares)
@@ -108,8 +108,12 @@ def _objections_to(
 
 
 def _promote(
-    context: Context, name: str, present: Record | None, promotion: Promotion, key_id: str | None
-) -> tuple[Record, bool]:
+    context: Context,
+    name: str,
+    present: StoredRevision | None,
+    promotion: Promotion,
+    key_id: str | None,
+) -> tuple[StoredRevision, bool]:
     """Both models are loaded before the switch."""
     champion, policy = context.models.get(promotion.model), promotion.policy
     is_served = present is not None and present.model_id == champion.id
@@ -125,28 +129,31 @@ def _promote(
         promotion_checks.check_challenger(champion.model, challenger.model)
     if not promotion.force:
         promotion_checks.refuse_unless_none(objections)
-    if present and has_same_models and policy_of(present) == policy:
+    if present and has_same_models and present.policy == policy:
         return present, False
 
     after = present.revision if present else 0
-    values: dict[str, Any] = {
-        "model_id": champion.id,
-        "challenger_id": challenger_id,
-        "policy": policy and policy.model_dump(mode="json"),
-        "previous": after or None,
-        "key_id": key_id,
-        "forced": promotion.force,
-    }
-    return _add_revision(context, name, after, values, None), True
+    content = RevisionContent(
+        model_id=champion.id,
+        challenger_id=challenger_id,
+        policy=policy,
+        forced=promotion.force,
+        previous=after or None,
+        restores=None,
+        key_id=key_id,
+    )
+    return _add_revision(context, name, after, content), True
 
 
-def roll_back(context: Context, name: str, key_id: str | None, ticket: Ticket | None) -> Record:
+def roll_back(
+    context: Context, name: str, key_id: str | None, key: IdempotencyKey | None
+) -> StoredRevision:
     """Adds a revision that repeats the one before. Doing so again goes one further back."""
 
-    def numbered(number: int) -> Record:
+    def numbered(number: int) -> StoredRevision:
         return next(record for record in history(context, name) if record.revision == number)
 
-    def made_before(created: str) -> Record:
+    def made_before(created: str) -> StoredRevision:
         # A deployment that was deleted and made again has another id, but the same numbers.
         deployment_id, _, number = created.rpartition(":")
         present = get(context, name)
@@ -154,43 +161,56 @@ def roll_back(context: Context, name: str, key_id: str | None, ticket: Ticket | 
             raise NotFound("deployment_not_found", "That deployment has been deleted.")
         return numbered(int(number))
 
-    def create() -> Record:
+    def create(remember: Remember) -> StoredRevision:
         if (present := get(context, name)).previous is None:
             raise Conflict("no_earlier_revision", "There is no earlier revision to return to.")
         earlier = numbered(present.previous)
         context.models.get(earlier.model_id)
-        kept = ("model_id", "challenger_id", "policy", "previous", "forced")
-        values = {column: getattr(earlier, column) for column in kept}
-        values |= {"restores": earlier.revision, "key_id": key_id}
-        return _add_revision(context, name, present.revision, values, ticket)
+        changes = {"restores": earlier.revision, "key_id": key_id}
+        content = RevisionContent.model_validate(dict(earlier) | changes)
+        return _add_revision(context, name, present.revision, content, remember)
 
-    return once(context, ticket, create, made_before)
+    return create_once(context, key, create, made_before)
 
 
 def _add_revision(
-    context: Context, name: str, after: int, values: dict[str, Any], ticket: Ticket | None
-) -> Record:
+    context: Context,
+    name: str,
+    after: int,
+    content: RevisionContent,
+    remember: Remember | None = None,
+) -> StoredRevision:
     with context.db.write() as connection:
-        record = deployments.add_revision(connection, name, after, **values)
-        tickets.record(connection, ticket, f"{record.id}:{record.revision}")
+        record = deployments.add_revision(connection, name, after, content)
+        if remember:
+            remember(connection, f"{record.id}:{record.revision}")
     context.models.changed(name)
     context.models.served(name)
     return record
 
 
-def get(context: Context, name: str) -> Record:
+def get(context: Context, name: str) -> StoredRevision:
     with context.db.read() as connection:
         return deployments.get(connection, name)
 
 
-def page(context: Context, paging: Paging) -> Page:
+def page(context: Context, paging: Paging) -> Page[StoredRevision]:
     with context.db.read() as connection:
         return deployments.page(connection, paging)
 
 
-def history(context: Context, name: str) -> Sequence[Record]:
+def history(context: Context, name: str) -> list[StoredRevision]:
     with context.db.read() as connection:
         return deployments.history(connection, name)
+
+
+def history_page(
+    context: Context, name: str, limit: int, before: int | None
+) -> Page[StoredRevision]:
+    """Newest first. Its cursor is the last revision shown."""
+    revisions = [r for r in history(context, name) if before is None or r.revision < before]
+    next_cursor = str(revisions[limit - 1].revision) if len(revisions) > limit else None
+    return Page(data=revisions[:limit], next_cursor=next_cursor)
 
 
 def delete(context: Context, name: str) -> None:

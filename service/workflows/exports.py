@@ -11,7 +11,7 @@ def export(context: Context, reference: str, kind: Format) -> tuple[str, bytes]:
     """The file's name and bytes."""
     from service.ml.exports import onnx_graph, portable  # onnx is slow to import.
 
-    loaded = context.models.get(reference)
+    cached = context.models.get(reference)
     write = onnx_graph.to_onnx if kind == "onnx" else portable.to_joblib
     with context.db.no_write_open():
-        return f"{loaded.id}.{kind}", write(loaded.model)
+        return f"{cached.id}.{kind}", write(cached.model)

@@ -5,27 +5,30 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from service.errors import Conflict, Invalid, listed
-from service.ml.algorithms.base import Choice
-from service.ml.data.schema import FeatureView
-from service.ml.data.table import Table
-from service.ml.effort import training_seconds
-from service.ml.plan import Plan, least_memory, make_plan
-from service.ml.progress import Report
-from service.ml.recipe import Recipe
-from service.ml.train import Trained, check_second_dataset, train
-from service.store import blobs, deployments, jobs, models, names
-from service.store.database import Connection, Record
-from service.store.resources import MODELS, open_work_on, refuse_if_used
-from service.store.tickets import Ticket
-from service.workflows import datasets, long_work
+from service.ml.training.plan import Plan, least_memory, make_plan
+from service.ml.training.recipe import Recipe
+from service.ml.training.train import TrainingResult, check_second_dataset, train
+from service.reading.table import Table
+from service.runtime.progress import StageReporter
+from service.store import attempts, blobs, deployments, models, names
+from service.store.attempts import Attempt
+from service.store.database import Connection
+from service.store.facts import FeatureView, Headline, ModelFacts, RowCounts
+from service.store.paging import Page, Paging
+from service.store.records import StoredModel, StoredSearch
+from service.store.resources import MODELS
+from service.store.usage import open_jobs_using, refuse_if_used
+from service.workflows import datasets, jobs
 from service.workflows.context import Context
+from service.workflows.idempotency import IdempotencyKey, Remember, create_once
+from service.workflows.jobs.effort import training_seconds
 
 LIBRARIES = ("woodlot", "scikit-learn", "numpy", "numba", "polars")
-HEADLINE = {"rows", "auc", "auc_ci", "accuracy", "log_loss", "mean_probability", "event_rate"}
 
 
 def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan, dict[str, Any]]:
@@ -46,54 +49,75 @@ def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan
     return plan, {"dataset_id": dataset.id, "validation_dataset_id": validation.dataset}
 
 
-def choices_of(plan: Plan) -> list[dict[str, Any]]:
-    return [choice.model_dump() for choice in plan.chosen]
-
-
-def plan_again(context: Context, table: Table, recipe: Recipe, job: Record) -> Plan:
+def plan_again(
+    context: Context, table: Table, recipe: Recipe, job: StoredModel | StoredSearch
+) -> Plan:
     """A stored recipe has its defaults filled in, so only the job knows which were chosen."""
-    chosen = tuple(Choice(**choice) for choice in job.facts.get("chosen", ()))
-    return replace(make_plan(table, recipe, context.limits), chosen=chosen)
+    return replace(make_plan(table, recipe, context.limits), chosen=tuple(job.facts.chosen))
 
 
 def columns_of(plan: Plan) -> dict[str, Any]:
-    """What a model shows before it is trained."""
-    facts = {"classes": plan.classes, "warnings": plan.notices, "chosen": choices_of(plan)}
+    """The values that a model's row has before it is trained."""
+    facts = ModelFacts(classes=plan.classes, warnings=plan.notices, chosen=list(plan.chosen))
     return {
         "algorithm": plan.recipe.algorithm,
-        "recipe": plan.recipe.model_dump(mode="json"),
+        "recipe": plan.recipe,
         "facts": facts,
     }
 
 
 def submit(
-    context: Context, dataset: str, name: str | None, recipe: Recipe, ticket: Ticket | None = None
-) -> Record:
-    plan, dataset_ids = checked_plan(context, dataset, recipe)
-    with long_work.queued(context) as connection, models.adding(name):
-        record = long_work.add(
-            context,
-            connection,
-            MODELS,
-            ticket,
-            training_seconds(plan),
-            name=name,
-            **dataset_ids,
-            **columns_of(plan),
-        )
-        if name:
-            names.take(connection, name, record.id)
-        return record
+    context: Context,
+    dataset: str,
+    name: str | None,
+    recipe: Recipe,
+    key: IdempotencyKey | None = None,
+) -> StoredModel:
+    """Checks a request against its dataset, and queues the training."""
+
+    def create(remember: Remember) -> StoredModel:
+        plan, dataset_ids = checked_plan(context, dataset, recipe)
+        with jobs.queued(context) as connection, models.adding(name):
+            record = jobs.add(
+                context,
+                connection,
+                MODELS,
+                remember,
+                training_seconds(plan),
+                name=name,
+                **dataset_ids,
+                **columns_of(plan),
+            )
+            if name:
+                names.take(connection, name, record.id)
+            return record
+
+    return create_once(context, key, create, partial(jobs.get, context, MODELS))
 
 
-def find(context: Context, reference: str) -> Record:
+def page(
+    context: Context,
+    paging: Paging,
+    status: str | None,
+    dataset: str | None,
+    algorithm: str | None,
+    name: str | None,
+) -> Page[StoredModel]:
+    """Newest first, narrowed by each value that is given."""
+    dataset_id = dataset and datasets.get(context, dataset).id
+    return jobs.page(
+        context, MODELS, paging, status, dataset_id=dataset_id, algorithm=algorithm, name=name
+    )
+
+
+def find(context: Context, reference: str) -> StoredModel:
     """By its id, its name, or the name of a deployment that serves it."""
     with context.db.read() as connection:
         revision = deployments.current(connection, [reference]).get(reference)
         return MODELS.get(connection, revision.model_id if revision else reference)
 
 
-def load_tables(context: Context, model: Record) -> tuple[Table, Table | None]:
+def load_tables(context: Context, model: StoredModel | StoredSearch) -> tuple[Table, Table | None]:
     """The training dataset, and the second dataset if there is one."""
 
     def load(dataset_id: str) -> Table:
@@ -103,27 +127,27 @@ def load_tables(context: Context, model: Record) -> tuple[Table, Table | None]:
     return load(model.dataset_id), load(second) if second else None
 
 
-def run(context: Context, attempt: jobs.Attempt, report: Report) -> None:
+def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
     began = time.perf_counter()
-    record = long_work.get(context, MODELS, attempt.job_id)
+    record = jobs.get(context, MODELS, attempt.job_id)
     table, second = load_tables(context, record)
-    plan = plan_again(context, table, Recipe.model_validate(record.recipe), record)
+    plan = plan_again(context, table, Recipe.model_validate(record.recipe.model_dump()), record)
     trained = train(table, second, plan, context.threads, report)
     report("saving", 0.95)
     with staged(context, trained, began) as publish, context.db.write() as connection:
-        if jobs.succeed(connection, attempt):
+        if attempts.succeed(connection, attempt):
             publish(connection, record.id)
 
 
 @contextmanager
 def staged(
-    context: Context, trained: Trained, began: float
+    context: Context, trained: TrainingResult, began: float
 ) -> Iterator[Callable[[Connection, str], None]]:
     """Stores what training made, and gives the step that makes it a model's in one transaction."""
     artifact = trained.model.to_bytes()
     with (
         blobs.staged(context.db, [artifact]) as blob_id,
-        blobs.staged(context.db, [trained.evidence.to_bytes()]) as evidence_id,
+        blobs.staged(context.db, [trained.saved_scores.to_bytes()]) as evidence_id,
     ):
 
         def publish(connection: Connection, model_id: str) -> None:
@@ -136,31 +160,31 @@ def staged(
             for name in ("metrics", "importance"):
                 body = getattr(trained, name).model_dump_json().encode()
                 models.put_document(connection, model_id, name, body)
-            models.put_document(connection, model_id, "baseline", trained.baseline.to_bytes())
+            models.put_document(
+                connection, model_id, models.DRIFT_REFERENCE, trained.drift_reference.to_bytes()
+            )
 
         yield publish
 
 
-def _facts(trained: Trained, size: int, seconds: float) -> dict[str, Any]:
-    """What a model shows of itself without its artifact being loaded."""
+def _facts(trained: TrainingResult, size: int, seconds: float) -> ModelFacts:
     headline = None
-    for measured_on in ("oob", "validation"):
+    for measured_on in ("oob", "validation"):  # The later is the more trustworthy.
         if metrics := getattr(trained.metrics, measured_on):
-            headline = {"measured_on": measured_on, **metrics.model_dump(include=HEADLINE)}
-    features = trained.model.description.inputs.features
-    calibration = trained.model.description.calibration
-    return {
-        "classes": trained.model.classes,
-        "features": [FeatureView.of(feature).model_dump() for feature in features],
-        "rows": trained.rows,
-        "metrics": headline,
-        "calibrated_by": calibration and calibration.method,
-        "chosen": [choice.model_dump() for choice in trained.chosen],
-        "size_bytes": size,
-        "timings": trained.timings | {"total": round(seconds, 4)},
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
-        "warnings": trained.notices,
-    }
+            headline = Headline.model_validate({"measured_on": measured_on, **dict(metrics)})
+    description = trained.model.description
+    return ModelFacts(
+        classes=trained.model.classes,
+        features=list(map(FeatureView.of, description.inputs.features)),
+        rows=RowCounts(**trained.rows),
+        metrics=headline,
+        calibrated_by=description.calibration and description.calibration.method,
+        chosen=list(trained.chosen),
+        size_bytes=size,
+        timings=trained.timings | {"total": round(seconds, 4)},
+        versions={"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+        warnings=trained.notices,
+    )
 
 
 def delete(context: Context, reference: str) -> None:
@@ -168,8 +192,8 @@ def delete(context: Context, reference: str) -> None:
         if deployed := deployments.naming(connection, model_id):
             detail = f"The model is used by a revision of the deployment {listed(deployed)}, "
             raise Conflict("in_use", detail + "so it must stay.")
-        refuse_if_used("model", open_work_on(connection, "model", model_id))
+        refuse_if_used("model", open_jobs_using(connection, "model", model_id))
 
-    model_id = long_work.get(context, MODELS, reference).id
-    long_work.delete(context, MODELS, model_id, check)
+    model_id = jobs.get(context, MODELS, reference).id
+    jobs.delete(context, MODELS, model_id, check)
     context.models.changed(model_id)

@@ -9,27 +9,26 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, Field
 
-from service.errors import Conflict, Invalid, Notice, notice
-from service.ml.arrays import Array
-from service.ml.credit.performance import (
+from service.credit.performance import (
     Group,
     GroupCounter,
     Performance,
     live_miscalibration,
     performance_of,
 )
-from service.ml.credit.policy import VERDICTS, Verdict
-from service.ml.data.labels import label_key
-from service.ml.data.texts import NameFinder
-from service.ml.evaluation.baseline import FEWEST_ROWS, Drift, count_bins, too_few
+from service.credit.policy import VERDICTS, Verdict
+from service.errors import Conflict, Invalid, Notice, notice
+from service.ml.evaluation.drift import FEWEST_ROWS, Drift, measure_drift, too_few
+from service.ml.evaluation.drift_reference import count_bins
+from service.ml.features.labels import label_key
+from service.reading.values.texts import NameFinder
+from service.runtime.arrays import Array
 from service.store import decisions
-from service.store.database import Record
-from service.store.decisions import Selection
+from service.store.decisions import DecisionColumns, Selection
+from service.store.records import StoredRevision
 from service.workflows import deployments
 from service.workflows.context import Context
-from service.workflows.model_cache import Loaded
-
-_COLUMNS = ("revision", "decision", "probability", "challenger_probability", "outcome", "bins")
+from service.workflows.serving.model_cache import CachedModel
 
 
 class Challenger(BaseModel):
@@ -56,25 +55,26 @@ class Monitoring(Drift):
 class _Tally:
     """What one pass over a deployment's decisions gathers, of them all and of one model's."""
 
-    def __init__(self, loaded: Loaded, history: Sequence[Record]) -> None:
-        own = [r for r in history if r.model_id == loaded.id and r.policy]
+    def __init__(self, cached: CachedModel, history: Sequence[StoredRevision]) -> None:
+        bad_in = _bad_classes(history)
+        own = [r for r in history if r.model_id == cached.id and r.revision in bad_in]
         if not own:
             raise Conflict("no_policy", "That model has never had a policy in this deployment.")
-        self.bad_class, self.challenger_id = own[0].policy["bad_class"], own[0].challenger_id
-        own = [r for r in own if r.policy["bad_class"] == self.bad_class]
+        self.bad_class, self.challenger_id = bad_in[own[0].revision], own[0].challenger_id
+        own = [r for r in own if bad_in[r.revision] == self.bad_class]
         self._own = [r.revision for r in own]
         self._shadowed = [r.revision for r in own if r.challenger_id == self.challenger_id]
-        self._loaded, self._label = loaded, loaded.model.label_of(self.bad_class)
-        self._by_label = {label_key(c): float(c == self.bad_class) for c in loaded.model.classes}
-        self._of_features = np.zeros_like(loaded.baseline.features.counts, np.int64)
+        self._loaded, self._label = cached, cached.model.label_of(self.bad_class)
+        self._by_label = {label_key(c): float(c == self.bad_class) for c in cached.model.classes}
+        self._of_features = np.zeros_like(cached.drift_reference.features.counts, np.int64)
         self._of_scores, self._n_shadowed = np.zeros(256, np.int64), 0
         self._known = [
             np.zeros((0, 3))
         ]  # Where there is an outcome: both scores, and if it is bad.
         self.by_revision, self.verdicts = Counter[int](), Counter[str]()
 
-    def add(self, records: Sequence[Record]) -> None:
-        _, revisions, verdicts, bad, shadow, outcomes, bins, *_ = zip(*records, strict=True)
+    def add(self, columns: DecisionColumns) -> None:
+        _, revisions, verdicts, bad, shadow, outcomes, bins, _ = columns
         self.by_revision.update(revisions)
         self.verdicts.update(verdicts)
         is_own, scores = np.isin(revisions, self._own), np.array(bad)
@@ -83,7 +83,7 @@ class _Tally:
         self._n_shadowed += int((~np.isnan(shadows)).sum())
         known = np.column_stack([scores, shadows, went_bad])[is_own & ~np.isnan(went_bad)]
         self._known.append(known)
-        self._of_scores += self._loaded.baseline.count_scores(scores[is_own], self._label)
+        self._of_scores += self._loaded.drift_reference.count_scores(scores[is_own], self._label)
         binned = np.frombuffer(b"".join(filter(None, compress(bins, is_own))), np.uint8)
         self._of_features += count_bins(binned.reshape(-1, len(self._of_features)))
 
@@ -100,9 +100,9 @@ class _Tally:
         return sum(map(len, self._known))
 
     def drift(self) -> Drift:
-        loaded, counts = self._loaded, (self._of_features, self._of_scores)
-        names = loaded.model.description.inputs.names
-        return loaded.baseline.drift(loaded.id, names, *counts, self._label)
+        cached, counts = self._loaded, (self._of_features, self._of_scores)
+        names = cached.model.description.inputs.names
+        return measure_drift(cached.drift_reference, cached.id, names, *counts, self._label)
 
     def performance(self) -> Performance | None:
         scores, _, went_bad = np.vstack(self._known).T
@@ -131,17 +131,22 @@ class _Tally:
         return performance_of(scores, went_bad == 1, self._loaded.model.classes, self.bad_class)
 
 
+def _bad_classes(history: Sequence[StoredRevision]) -> dict[int, str]:
+    """The bad class of each revision that has a policy."""
+    return {r.revision: r.policy.bad_class or "" for r in history if r.policy}
+
+
 def monitor(
     context: Context, selection: Selection, model: str | None, by: str | None
 ) -> Monitoring:
     history = deployments.history(context, selection.deployment or "")
-    loaded = context.models.get(model or history[0].model_id)
-    tally, counter = _Tally(loaded, history), GroupCounter(by or "")
-    bad_in = {revision.revision: (revision.policy or {}).get("bad_class") for revision in history}
-    for records in decisions.scan(context.db, selection, *_COLUMNS, *["applicant"] * bool(by)):
-        tally.add(records)
+    cached = context.models.get(model or history[0].model_id)
+    tally, counter = _Tally(cached, history), GroupCounter(by or "")
+    bad_in = _bad_classes(history)
+    for columns in decisions.scan_for_monitoring(context.db, selection, bool(by)):
+        tally.add(columns)
         if by:
-            counter.add(_by_field(records, by, bad_in))
+            counter.add(_by_field(columns, by, bad_in))
     groups = counter.groups() if by else None
     if groups and [group.value for group in groups] == [None]:
         raise Invalid.at("unknown_column", f"No applicant in the window has {by!r}.", by)
@@ -153,11 +158,11 @@ def monitor(
         drift.warnings.append(too_few("outcomes to measure performance", tally.n_outcomes))
     else:
         drift.warnings += tally.miscalibration()
-    if n_others := n_rows - rows_by_model[loaded.id]:
+    if n_others := n_rows - rows_by_model[cached.id]:
         message = f"{n_others:,} decisions were made by other models. "
         message += "Name one in `model` to see its figures."
         drift.warnings.append(notice("other_models", message))
-    if n_inverted := rows_by_model[loaded.id] - tally.n_own:
+    if n_inverted := rows_by_model[cached.id] - tally.n_own:
         message = f"{n_inverted:,} of this model's decisions had another `bad_class`. They count "
         message += "only in `rows`, `decision_rates` and `groups`; `since` leaves them out."
         drift.warnings.append(notice("other_bad_class", message))
@@ -175,10 +180,12 @@ def monitor(
 
 
 def _by_field(
-    records: Sequence[Record], field: str, bad_in: dict[int, Any]
+    columns: DecisionColumns, field: str, bad_in: dict[int, str]
 ) -> list[tuple[Any, bool, bool | None]]:
     found, spelled = [], dict[tuple[str, ...], str]()
-    for _, revision, decision, _, _, outcome, _, stored in records:
+    for revision, decision, outcome, stored in zip(
+        columns.revision, columns.decision, columns.outcome, columns.applicant, strict=True
+    ):
         if stored is None:
             continue
         applicant, name = orjson.loads(stored), field
@@ -187,7 +194,7 @@ def _by_field(
                 at = NameFinder(given).find(field)
                 spelled[given] = field if at is None else given[at]
             name = spelled[given]
-        went_bad = outcome and label_key(outcome) == label_key(bad_in[revision])
+        went_bad = label_key(outcome) == label_key(bad_in[revision]) if outcome else None
         found.append((applicant.get(name), decision == "approve", went_bad))
     return found
 

@@ -8,10 +8,11 @@ from typing import IO
 from pydantic import BaseModel, Field
 
 from service.errors import Invalid, listed
-from service.ml.data.grid import no_rows, open_grid
-from service.ml.data.layout import Expected
-from service.ml.data.options import FileOptions
-from service.ml.data.texts import UNSEEN, LevelFinder, NameFinder, missing_markers
+from service.ml.features.levels import UNSEEN, LevelFinder
+from service.reading.layout.header import Expected
+from service.reading.options import FileOptions
+from service.reading.reader import no_rows, open_table
+from service.reading.values.texts import NameFinder, missing_markers
 from service.store import decisions
 from service.store.decisions import Loan
 from service.workflows.context import Context
@@ -55,7 +56,7 @@ def record(context: Context, name: str, outcomes: Outcomes, options: FileOptions
         if label is None or find(label) >= 0
     )
     while some := list(islice(changes, OUTCOMES_AT_ONCE)):
-        with context.db.write_one_of_many() as connection:
+        with context.db.write_step() as connection:
             found = decisions.set_outcomes(connection, name, some)
         unmatched = [n.decision_id or n.reference or "" for n, _ in some if n not in found]
         receipt.matched += len(some) - len(unmatched)
@@ -68,15 +69,15 @@ def record_file(context: Context, name: str, file: IO[bytes], options: FileOptio
     """A blank label is a loan that has not ended yet, so in a file it clears nothing."""
     target = deployed(context, name).champion.model.description.target.name
     expected = Expected(["reference", "decision", "label", target], header=True)
-    with open_grid(file, options, context.limits, expected) as grid:
-        reference, decision, label, as_target = map(NameFinder(grid.names).find, expected.names)
+    with open_table(file, options, context.limits, expected) as reader:
+        reference, decision, label, as_target = map(NameFinder(reader.names).find, expected.names)
         label = as_target if label is None else label
         if (reference is None and decision is None) or label is None:
             detail = "The file needs a column `reference` or `decision`, and a column `label` or "
             raise Invalid("missing_column", f"{detail}{target!r}.")
 
         def outcomes() -> Iterator[tuple[Loan, str]]:
-            for columns, lines, _ in grid.sound_chunks():
+            for columns, lines, _ in reader.valid_chunks():
                 references, ids, labels = (
                     [""] * len(lines) if at is None else columns[at].to_list()
                     for at in (reference, decision, label)

@@ -1,13 +1,13 @@
 """What stands in the way of promoting a model: some things for good, and some until `force`."""
 
 from service.errors import Conflict, Fault, Invalid, listed
-from service.ml.compare import target_difference
-from service.ml.data.column_kinds import is_protected
-from service.ml.data.labels import label_key
-from service.ml.data.texts import text_key
+from service.ml.evaluation.comparison import target_difference
 from service.ml.evaluation.guards import LEAK
+from service.ml.features.column_kinds import is_protected
+from service.ml.features.labels import label_key
 from service.ml.model import Model
-from service.store.database import Record
+from service.reading.values.texts import text_key
+from service.store.records import StoredModel
 
 RARE = 0.4
 Objections = dict[str, str]
@@ -21,11 +21,11 @@ def check_challenger(champion: Model, challenger: Model) -> None:
         )
 
 
-def check_same_target(model: Record, served: Record) -> None:
+def check_same_target(model: StoredModel, served: StoredModel) -> None:
     """Not even `force` passes this: `repaid` in place of `defaulted` turns every answer round."""
-    new, old = model.recipe["target"], served.recipe["target"]
+    new, old = model.recipe.target, served.recipe.target
     if text_key(new) != text_key(old):
-        is_alike = model.facts["classes"] == served.facts["classes"]
+        is_alike = model.facts.classes == served.facts.classes
         raise Conflict(
             "other_target" if is_alike else "other_classes",
             f"The model predicts {new!r}, and the deployment {old!r}. Its callers, its policy and "
@@ -33,23 +33,23 @@ def check_same_target(model: Record, served: Record) -> None:
         )
 
 
-def objections_to(model: Record, served: Record | None) -> Objections:
+def objections_to(model: StoredModel, served: StoredModel | None) -> Objections:
     """To serving a model in place of the one that is served now, if there is one."""
     objections, facts = {}, model.facts
-    if leaks := [warning["column"] for warning in facts["warnings"] if warning["code"] == LEAK]:
+    if leaks := [warning["column"] or "" for warning in facts.warnings if warning["code"] == LEAK]:
         objections[LEAK] = (
             f"The model carries a leak warning: {listed(leaks)} nearly gives the target away."
         )
     if served is None:
         return objections
-    known = {(feature["name"], feature["type"]) for feature in served.facts["features"]}
-    if new := [f["name"] for f in facts["features"] if (f["name"], f["type"]) not in known]:
+    known = {(feature.name, feature.type) for feature in served.facts.features or ()}
+    if new := [f.name for f in facts.features or () if (f.name, f.type) not in known]:
         objections["new_fields"] = (
             f"The model needs {listed(new)}, which callers do not send now, or not in that type."
         )
-    if facts["classes"] != served.facts["classes"]:
+    if facts.classes != served.facts.classes:
         objections["other_classes"] = (
-            f"The model's classes are not those served now, {listed(served.facts['classes'])}."
+            f"The model's classes are not those served now, {listed(served.facts.classes)}."
         )
     return objections
 

@@ -10,35 +10,35 @@ import numpy as np
 from pydantic import BaseModel
 
 from service.errors import Conflict, Invalid, Unavailable
-from service.ml.curves import CURVES, check_options
-from service.ml.curves.subject import CurveOptions, Subject, not_applicable
-from service.ml.data.features import own_matrix
-from service.ml.data.labelled import Rows, read_labelled
-from service.ml.data.labels import self_described_bad
-from service.ml.evaluation.evidence import Evidence
+from service.ml.evaluation.curves import CURVES, check_options
+from service.ml.evaluation.curves.inputs import CurveInputs, CurveOptions, not_applicable
 from service.ml.evaluation.importance import Importance
-from service.ml.plan import own_weights
-from service.ml.train import SAMPLE_ROWS, ModelMetrics
+from service.ml.evaluation.metrics import ModelMetrics
+from service.ml.evaluation.saved_scores import SavedScores
+from service.ml.features.labelled import Rows, read_labelled
+from service.ml.features.labels import self_described_bad
+from service.ml.features.matrices import source_matrix
+from service.ml.training.plan import read_weights
+from service.ml.training.train import SAMPLE_ROWS
 from service.store import blobs, models
 from service.store import datasets as stored_datasets
-from service.store.database import Record
+from service.store.records import StoredModel
 from service.workflows import datasets
 from service.workflows.context import Context
-from service.workflows.model_cache import require_ready
 from service.workflows.models import find, load_tables
 
 FEATURES_IN_THE_REPORT = 4
 _making = threading.RLock()  # One at a time, which leaves the other cores to scoring.
 
 
-def evidence_of(context: Context, model: Record) -> Evidence:
-    return Evidence.from_bytes(blobs.read(context.db, model.evidence_blob_id))
+def saved_scores_of(context: Context, model: StoredModel) -> SavedScores:
+    return SavedScores.from_bytes(blobs.read(context.db, model.evidence_blob_id))
 
 
 class Results:
     def __init__(self, context: Context, reference: str) -> None:
         self._context = context
-        self._record, self._reference = require_ready(find(context, reference)), reference
+        self._record, self._reference = find(context, reference).require_ready(), reference
 
     def stored(self, name: str) -> bytes:
         """`metrics` or `importance`, which training wrote."""
@@ -61,7 +61,7 @@ class Results:
         options = self._settled(name, options)
 
         def make() -> bytes:
-            return CURVES[name].compute(self._subject, options).model_dump_json().encode()
+            return CURVES[name].compute(self._curve_inputs, options).model_dump_json().encode()
 
         is_kept = CURVES[name].is_costly and _is_usual(options)
         return self._kept(_key(f"{name}.json", options), make) if is_kept else make()
@@ -86,8 +86,8 @@ class Results:
         if name != "cutoffs" or options.label is not None:
             return options
         policy = self._context.models.served(self._reference).policy
-        label = policy.bad_class if policy else self_described_bad(self._record.facts["classes"])
-        is_default = label == self._record.recipe["positive_class"]
+        label = policy.bad_class if policy else self_described_bad(self._record.facts.classes)
+        is_default = label == self._record.recipe.positive_class
         return options if is_default else options.model_copy(update={"label": label})
 
     def report(self) -> bytes:
@@ -98,7 +98,7 @@ class Results:
     def _make_report(self) -> bytes:
         from service.reports.page import render_report
 
-        record, importance = self._record, self._subject.importance
+        record, importance = self._record, self._curve_inputs.importance
         wanted = {name: (name, CurveOptions()) for name in CURVES if name != "partial_dependence"}
         for feature in importance.features[:FEATURES_IN_THE_REPORT]:
             wanted[f"effect {feature.name}"] = (
@@ -114,8 +114,8 @@ class Results:
         return render_report(
             model=record,
             facts=record.facts,
-            request={"dataset": record.dataset_id, **record.recipe},
-            warnings=record.facts["warnings"] + used["Dataset"].info["warnings"],
+            request={"dataset": record.dataset_id, **record.recipe.model_dump(exclude_unset=True)},
+            warnings=record.facts.warnings + used["Dataset"].info.warnings,
             datasets=used,
             metrics=self.metrics.model_dump(),
             importance=importance,
@@ -142,29 +142,29 @@ class Results:
         return body
 
     @cached_property
-    def _subject(self) -> Subject:
+    def _curve_inputs(self) -> CurveInputs:
         context, record = self._context, self._record
-        return Subject(
+        return CurveInputs(
             context.models.get(record.id).model,
             Importance.model_validate_json(self.stored("importance")),
-            lambda: evidence_of(context, record),
+            lambda: saved_scores_of(context, record),
             self._samples,
             max(context.threads - 1, 1),
         )
 
-    def _samples(self, evidence: Evidence) -> tuple[Rows, Rows | None]:
-        description, weight = self._subject.model.description, self._record.recipe["weight"]
+    def _samples(self, saved_scores: SavedScores) -> tuple[Rows, Rows | None]:
+        description, weight = self._curve_inputs.model.description, self._record.recipe.weight
         table, second = load_tables(self._context, self._record)
-        wanted = np.r_[evidence.sample, evidence.held_out[:SAMPLE_ROWS]]
-        weights = own_weights(table, weight)
+        wanted = np.r_[saved_scores.sample, saved_scores.held_out[:SAMPLE_ROWS]]
+        weights = read_weights(table, weight)
         rows = Rows(
-            own_matrix(table, description.inputs, wanted),
-            own_matrix(table, description.inputs.of([description.target]), wanted)[:, 0].astype(
+            source_matrix(table, description.inputs, wanted),
+            source_matrix(table, description.inputs.of([description.target]), wanted)[:, 0].astype(
                 int
             ),
             None if weights is None else weights[wanted],
         )
-        is_sample = np.arange(len(wanted)) < len(evidence.sample)
+        is_sample = np.arange(len(wanted)) < len(saved_scores.sample)
         held_out = None if is_sample.all() else rows.take(~is_sample)
         if second is not None:
             held_out = read_labelled(second, description.inputs, description.target, weight, [])

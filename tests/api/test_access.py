@@ -6,10 +6,11 @@ import httpx
 import pytest
 from fastapi import Response
 
-from service.api.gate import Gate
-from service.ml.data.sample import EXAMPLE_ROW
+from service.api.middleware import RequestMiddleware
+from service.api.route_rules import RouteTable
 from service.store.database import Database, unreachable
 from service.workflows import keys
+from service.workflows.demo_data import EXAMPLE_ROW
 from tests.support.server import Server, fresh_database, ok, refused, until, woodlot
 
 
@@ -147,7 +148,7 @@ def test_a_process_with_old_keys_reads_them_again_and_trusts_none_if_it_cannot(
     context, monkeypatch
 ):
     async def status():
-        transport = httpx.ASGITransport(Gate(Response(), context))
+        transport = httpx.ASGITransport(RequestMiddleware(Response(), context, RouteTable([])))
         async with httpx.AsyncClient(transport=transport) as client:
             return (await client.get("http://localhost/v1/models")).status_code
 

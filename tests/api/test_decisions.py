@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from service.ml.data.sample import EXAMPLE_ROW as ROW
-from service.ml.data.sample import POLICY
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
+from service.workflows.demo_data import POLICY
 from tests.support.data import as_csv, as_json_rows, loans
 from tests.support.server import ok, refused
 

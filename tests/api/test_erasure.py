@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from service.ml.data.sample import EXAMPLE_ROW as ROW
-from service.ml.data.sample import POLICY
 from service.store import blobs, datasets, scrubbing, tables
 from service.store.database import Database
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
+from service.workflows.demo_data import POLICY
 from tests.support.data import as_csv, loans
 from tests.support.server import ok, refused, until
 
@@ -105,8 +105,10 @@ def test_a_marker_is_gone_from_every_place_that_data_enters(server, api):
     ok(api.decide("marked", applicant, "r1"), 201)
     db = Database(server.database_url)
     with db.read() as connection:
-        own = tables.tickets.c.created == made["id"]
-        digest = connection.scalar(sa.select(tables.tickets.c.fingerprint).where(own)).encode()
+        own = tables.idempotency_keys.c.created == made["id"]
+        digest = connection.scalar(
+            sa.select(tables.idempotency_keys.c.fingerprint).where(own)
+        ).encode()
     db.close()
     analyze(server)
     assert marker in result

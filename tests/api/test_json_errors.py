@@ -1,6 +1,6 @@
 import pytest
 
-from service.api.json_text import parse_json, parse_json_with_nan
+from service.api.bodies.json_parsing import parse_json, parse_json_with_nan
 from service.errors import Invalid
 from tests.support.server import refused
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from service.api import json_limits
-from service.api.json_limits import check_json
+from service.api.bodies import json_limits
+from service.api.bodies.json_limits import check_json
 from service.errors import Invalid, TooLarge
 
 TEXTS = st.text('"\\[]{},a', max_size=6)

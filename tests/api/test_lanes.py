@@ -11,10 +11,10 @@ import httpx
 import psutil
 import pytest
 
-from service.api import turns
+from service.api.lanes import pools
 from service.errors import Overloaded
-from service.ml.data.sample import EXAMPLE_ROW as ROW
-from service.ml.data.sample import POLICY
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
+from service.workflows.demo_data import POLICY
 from tests.support.data import as_csv, as_json_rows, loans
 from tests.support.server import ok, refused, until
 
@@ -86,8 +86,8 @@ def test_a_slow_lane_that_dies_fails_only_its_own_requests_and_comes_back(start_
 
 
 def test_turns_bound_the_work_and_its_queue_and_twins_hold_one_thread(monkeypatch):
-    monkeypatch.setattr(turns, "MOST_WAITING", 3)
-    waiting, go, running = turns.Turns(2), threading.Event(), []
+    monkeypatch.setattr(pools, "MOST_WAITING", 3)
+    waiting, go, running = pools.ThreadPool(2), threading.Event(), []
 
     def work(name):
         running.append(name)
@@ -95,7 +95,7 @@ def test_turns_bound_the_work_and_its_queue_and_twins_hold_one_thread(monkeypatc
 
     async def rush():
         names = ["report"] * 3 + ["plot", "curve"]
-        asked = [asyncio.create_task(waiting.run_after_twins(n, work, n)) for n in names]
+        asked = [asyncio.create_task(waiting.run_by_key(n, work, n)) for n in names]
         await asyncio.to_thread(until, lambda: len(running) == 2)
         with pytest.raises(Overloaded):
             await waiting.run(work, "one too many")

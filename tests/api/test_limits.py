@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from service.ml.data.sample import EXAMPLE_ROW
+from service.workflows.demo_data import EXAMPLE_ROW
 from tests.support.data import as_csv, loans
 from tests.support.server import ok, refused
 

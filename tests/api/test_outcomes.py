@@ -1,7 +1,7 @@
 import pytest
 
-from service.ml.data.sample import EXAMPLE_ROW as ROW
-from service.ml.data.sample import POLICY
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
+from service.workflows.demo_data import POLICY
 from tests.support.server import ok, refused
 
 pytestmark = pytest.mark.database

@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from service.ml.data.sample import EXAMPLE_ROW as ROW
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
 from tests.support.data import as_csv
 from tests.support.server import ok
 

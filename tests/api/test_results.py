@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from service.ml.compare import paired_test
-from service.ml.curves import CURVES
-from service.ml.curves.subject import CurveOptions
+from service.ml.evaluation.comparison import paired_test
+from service.ml.evaluation.curves import CURVES
+from service.ml.evaluation.curves.inputs import CurveOptions
 from service.settings import Settings
 from service.store import models, tables
 from service.workflows.context import Context

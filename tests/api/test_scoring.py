@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.ml.data.sample import EXAMPLE_ROW as ROW
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
 from tests.support.data import as_csv, as_json_rows, loans
 from tests.support.server import ok, refused
 

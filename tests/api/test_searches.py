@@ -1,10 +1,10 @@
 import pytest
 
 from service.ml.algorithms import ALGORITHMS
-from service.ml.candidates import SearchRecipe
-from service.ml.data.sample import POLICY
-from service.ml.plan import make_plan
-from service.ml.search import search
+from service.ml.training.candidates import SearchRecipe
+from service.ml.training.plan import make_plan
+from service.ml.training.search import search
+from service.workflows.demo_data import POLICY
 from tests.support.data import LIMITS, as_csv, loans, read
 from tests.support.server import ok, refused, until
 

@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 import pytest
 
-from service.ml.data.sample import EXAMPLE_ROW as ROW
-from service.ml.data.sample import POLICY
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
+from service.workflows.demo_data import POLICY
 from tests.support.data import as_csv, loans
 from tests.support.server import ok, refused
 

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.errors import Refusal
-from service.ml.data import delimited
-from service.ml.data.table import Table
+from service.reading.formats import delimited
+from service.reading.table import Table
 from tests.support.data import loans, read, rows_of
 from tests.support.respellings import RESPELLINGS, respell
 

@@ -5,8 +5,9 @@ import pytest
 import xlsxwriter
 
 from service.errors import Invalid
-from service.ml.data import delimited, grid
-from service.ml.data.options import TableOptions
+from service.reading import reader
+from service.reading.formats import delimited
+from service.reading.options import TableOptions
 from tests.support.data import LIMITS, read, rows_of, values_of
 
 
@@ -234,7 +235,7 @@ def test_identifiers_are_told_from_features(name, cells, is_identifier):
 def test_short_rows_under_a_wide_header_come_in_chunks_of_bounded_size():
     header = ",".join(f"c{number}" for number in range(2000))
     file = io.BytesIO(f"{header}\n".encode() + b"1\n" * 3000)
-    with grid.open_grid(file, TableOptions(header=True, separator=","), LIMITS) as opened:
+    with reader.open_table(file, TableOptions(header=True, separator=","), LIMITS) as opened:
         sizes = [len(chunk.malformed) for chunk in opened.chunks()]
     assert sum(sizes) == 3000
-    assert max(sizes) * 2000 <= grid.MOST_CELLS
+    assert max(sizes) * 2000 <= reader.MOST_CELLS

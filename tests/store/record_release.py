@@ -18,7 +18,7 @@ import numpy as np
 
 from service import __version__
 from service.ml.algorithms import ALGORITHMS
-from service.ml.data.sample import POLICY
+from service.workflows.demo_data import POLICY
 from tests.support.data import as_csv, as_json_rows, loans
 from tests.support.postgres import Cluster
 from tests.support.releases import RELEASES, engine_of, send

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from service.ml.data.sample import EXAMPLE_ROW as ROW
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
 from tests.support.postgres import Cluster
 from tests.support.server import Server, ok, until
 

@@ -13,9 +13,9 @@ import psycopg
 import pytest
 
 from service.errors import Invalid
-from service.ml.data.sample import EXAMPLE_ROW as ROW
 from service.settings import Settings
 from service.workflows.context import Context
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
 from tests.support.postgres import Cluster
 from tests.support.server import Server, free_port, ok, refused, until
 

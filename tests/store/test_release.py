@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from service.ml.curves.subject import CurveOptions
+from service.ml.evaluation.curves.inputs import CurveOptions
 from service.settings import Settings
 from service.store.decisions import Selection
-from service.store.lookup import Paging
+from service.store.paging import Paging
 from service.workflows import datasets, decisions
 from service.workflows.context import Context
 from service.workflows.results import Results
@@ -40,5 +40,5 @@ def test_the_stored_release_opens_and_scores_as_it_did(tmp_path):
     for name, expected in recorded["probabilities"].items():
         np.testing.assert_allclose(probabilities(context, name, rows), expected, atol=1e-12)
         assert json.loads(Results(context, name).curve("roc", CurveOptions()))["lines"]
-    (earlier,) = decisions.page(context, Paging(9), Selection("live")).records
-    assert decisions.decide(context, "live", None, rows[0], None, None)["score"] == earlier.score
+    (earlier,) = decisions.page(context, Paging(9), Selection("live")).data
+    assert decisions.decide(context, "live", None, rows[0], None, None).score == earlier.score

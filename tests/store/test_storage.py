@@ -7,7 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from service.errors import Conflict, Invalid, StorageFull
-from service.store import blobs, jobs, scrubbing, tables, tickets
+from service.store import attempts, blobs, idempotency, jobs, scrubbing, tables
 from service.store.database import Database
 from tests.support.server import until
 
@@ -76,25 +76,27 @@ def test_the_sweep_removes_only_what_was_abandoned(db):
 def test_only_the_latest_attempt_at_an_open_job_can_write(db):
     with db.write() as connection:
         job_id = jobs.add(connection, "mdl", "model")
-        late, latest = jobs.claim(connection, job_id), jobs.claim(connection, job_id)
-        assert not jobs.succeed(connection, late)
-        assert jobs.give_back(connection, latest)
-        last = jobs.claim(connection, job_id)
+        late, latest = attempts.claim(connection, job_id), attempts.claim(connection, job_id)
+        assert not attempts.succeed(connection, late)
+        assert attempts.give_back(connection, latest)
+        last = attempts.claim(connection, job_id)
         assert (last.number, last.tries) == (3, 2)
         jobs.cancel(connection, job_id)
-        assert not jobs.succeed(connection, last)
-        assert jobs.claim(connection, job_id) is None
+        assert not attempts.succeed(connection, last)
+        assert attempts.claim(connection, job_id) is None
 
 
 def test_idempotency_keys_are_swept_after_30_days(db):
-    old, recent = (tickets.Ticket("", key, "request") for key in ("old", "recent"))
+    old, recent = (idempotency.KeyUse("", key, "request") for key in ("old", "recent"))
     with db.write() as connection:
-        tickets.record(connection, old, "dec_1")
-        connection.execute(tables.tickets.update().values(created_at=tables.now() - timedelta(31)))
-        tickets.record(connection, recent, "dec_2")
-    tickets.sweep(db)
+        idempotency.record(old, connection, "dec_1")
+        connection.execute(
+            tables.idempotency_keys.update().values(created_at=tables.now() - timedelta(31))
+        )
+        idempotency.record(recent, connection, "dec_2")
+    idempotency.sweep(db)
     with db.read() as connection:
-        assert [tickets.created_by(connection, one) for one in (old, recent)] == [None, "dec_2"]
+        assert [idempotency.created_by(connection, one) for one in (old, recent)] == [None, "dec_2"]
 
 
 def test_another_applications_migrations_are_left_alone(database_url):

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from service.ml.data.options import TableOptions
-from service.ml.data.sample import generate_loans
-from service.ml.data.table import read_table, typed_rows
+from service.reading.options import TableOptions
+from service.reading.table import read_table, typed_rows
 from service.settings import Settings
 from service.workflows.context import limits_of
+from service.workflows.demo_data import generate_loans
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT / "tests/reference"

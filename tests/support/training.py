@@ -1,8 +1,8 @@
 """Trains as a worker would, without a server."""
 
-from service.ml.plan import make_plan
-from service.ml.recipe import Recipe
-from service.ml.train import train
+from service.ml.training.plan import make_plan
+from service.ml.training.recipe import Recipe
+from service.ml.training.train import train
 from tests.support.data import LIMITS, as_csv, read
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import yaml
 
-from service.ml.data.sample import EXAMPLE_ROW as ROW
+from service.workflows.demo_data import EXAMPLE_ROW as ROW
 from tests.support.data import ROOT
 from tests.support.server import Server, ok, refused, until
 

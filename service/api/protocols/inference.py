@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from service import __version__
 from service.errors import Invalid, listed
-from service.ml.data.schema import Feature
+from service.ml.features.schema import Feature
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 DATATYPES = (

@@ -7,24 +7,27 @@ from fastapi import APIRouter, Body, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from service.api import examples, lanes, rows, tags, turns
-from service.api.bodies import CSV_ANSWER, ApplicantRoute, csv_response
-from service.api.dependencies import DeploymentName, Service
-from service.api.idempotency import IdempotencyKey, key_id, ticket_for
+from service.api.bodies.json_route import ApplicantRoute
+from service.api.dependencies import DeploymentName, Service, cached_model, key_id
+from service.api.idempotency import IdempotencyHeader, key_for
+from service.api.lanes import pools
+from service.api.openapi import examples, tags
 from service.api.problems import documented
+from service.api.responses import CSV_ANSWER, csv_response
+from service.api.route_rules import Lane, route_rules
 from service.api.schemas.decisions import (
     Application,
-    Decision,
     DecisionFilter,
-    DecisionPage,
     DecisionQuery,
-    DecisionRecord,
     Erased,
     Erasure,
 )
 from service.errors import Conflict, NotFound, TooLarge
 from service.store.decisions import Selection
+from service.store.paging import Page
 from service.workflows import decisions
+from service.workflows.keys import Role
+from service.workflows.views import Decision, DecisionRecord
 
 router = APIRouter(
     prefix="/v1", tags=[tags.DECISIONS], route_class=ApplicantRoute, responses=documented(NotFound)
@@ -34,40 +37,42 @@ router = APIRouter(
 @router.post(
     "/deployments/{name}/decisions", status_code=201, responses=documented(Conflict, TooLarge)
 )
-@lanes.fast_if_small
+@route_rules(Role.SCORE, lane=Lane.FAST_IF_SMALL)
 async def decide(
     request: Request,
     response: Response,
     context: Service,
     name: DeploymentName,
     body: Annotated[Application, Body(openapi_examples=examples.APPLICATION)],
-    key: IdempotencyKey = None,
+    idempotency_key: IdempotencyHeader = None,
 ) -> Decision:
     """Approves, refers or declines, with points and reasons, and records it.
 
     An applicant with an unseen level, a gap where training had none, or a number far outside the
     training range is referred with that as the first reason, unless the policy ignores it.
     """
-    ticket = ticket_for(request, key, [body.reference, body.applicant])
-    with suppress(NotFound, Conflict):  # `decide` says what is wrong, unless this is a repeat.
-        await rows.loaded_model(context, name)  # Not in the threads that decisions need.
+    key = key_for(request, idempotency_key, [body.reference, body.applicant])
+    if name not in context.models:  # Loading must not take the threads that decisions need.
+        with suppress(NotFound, Conflict):  # `decide` says what is wrong, unless this is a repeat.
+            await cached_model(context, name)
     record = await run_in_threadpool(
-        decisions.decide, context, name, body.reference, body.applicant, key_id(request), ticket
+        decisions.decide, context, name, body.reference, body.applicant, key_id(request), key
     )
-    response.headers["Location"] = (
-        f"{request.scope.get('root_path', '')}/v1/decisions/{record['id']}"
-    )
+    response.headers["Location"] = f"{request.scope.get('root_path', '')}/v1/decisions/{record.id}"
     return Decision.of(record)
 
 
 @router.get("/decisions")
-def list_decisions(context: Service, query: Annotated[DecisionQuery, Query()]) -> DecisionPage:
+@route_rules(Role.READ)
+def list_decisions(
+    context: Service, query: Annotated[DecisionQuery, Query()]
+) -> Page[DecisionRecord]:
     """Newest first."""
-    records, cursor = decisions.page(context, query.paging, query.selection)
-    return DecisionPage(data=[DecisionRecord.of(r._mapping) for r in records], next_cursor=cursor)
+    return decisions.page(context, query.paging, query.selection).map(DecisionRecord.of)
 
 
 @router.get("/decisions/export", response_class=StreamingResponse, responses=CSV_ANSWER)
+@route_rules(Role.READ)
 def export_decisions(
     context: Service, query: Annotated[DecisionFilter, Query()]
 ) -> StreamingResponse:
@@ -76,17 +81,19 @@ def export_decisions(
 
 
 @router.get("/decisions/{decision}")
+@route_rules(Role.READ)
 def get_decision(
     context: Service, decision: Annotated[str, Path(description="Its id.")]
 ) -> DecisionRecord:
     """The decision, with its input."""
-    return DecisionRecord.of(decisions.get(context, decision)._mapping)
+    return DecisionRecord.of(decisions.get(context, decision))
 
 
 @router.post("/decisions/erase", responses=documented(TooLarge))
+@route_rules(Role.ADMIN)
 async def erase_decision_inputs(
     context: Service, body: Annotated[Erasure, Body(openapi_examples=examples.ERASURE)]
 ) -> Erased:
     """Removes applicants' values for good. The decisions, their reasons and outcomes stay."""
     selection = Selection(body.deployment, body.reference, until=body.before)
-    return Erased(erased=await turns.RECORDS.run(decisions.erase, context, selection))
+    return Erased(erased=await pools.RECORDS.run(decisions.erase, context, selection))

@@ -5,20 +5,19 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Path, Query, Request, Response
 from pydantic import ValidationError
 
-from service.api import examples, tags
-from service.api.bodies import JsonRoute
-from service.api.dependencies import DeploymentName, Name, PageQuery, Service
-from service.api.idempotency import IdempotencyKey, key_id, ticket_for
+from service.api.bodies.json_route import JsonRoute
+from service.api.dependencies import DeploymentName, Name, PageQuery, Service, key_id
+from service.api.idempotency import IdempotencyHeader, key_for
+from service.api.openapi import examples, tags
 from service.api.problems import documented, invalid_options
-from service.api.schemas.deployments import (
-    Deployment,
-    DeploymentPage,
-    DeploymentPatch,
-    RevisionQuery,
-)
+from service.api.route_rules import route_rules
+from service.api.schemas.deployments import DeploymentPatch, RevisionQuery
 from service.errors import Conflict, NotFound, TooLarge
+from service.store.paging import Page
 from service.workflows import deployments
 from service.workflows.deployments import Promotion
+from service.workflows.keys import Role
+from service.workflows.views import Deployment
 
 router = APIRouter(
     prefix="/v1/deployments",
@@ -35,6 +34,7 @@ Force = Annotated[bool, Query(description="The same as `force` in the body.")]
     responses={201: {"description": "The first revision.", "model": Deployment}}
     | documented(Conflict, TooLarge),
 )
+@route_rules(Role.ADMIN)
 def put_deployment(
     request: Request,
     response: Response,
@@ -56,6 +56,7 @@ def put_deployment(
 
 
 @router.patch("/{name}", responses=documented(Conflict, TooLarge))
+@route_rules(Role.ADMIN)
 def patch_deployment(
     request: Request,
     context: Service,
@@ -74,43 +75,41 @@ def patch_deployment(
 
 
 @router.get("")
-def list_deployments(context: Service, query: Annotated[PageQuery, Query()]) -> DeploymentPage:
+@route_rules(Role.READ)
+def list_deployments(context: Service, query: Annotated[PageQuery, Query()]) -> Page[Deployment]:
     """Each one's present revision."""
-    records, cursor = deployments.page(context, query.paging)
-    return DeploymentPage(data=list(map(Deployment.of, records)), next_cursor=cursor)
+    return deployments.page(context, query.paging).map(Deployment.of)
 
 
 @router.get("/{name}")
+@route_rules(Role.READ)
 def get_deployment(context: Service, name: DeploymentName) -> Deployment:
     """Its present revision."""
     return Deployment.of(deployments.get(context, name))
 
 
 @router.get("/{name}/revisions")
+@route_rules(Role.READ)
 def list_revisions(
     context: Service, name: DeploymentName, query: Annotated[RevisionQuery, Query()]
-) -> DeploymentPage:
+) -> Page[Deployment]:
     """Its history, newest first."""
-    records = [
-        r
-        for r in deployments.history(context, name)
-        if not query.cursor or r.revision < query.cursor
-    ]
-    cursor = str(records[query.limit - 1].revision) if len(records) > query.limit else None
-    return DeploymentPage(data=list(map(Deployment.of, records[: query.limit])), next_cursor=cursor)
+    return deployments.history_page(context, name, query.limit, query.cursor).map(Deployment.of)
 
 
 @router.post("/{name}/rollback", responses=documented(Conflict))
+@route_rules(Role.ADMIN)
 def roll_back(
-    request: Request, context: Service, name: Chosen, key: IdempotencyKey = None
+    request: Request, context: Service, name: Chosen, idempotency_key: IdempotencyHeader = None
 ) -> Deployment:
     """Returns to the revision before, as a new revision. Doing so again goes one further back."""
     return Deployment.of(
-        deployments.roll_back(context, name, key_id(request), ticket_for(request, key))
+        deployments.roll_back(context, name, key_id(request), key_for(request, idempotency_key))
     )
 
 
 @router.delete("/{name}", status_code=204, responses=documented(Conflict))
+@route_rules(Role.ADMIN)
 def delete_deployment(context: Service, name: Chosen) -> None:
     """Refused once it has made a decision."""
     deployments.delete(context, name)

@@ -1,21 +1,26 @@
 """Routes for measuring a model on any labelled dataset."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
-from service.api import examples, tags, waiting
-from service.api.bodies import JsonRoute
+from service.api import waiting
+from service.api.bodies.json_route import JsonRoute
 from service.api.dependencies import Service, Wait
-from service.api.idempotency import IdempotencyKey, ticket_for
+from service.api.idempotency import IdempotencyHeader, key_for
+from service.api.lanes import pools
+from service.api.openapi import examples, tags
 from service.api.problems import documented
-from service.api.routes.long_work import add_routes
+from service.api.route_rules import route_rules
+from service.api.routes.jobs import add_routes
 from service.api.schemas.common import OfModelQuery
-from service.api.schemas.evaluations import Evaluation, EvaluationPage, EvaluationRequest
+from service.api.schemas.evaluations import EvaluationRequest
 from service.errors import NotFound
+from service.store.paging import Page
 from service.store.resources import EVALUATIONS
-from service.workflows import evaluations, long_work
+from service.workflows import evaluations, jobs
+from service.workflows.keys import Role
+from service.workflows.views import Evaluation
 
 router = APIRouter(
     prefix="/v1/evaluations",
@@ -26,31 +31,32 @@ router = APIRouter(
 
 
 @router.post("", status_code=202, responses=waiting.answers(Evaluation))
+@route_rules(Role.ADMIN)
 async def evaluate_model(
     request: Request,
     response: Response,
     context: Service,
     body: Annotated[EvaluationRequest, Body(openapi_examples=examples.EVALUATION)],
     wait: Wait = None,
-    key: IdempotencyKey = None,
+    idempotency_key: IdempotencyHeader = None,
 ) -> Evaluation:
     """Gives a model's metrics on a dataset. Rows that it learned from are left out, and so are
     those that the model it is compared `against` learned from.
     """
-    submit = partial(evaluations.submit, context, body.model, body.dataset, body.against)
-    ticket = ticket_for(request, key, body.model_dump())
-    return Evaluation.of(
-        await waiting.started(request, response, EVALUATIONS, submit, ticket, wait)
+    key = key_for(request, idempotency_key, body.model_dump())
+    record = await pools.DATASETS.run(
+        evaluations.submit, context, body.model, body.dataset, body.against, key
     )
+    return Evaluation.of(await waiting.accepted(request, response, EVALUATIONS, record, wait))
 
 
 @router.get("")
-def list_evaluations(context: Service, query: Annotated[OfModelQuery, Query()]) -> EvaluationPage:
+@route_rules(Role.READ)
+def list_evaluations(context: Service, query: Annotated[OfModelQuery, Query()]) -> Page[Evaluation]:
     """Newest first."""
-    records, cursor = long_work.page_of_model(
-        context, EVALUATIONS, query.paging, query.status, query.model
+    return jobs.page_of_model(context, EVALUATIONS, query.paging, query.status, query.model).map(
+        Evaluation.of
     )
-    return EvaluationPage(data=list(map(Evaluation.of, records)), next_cursor=cursor)
 
 
 add_routes(router, EVALUATIONS, Evaluation)

@@ -1,21 +1,31 @@
 """Routes that speak the Open Inference Protocol."""
 
+import logging
+from functools import partial
+
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
-from service.api import examples, lanes, readiness, rows, tags
-from service.api.bodies import received_body
-from service.api.dependencies import ModelReference, Service, context_of
-from service.api.json_text import parse_json_with_nan
+from service.api import readiness
+from service.api.bodies import rows
+from service.api.bodies.json_parsing import parse_json_with_nan
+from service.api.bodies.rows import RowsBody
+from service.api.bodies.uploads import received_body
+from service.api.dependencies import ModelReference, Service, cached_model, context_of
+from service.api.openapi import examples, tags
 from service.api.problems import documented, invalid_options
 from service.api.protocols import inference
 from service.api.protocols.inference import Live, ModelMetadata, ModelReady, Ready, ServerMetadata
+from service.api.route_rules import PUBLIC, Lane, route_rules
 from service.errors import Conflict, Invalid, NotFound, TooLarge
-from service.ml.data.encoder import NO_OPTIONS
-from service.workflows import scoring
-from service.workflows.model_cache import Loaded
+from service.ml.features.encoder import NO_OPTIONS
+from service.workflows.context import Context
+from service.workflows.keys import Role
+from service.workflows.serving import scoring
+from service.workflows.serving.model_cache import CachedModel
 
 router = APIRouter(tags=[tags.PROTOCOLS], responses=documented(NotFound, Conflict, TooLarge))
+_protocol_rules = partial(route_rules, error_form=inference.InferenceError)
 _INFERENCE = {
     "requestBody": {
         "required": True,
@@ -30,20 +40,21 @@ _INFERENCE = {
 
 
 @router.get("/v2")
+@_protocol_rules(Role.READ, Role.SCORE)
 async def get_server_metadata() -> ServerMetadata:
     """The Open Inference Protocol, as KServe and Triton speak it, starts here."""
     return ServerMetadata()
 
 
 @router.get("/v2/health/live")
-@lanes.fast
+@_protocol_rules(PUBLIC, lane=Lane.FAST, log_level=logging.DEBUG)
 async def check_server_live() -> Live:
     """The process is alive."""
     return Live()
 
 
 @router.get("/v2/health/ready")
-@lanes.fast
+@_protocol_rules(PUBLIC, lane=Lane.FAST, log_level=logging.DEBUG)
 async def check_server_ready(context: Service) -> Ready:
     """The database takes writes."""
     await readiness.check(context)
@@ -57,30 +68,30 @@ def _parse_request(text: bytes) -> inference.InferenceRequest:
         raise invalid_options(error) from None
 
 
-async def _model_of(request: Request, model: str) -> Loaded:
-    loaded = await rows.loaded_model(context_of(request), model)
-    if request.path_params.get("version", loaded.id) != loaded.id:
-        raise NotFound("model_not_found", f"The one version of that model is {loaded.id}.")
-    return loaded
+async def _model_of(request: Request, model: str) -> CachedModel:
+    cached = await cached_model(context_of(request), model)
+    if request.path_params.get("version", cached.id) != cached.id:
+        raise NotFound("model_not_found", f"The one version of that model is {cached.id}.")
+    return cached
 
 
 @router.get("/v2/models/{model}/versions/{version}", include_in_schema=False)
 @router.get("/v2/models/{model}")
-@lanes.fast
+@_protocol_rules(Role.READ, Role.SCORE, lane=Lane.FAST)
 async def get_model_metadata(request: Request, model: ModelReference) -> ModelMetadata:
     """Its tensors."""
-    loaded = await _model_of(request, model)
-    classes, tensor = loaded.model.classes, inference.TensorMetadata
+    cached = await _model_of(request, model)
+    classes, tensor = cached.model.classes, inference.TensorMetadata
     return ModelMetadata(
         name=model,
-        versions=[loaded.id],
+        versions=[cached.id],
         inputs=[
             tensor(
                 name=feature.name,
                 datatype="FP64" if feature.type == "numeric" else "BYTES",
                 shape=[-1],
             )
-            for feature in loaded.model.description.inputs.features
+            for feature in cached.model.description.inputs.features
         ],
         outputs=[
             tensor(name="probabilities", datatype="FP64", shape=[-1, len(classes)]),
@@ -92,7 +103,7 @@ async def get_model_metadata(request: Request, model: ModelReference) -> ModelMe
 
 @router.get("/v2/models/{model}/versions/{version}/ready", include_in_schema=False)
 @router.get("/v2/models/{model}/ready")
-@lanes.fast
+@_protocol_rules(Role.READ, Role.SCORE, lane=Lane.FAST, log_level=logging.DEBUG)
 async def check_model_ready(request: Request, model: ModelReference) -> ModelReady:
     """It is loaded, and can score."""
     await _model_of(request, model)
@@ -103,29 +114,31 @@ async def check_model_ready(request: Request, model: ModelReference) -> ModelRea
 @router.post(
     "/v2/models/{model}/infer", response_model=inference.InferenceAnswer, openapi_extra=_INFERENCE
 )
-@lanes.fast_if_small
+@_protocol_rules(Role.SCORE, lane=Lane.FAST_IF_SMALL, log_level=logging.DEBUG)
 async def infer(request: Request, model: ModelReference) -> Response:
     """Scores tensors, sent as JSON or as raw bytes after it."""
     context = context_of(request)
-    loaded = await _model_of(request, model)
+    cached = await _model_of(request, model)
     length = request.headers.get(inference.HEADER_LENGTH)
     if length is not None and not (length.isascii() and length.isdecimal() and len(length) < 12):
         raise Invalid("invalid_request", f"{inference.HEADER_LENGTH} must be a number of bytes.")
-
-    def answer(body: bytes) -> Response:
-        settings, features = context.settings, loaded.model.description.inputs.features
-        text = body if length is None else body[: int(length)]
-        asked = rows.parsed_within_limits(context, text, _parse_request)
-        given = inference.rows_of(asked, body[len(text) :], features, settings.max_score_rows)
-        scored = scoring.predict(
-            loaded, scoring.from_json(context, loaded.model, given, NO_OPTIONS)
-        )
-        head, raw = inference.answer_of(asked, model, scored)
-        if not raw:
-            return Response(head, media_type="application/json")
-        return Response(
-            head + raw, 200, {inference.HEADER_LENGTH: str(len(head))}, "application/octet-stream"
-        )
-
     async with received_body(request, "max_json_bytes") as upload:
-        return await rows.with_json(request, upload, answer)
+        body, json_bytes = RowsBody(upload, is_json=True), None if length is None else int(length)
+        return await body.pool().run(_infer, context, cached, model, body, json_bytes)
+
+
+def _infer(
+    context: Context, cached: CachedModel, name: str, body: RowsBody, json_bytes: int | None
+) -> Response:
+    """`json_bytes` is where the JSON ends and raw tensors begin, if there are any."""
+    sent, model = body.unpacked(context), cached.model
+    with rows.within_json_limits(context, text := sent[:json_bytes]):
+        asked = _parse_request(text)
+    features, most_rows = model.description.inputs.features, context.settings.max_score_rows
+    json_rows = inference.rows_of(asked, sent[len(text) :], features, most_rows)
+    scored = scoring.predict(cached, scoring.from_json(context, model, json_rows, NO_OPTIONS))
+    head, raw = inference.answer_of(asked, name, scored)
+    if not raw:
+        return Response(head, media_type="application/json")
+    headers = {inference.HEADER_LENGTH: str(len(head))}
+    return Response(head + raw, 200, headers, "application/octet-stream")

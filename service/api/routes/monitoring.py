@@ -1,19 +1,28 @@
 """Routes for outcomes, monitoring and drift."""
 
-from typing import IO, Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
-from service.api import examples, pictures, rows, tags, turns
+from service.api import pictures
+from service.api.bodies import rows
+from service.api.bodies.json_parsing import parse_exact_json
+from service.api.bodies.rows import RowsBody
 from service.api.dependencies import DeploymentName, ModelReference, Service
-from service.api.json_text import parse_exact_json
+from service.api.lanes import pools
+from service.api.openapi import examples, tags
+from service.api.openapi.bodies import json_or_file_body
 from service.api.problems import documented, invalid_options
+from service.api.route_rules import route_rules
 from service.api.schemas.monitoring import MonitoringQuery, Outcomes
 from service.errors import Conflict, NotFound, TooLarge
-from service.ml.evaluation.baseline import Drift
+from service.ml.evaluation.drift import Drift
+from service.reading.options import FileOptions
 from service.store.decisions import Loan, Selection
 from service.workflows import drift, monitoring, outcomes
+from service.workflows.context import Context
+from service.workflows.keys import Role
 from service.workflows.monitoring import Monitoring
 
 router = APIRouter(prefix="/v1", tags=[tags.MONITORING], responses=documented(NotFound, Conflict))
@@ -23,8 +32,9 @@ Asked = Annotated[MonitoringQuery, Query()]
 @router.post(
     "/deployments/{name}/outcomes",
     responses=documented(TooLarge),
-    openapi_extra=rows.openapi_body("Outcomes", examples.OUTCOMES, examples.OUTCOMES_FILE),
+    openapi_extra=json_or_file_body("Outcomes", examples.OUTCOMES, examples.OUTCOMES_FILE),
 )
+@route_rules(Role.ADMIN)
 async def record_outcomes(
     request: Request, context: Service, name: DeploymentName
 ) -> outcomes.Receipt:
@@ -33,45 +43,50 @@ async def record_outcomes(
     repeat: a later outcome replaces an earlier one.
     """
     options = rows.file_options(request)
+    async with rows.received_rows(request) as body:
+        return await body.pool(pools.RECORDS).run(_record_outcomes, context, name, body, options)
 
-    def from_json(content: Any) -> outcomes.Receipt:
-        try:
-            given = Outcomes.model_validate(content).outcomes
-        except ValidationError as error:
-            raise invalid_options(error) from None
-        labels = [(Loan(outcome.reference, outcome.decision), outcome.label) for outcome in given]
-        return outcomes.record(context, name, lambda: labels, options)
 
-    def from_file(file: IO[bytes]) -> outcomes.Receipt:
-        return outcomes.record_file(context, name, file, options)
-
-    return await rows.json_or_file(
-        request, from_json, from_file, parse_exact_json, turns.RECORDS, is_to_score=False
-    )
+def _record_outcomes(
+    context: Context, name: str, body: RowsBody, options: FileOptions
+) -> outcomes.Receipt:
+    if not body.is_json:
+        return outcomes.record_file(context, name, body.upload.file, options)
+    with rows.within_json_limits(context, text := body.unpacked(context), is_to_score=False):
+        content = parse_exact_json(text)
+    try:
+        sent = Outcomes.model_validate(content).outcomes
+    except ValidationError as error:
+        raise invalid_options(error) from None
+    labels = [(Loan(outcome.reference, outcome.decision), outcome.label) for outcome in sent]
+    return outcomes.record(context, name, lambda: labels, options)
 
 
 @router.get("/deployments/{name}/monitoring")
+@route_rules(Role.READ)
 async def monitor_deployment(context: Service, name: DeploymentName, query: Asked) -> Monitoring:
     """Drift from training, decision rates and, once outcomes exist, live performance. A figure
     that would rest on too few rows is null, and `warnings` says so.
     """
     selection = Selection(name, since=query.since, until=query.until)
-    return await turns.RECORDS.run(monitoring.monitor, context, selection, query.model, query.by)
+    return await pools.RECORDS.run(monitoring.monitor, context, selection, query.model, query.by)
 
 
 @router.get(
     "/deployments/{name}/monitoring.{format}", response_class=Response, responses=pictures.ANSWER
 )
+@route_rules(Role.READ)
 async def plot_monitoring(
     context: Service, name: DeploymentName, format: pictures.Format, query: Asked
 ) -> Response:
     """The same as a picture."""
     kind = pictures.known(format, pictures.MEDIA_TYPES, "format")
     figures = await monitor_deployment(context, name, query)
-    return pictures.response(await turns.RESULTS.run(monitoring.plot, figures, kind), kind)
+    return pictures.response(await pools.RESULTS.run(monitoring.plot, figures, kind), kind)
 
 
 @router.get("/models/{model}/drift")
+@route_rules(Role.READ)
 async def measure_drift(
     context: Service,
     model: ModelReference,
@@ -83,4 +98,4 @@ async def measure_drift(
     ] = None,
 ) -> Drift:
     """How far any uploaded dataset is from the model's training rows. It needs no target."""
-    return await turns.DATASETS.run(drift.drift_of_dataset, context, model, dataset, label)
+    return await pools.DATASETS.run(drift.drift_of_dataset, context, model, dataset, label)

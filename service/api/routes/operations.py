@@ -1,13 +1,18 @@
 """Routes for load balancers and monitors."""
 
+import logging
 from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from pydantic import BaseModel, Field
 
-from service.api import instruments, lanes, readiness, tags, turns
+from service.api import prometheus, readiness
 from service.api.dependencies import Service
+from service.api.lanes import pools
+from service.api.openapi import tags
+from service.api.route_rules import PUBLIC, Lane, route_rules
+from service.workflows.keys import Role
 
 router = APIRouter(tags=[tags.OPERATIONS])
 
@@ -19,19 +24,20 @@ class Health(BaseModel):
 
 
 @router.get("/", include_in_schema=False)
+@route_rules(PUBLIC)
 async def lead_to_docs(request: Request) -> RedirectResponse:
     return RedirectResponse(f"{request.scope.get('root_path', '')}/docs")
 
 
 @router.get("/healthz")
-@lanes.fast
+@route_rules(PUBLIC, lane=Lane.FAST, log_level=logging.DEBUG)
 async def check_alive() -> Health:
     """The process is alive."""
     return Health()
 
 
 @router.get("/readyz")
-@lanes.fast
+@route_rules(PUBLIC, lane=Lane.FAST, log_level=logging.DEBUG)
 async def check_ready(context: Service) -> Health:
     """The database takes writes. Nothing is served before the kernels and the worker are warm."""
     await readiness.check(context)
@@ -39,8 +45,8 @@ async def check_ready(context: Service) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-@lanes.fast
+@route_rules(Role.READ, lane=Lane.FAST, log_level=logging.DEBUG)
 async def get_prometheus_metrics(context: Service) -> Response:
     """For Prometheus: latency by route, queue depth, jobs by state, and use of the model cache."""
-    text = await turns.RECORDS.run(instruments.exposition, context)
-    return Response(text, media_type=instruments.CONTENT_TYPE)
+    text = await pools.RECORDS.run(prometheus.exposition, context)
+    return Response(text, media_type=prometheus.CONTENT_TYPE)

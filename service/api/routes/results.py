@@ -8,15 +8,19 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
-from service.api import pictures, tags, turns
+from service.api import pictures
 from service.api.dependencies import ModelReference, Service
+from service.api.lanes import pools
+from service.api.openapi import tags
 from service.api.problems import documented
+from service.api.route_rules import route_rules
 from service.errors import Conflict, NotFound
-from service.ml.curves import CURVES
-from service.ml.curves.subject import CurveOptions
+from service.ml.evaluation.curves import CURVES
+from service.ml.evaluation.curves.inputs import CurveOptions
 from service.ml.evaluation.importance import Importance
-from service.ml.train import ModelMetrics
+from service.ml.evaluation.metrics import ModelMetrics
 from service.workflows.context import Context
+from service.workflows.keys import Role
 from service.workflows.results import Results
 
 router = APIRouter(
@@ -27,32 +31,38 @@ JSON = "application/json"
 Options = Annotated[CurveOptions, Query()]
 
 
-async def _in_turn(context: Context, model: str, make: Callable[..., bytes], *which: Any) -> bytes:
+async def _made_once(
+    context: Context, model: str, make: Callable[..., bytes], *which: Any
+) -> bytes:
     """Fifty people who open one new report wait for one making of it, and hold one thread."""
     name = (model, make, repr(which))
-    return await turns.RESULTS.run_after_twins(name, lambda: make(Results(context, model), *which))
+    return await pools.RESULTS.run_by_key(name, lambda: make(Results(context, model), *which))
 
 
 @router.get("/metrics", response_model=ModelMetrics)
+@route_rules(Role.READ)
 def get_metrics(context: Service, model: ModelReference) -> Response:
     """AUC, the confusion matrix and more, on validation, out-of-bag and training rows."""
     return Response(Results(context, model).stored("metrics"), media_type=JSON)
 
 
 @router.get("/importance", response_model=Importance)
+@route_rules(Role.READ)
 def get_importance(context: Service, model: ModelReference) -> Response:
     """What the model loses when each feature is shuffled, most important first."""
     return Response(Results(context, model).stored("importance"), media_type=JSON)
 
 
 @router.get("/report", response_class=HTMLResponse)
+@route_rules(Role.READ)
 async def get_report(context: Service, model: ModelReference) -> HTMLResponse:
     """One printable page for a reviewer. Open this address in a browser."""
-    page = await _in_turn(context, model, Results.report)
+    page = await _made_once(context, model, Results.report)
     return HTMLResponse(page, headers=pictures.NO_SCRIPTS)
 
 
 @router.get("/plots/{name}.{format}", response_class=Response, responses=pictures.ANSWER)
+@route_rules(Role.READ)
 async def get_plot(
     context: Service,
     model: ModelReference,
@@ -63,13 +73,14 @@ async def get_plot(
     """A curve as a picture. One that does not apply to the model is refused, with the reason."""
     kind = pictures.known(format, pictures.MEDIA_TYPES, "format")
     name = pictures.known(name, CURVES, "plot")
-    picture = await _in_turn(context, model, Results.plot, name, kind, options)
+    picture = await _made_once(context, model, Results.plot, name, kind, options)
     return pictures.response(picture, kind)
 
 
 @router.get(
     "/curves/{name}", response_model=reduce(or_, (curve.shape for curve in CURVES.values()))
 )
+@route_rules(Role.READ)
 async def get_curve(
     context: Service,
     model: ModelReference,
@@ -78,4 +89,4 @@ async def get_curve(
 ) -> Response:
     """The numbers behind a plot. `cutoffs` is the table from which to choose a threshold."""
     name = pictures.known(name, CURVES, "curve")
-    return Response(await _in_turn(context, model, Results.curve, name, options), media_type=JSON)
+    return Response(await _made_once(context, model, Results.curve, name, options), media_type=JSON)

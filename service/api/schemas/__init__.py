@@ -1,1 +1,1 @@
-"""The shapes of answers, as OpenAPI shows them."""
+"""The shapes of requests, and of scores. `workflows.views` has those of stored things."""

@@ -1,17 +1,14 @@
-"""Requests and answers about decisions."""
+"""Requests about decisions."""
 
-import json
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from service.api.dependencies import PageQuery
-from service.api.schemas.common import CreatedAt, Paged, Strict
-from service.ml.credit.policy import Verdict
-from service.ml.credit.ruling import Ruling
-from service.ml.recipe import Label
+from service.api.schemas.common import Strict
+from service.credit.policy import Verdict
+from service.ml.features.labels import Label
 from service.store.decisions import Selection
 
 
@@ -48,54 +45,6 @@ class Application(Strict):
     applicant: dict[str, Any] = Field(
         description="A row, as for `predict_proba`. It is stored whole, other fields too."
     )
-
-
-class Identity(BaseModel):
-    id: str = Field(description="The decision's id. Ids sort by time.")
-    reference: str | None = Field(description="The lender's own id.")
-    deployment: str = Field(description="The deployment that made it.")
-    revision: int = Field(description="Its revision at the time.")
-    model: str = Field(description="The id of the model that made it.")
-    created_at: CreatedAt
-
-
-class Decision(Ruling, Identity):
-    """A decision. Its record was on disk before this answer left."""
-
-    @classmethod
-    def of(cls, record: Mapping[Any, Any]) -> Self:
-        return cls.model_validate({**record, "model": record["model_id"]})
-
-
-class Shadow(BaseModel):
-    """What the challenger made of the same applicant."""
-
-    model: str = Field(description="The challenger's id.")
-    probability: float | None = Field(description="Of the bad class; null if it could not score.")
-
-
-class DecisionRecord(Decision):
-    """A decision, with all that was recorded."""
-
-    applicant: dict[str, Any] | None = Field(description="As it was sent; null once erased.")
-    key_id: str | None = Field(description="The id of the key that asked for it.")
-    challenger: Shadow | None = Field(description="If the revision had one.")
-    outcome: str | None = Field(description="What happened later, once it is known.")
-    erased_at: datetime | None = Field(description="When the applicant's values were erased.")
-
-    @classmethod
-    def of(cls, record: Mapping[Any, Any]) -> Self:
-        shadow = {"model": record["challenger_id"], "probability": record["challenger_probability"]}
-        applicant = record["applicant"] and json.loads(record["applicant"])
-        return super().of(
-            {**record, "applicant": applicant, "challenger": shadow["model"] and shadow}
-        )
-
-
-class DecisionPage(Paged):
-    """Decisions, newest first."""
-
-    data: list[DecisionRecord] = Field(description="This page's decisions.")
 
 
 class Window(Strict):

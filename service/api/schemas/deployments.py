@@ -1,31 +1,11 @@
-"""Requests and answers about deployments."""
+"""Requests about deployments."""
 
-from typing import Any, Self
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from service.api.schemas.common import CreatedAt, Paged, Strict
-from service.ml.credit.policy import Policy
-from service.store.database import Record
+from service.api.schemas.common import Strict
 from service.workflows.deployments import FORCE_RULE
-
-
-class Deployment(BaseModel):
-    """One revision of a deployment. It never changes."""
-
-    name: str = Field(description="The deployment's name. It works wherever a model's does.")
-    revision: int = Field(description="Counts from 1.")
-    model: str = Field(description="The id of the model that answers.")
-    challenger: str | None = Field(description="The id of the model scored in its shadow.")
-    policy: Policy | None = Field(description="With every default filled in.")
-    forced: bool = Field(description="Whether it was promoted by force.")
-    restores: int | None = Field(description="The revision that it repeats, if it is a rollback.")
-    key_id: str | None = Field(description="The id of the key that made it.")
-    created_at: CreatedAt
-
-    @classmethod
-    def of(cls, record: Record) -> Self:
-        return cls(**record._mapping, model=record.model_id, challenger=record.challenger_id)
 
 
 class DeploymentPatch(Strict):
@@ -37,12 +17,6 @@ class DeploymentPatch(Strict):
         None, description="Any of the policy's fields, at any depth; null removes the policy."
     )
     force: bool = Field(False, description=FORCE_RULE)
-
-
-class DeploymentPage(Paged):
-    """Deployments or revisions, newest first."""
-
-    data: list[Deployment] = Field(description="This page's.")
 
 
 class RevisionQuery(Strict):

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from service.api.schemas.common import Strict
 from service.api.schemas.decisions import Reference, Window
-from service.ml.recipe import Label
+from service.ml.features.labels import Label
 
 
 class MonitoringQuery(Window):

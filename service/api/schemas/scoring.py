@@ -1,13 +1,10 @@
 """Requests and answers about scoring, at once and in batches."""
 
-from typing import Self
-
 from pydantic import BaseModel, Field
 
 from service.api.dependencies import WAIT_RULE
-from service.api.schemas.common import LongWork, Paged, Warnings
-from service.ml.explain import Scale
-from service.store.database import Record
+from service.ml.predictors.explaining import Scale
+from service.store.facts import Warnings
 from service.workflows.batches import BatchOptions
 
 
@@ -57,25 +54,3 @@ class BatchQuery(BatchOptions):
         None, description="The model's id or name. Default: the form's field `model`."
     )
     wait: float = Field(0, ge=0, le=300, description=WAIT_RULE)
-
-
-class Batch(LongWork):
-    """A file being scored in the background."""
-
-    model: str = Field(description="The id of the model that scores it.")
-    revision: int | None = Field(description="Of the deployment, if one was named.")
-    rows: int | None = Field(None, description="The rows of the file, and so of the result.")
-    scored: int | None = Field(None, description="The rows that have a score.")
-    failed: int | None = Field(None, description="The rows that have an error instead.")
-    warned: int | None = Field(None, description="The scored rows that have a warning.")
-    warnings: Warnings
-
-    @classmethod
-    def of(cls, record: Record) -> Self:
-        return cls.model_validate({**record._mapping, **record.facts, "model": record.model_id})
-
-
-class BatchPage(Paged):
-    """Batches, newest first."""
-
-    data: list[Batch] = Field(description="This page's batches.")

@@ -1,21 +1,35 @@
 """AdaBoost: small trees in turn, each attending to the rows that the last ones got wrong."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from service.ml.algorithms.base import Algorithm, Choice, Classifier, Fit, Task, Trial
+from service.ml.algorithms.algorithm import Algorithm
+from service.ml.algorithms.base import Choice, FitResult, FoldModel, TrainingData
+from service.ml.algorithms.estimator import Classifier
+from service.ml.algorithms.learner import Learner
+from service.ml.algorithms.out_of_sample import (
+    MOST_ROWS_FOR_FOLDS,
+    InnerSplits,
+    ScoredFit,
+    parallel_refits,
+    sample_to_compare,
+    scored_by,
+)
 from service.ml.algorithms.params import MaxDepth, NEstimators, TreeParams
-from service.ml.algorithms.tree_fitting import BinnedTask
+from service.ml.algorithms.tree_fitting import BinnedData
 from service.ml.evaluation.ranking import macro_auc
-from service.ml.splits import MOST_ROWS_FOR_FOLDS
-from service.ml.threads import in_threads
-from service.ml.trees.forest import Tree
-from service.ml.trees.growing import Grower
-from service.ml.trees.sampling import new_stream
+from service.ml.features.labelled import Rows
+from service.ml.predictors.rowwise import as_shares
+from service.ml.predictors.trees.forest import Tree
+from service.ml.predictors.trees.growing import Grower
+from service.ml.predictors.trees.sampling import new_stream
+from service.runtime.progress import Progress
+from service.runtime.threads import in_threads
 
 NUDGE = 0.001  # As in adabag: how far an error of zero or of chance is moved, to stay finite.
 ROUNDING = 1e-12
@@ -54,9 +68,6 @@ class AdaBoostParams(TreeParams):
     def left_open(self) -> list[str]:
         return [name for name in ("max_depth", "n_estimators") if getattr(self, name) == "auto"]
 
-    def trial_can_calibrate(self, n_rows: int) -> bool:
-        return n_rows > MOST_ROWS_FOR_FOLDS
-
 
 def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
     log_odds = math.log1p(-error) - math.log(error)
@@ -68,16 +79,16 @@ def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
     return params.learning_rate * weight[params.coefficient]
 
 
-def boost(task: Task, params: AdaBoostParams) -> Fit:
-    binned, n_rows, n_classes = BinnedTask(task), len(task.labels), len(np.unique(task.labels))
-    grower = Grower(binned.data, binned.view, binned.rules(params, vote=True))
+def boost(data: TrainingData, params: AdaBoostParams) -> FitResult:
+    binned, n_rows, n_classes = BinnedData(data), len(data.labels), len(np.unique(data.labels))
+    grower = Grower(binned.training_set, binned.columns, binned.growth_params(params, vote=True))
     chance = 1 - 1 / n_classes if params.coefficient == "zhu" else 0.5
-    weights = first_weights = task.weights / task.weights.sum()
+    weights = first_weights = data.weights / data.weights.sum()
     trees: list[Tree] = []
     votes: list[float] = []
     stop_reason, n_rounds = None, int(params.n_estimators)
     while len(trees) < n_rounds and stop_reason is None:
-        shown = task.random.multinomial(n_rows, weights) * 1.0 if params.resample else weights
+        shown = data.random.multinomial(n_rows, weights) * 1.0 if params.resample else weights
         tree = grower.grow(shown, new_stream(0))
         wrong = binned.misclassified(tree)
         error = float((weights * wrong).sum())
@@ -96,17 +107,17 @@ def boost(task: Task, params: AdaBoostParams) -> Fit:
                     break
         trees.append(tree)
         votes.append(vote)
-        task.progress(len(trees) / n_rounds)
-    return Fit(*binned.join(trees, votes), stop_reason=stop_reason)
+        data.progress(len(trees) / n_rounds)
+    return FitResult(*binned.join(trees, votes), stop_reason=stop_reason)
 
 
-def choose_size(task: Task, params: AdaBoostParams) -> tuple[Choice, ...]:
+def choose_size(data: TrainingData, params: AdaBoostParams) -> tuple[Choice, ...]:
     """The depth and rounds that were left open, by the AUC of trial fits on rows set aside."""
     rounds = ROUNDS_TO_TRY if params.n_estimators == "auto" else (params.n_estimators,)
-    depths = _depths_to_try(params, len(task.precedence))
-    is_held = task.held_for_choosing()
-    used = task.random.permutation(len(task.labels))[:MOST_TRIAL_ROWS]
-    held, rest = task.take(used[is_held[used]]), task.take(used[~is_held[used]])
+    depths = _depths_to_try(params, len(data.precedence))
+    is_held = data.tuning_holdout()
+    used = data.random.permutation(len(data.labels))[:MOST_TRIAL_ROWS]
+    held, rest = data.take(used[is_held[used]]), data.take(used[~is_held[used]])
 
     def choices(reason: str, **size: Any) -> tuple[Choice, ...]:
         return tuple(Choice(parameter=n, value=size[n], reason=reason) for n in params.left_open)
@@ -142,11 +153,46 @@ def _depths_to_try(params: AdaBoostParams, n_classes: int) -> list[int | None]:
     return [*depths]
 
 
+def _settle(
+    data: TrainingData, params: AdaBoostParams
+) -> tuple[AdaBoostParams, tuple[Choice, ...]]:
+    chosen = choose_size(data, params) if params.left_open else ()
+    return params.model_copy(update={c.parameter: c.value for c in chosen}), chosen
+
+
+def fit_and_score(
+    learner: Learner, rows: Rows, splits: InnerSplits, progress: Progress
+) -> ScoredFit:
+    """Refits, whose shares are then shifted to lie where the final model's do.
+
+    Two AdaBoost fits of the same data rank rows alike, but one's shares can all lie a little above
+    the other's. Calibration is steep, so it would turn that into a wrong mean probability.
+    """
+    if splits.folds and len(rows.labels) > MOST_ROWS_FOR_FOLDS:
+        fit = replace(learner, learn=_learn_with_fold_model).fit(rows, splits.holdout, progress)
+        scored = scored_by(fit.fold_models, fit, rows, learner.n_jobs)
+    else:
+        scored = parallel_refits(learner, rows, splits, progress)
+    if (shares := scored.shares) is not None:
+        for predictor, held in scored.fold_models:
+            seen_by_both = sample_to_compare(rows.matrix, ~held)
+            gaps = scored.fit.predictor.predict(seen_by_both) - predictor.predict(seen_by_both)
+            shares[held] = as_shares((shares[held] + gaps.mean(axis=0)).clip(0))
+    return scored
+
+
+def _learn_with_fold_model(data: TrainingData, params: AdaBoostParams) -> FitResult:
+    """Rounds follow one another, which leaves a second thread free to fit without a holdout."""
+    params, chosen = _settle(data, params)
+    held = data.tuning_holdout()
+    fit, refit = in_threads(partial(boost, params=params), [data, data.take(~held)], data.n_jobs)
+    return fit._replace(chosen=chosen, fold_models=(FoldModel(refit.predictor, held),))
+
+
 class AdaBoostClassifier(Classifier):
     """AdaBoost.M1 and SAMME. `AdaBoostParams` describes the parameters."""
 
     Params = AdaBoostParams
-    shares_wander = fits_side_by_side = True
 
     def __init__(
         self,
@@ -165,25 +211,19 @@ class AdaBoostClassifier(Classifier):
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
-    def _fit(self, task: Task, params: AdaBoostParams) -> Fit:
-        chosen = choose_size(task, params) if params.left_open else ()
-        settled = params.model_copy(update={choice.parameter: choice.value for choice in chosen})
-        if not task.wants_trial:
-            return boost(task, settled)._replace(chosen=chosen)
-        # Rounds follow one another, which leaves a second thread free for the trial.
-        held = task.held_for_choosing()
-        fit, inner = in_threads(
-            partial(boost, params=settled), [task, task.take(~held)], task.n_jobs
-        )
-        return fit._replace(chosen=chosen, trial=Trial(inner.predictor, held))
+    @staticmethod
+    def learn(data: TrainingData, params: AdaBoostParams) -> FitResult:
+        params, chosen = _settle(data, params)
+        return boost(data, params)._replace(chosen=chosen)
 
 
 ADABOOST = Algorithm(
     "adaboost",
     "AdaBoost: 100 stumps, here with adabag's coefficient and resampling",
     AdaBoostClassifier,
+    fit_and_score,
     {"n_estimators": 100, "max_depth": 1, "coefficient": "breiman", "resample": True},
     {"learning_rate": [0.1, 0.3, 1.0], "max_depth": [1, 2, 4, 12], "n_estimators": [300]},
 )

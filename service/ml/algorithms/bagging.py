@@ -4,11 +4,14 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
+from service.ml.algorithms.algorithm import Algorithm
+from service.ml.algorithms.base import FitResult, TrainingData
 from service.ml.algorithms.bootstrapping import BootstrapParams, bag, bag_trees
-from service.ml.algorithms.network_fitting import EncodedTask, Layers
+from service.ml.algorithms.estimator import Classifier
+from service.ml.algorithms.network_fitting import Layers, NetworkData
+from service.ml.algorithms.out_of_sample import out_of_bag
 from service.ml.algorithms.params import TreeParams
-from service.ml.arrays import Array
+from service.runtime.arrays import Array
 
 OF_TREES = [name for name in TreeParams.model_fields if name != "class_weight"]
 
@@ -34,15 +37,15 @@ class BaggingParams(BootstrapParams):
         return self.base == "tree"
 
 
-def bag_networks(task: Task, params: BaggingParams) -> Fit:
-    encoded = EncodedTask(task)
+def bag_networks(data: TrainingData, params: BaggingParams) -> FitResult:
+    encoded = NetworkData(data)
 
     def fit(weights: Array, stream: Array) -> Layers:
         return encoded.fit(params.base, weights, int(stream[0]))
 
     # One thread: these learners hold the GIL.
-    members, votes, bags = bag(task._replace(n_jobs=1), params, fit, encoded.misclassified)
-    return Fit(encoded.join(members, votes, vote=params.aggregation != "mean"), None, bags)
+    members, votes, bags = bag(data._replace(n_jobs=1), params, fit, encoded.misclassified)
+    return FitResult(encoded.join(members, votes, vote=params.aggregation != "mean"), None, bags)
 
 
 class BaggingClassifier(Classifier):
@@ -68,16 +71,18 @@ class BaggingClassifier(Classifier):
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
-    def _fit(self, task: Task, params: BaggingParams) -> Fit:
-        return bag_trees(task, params) if params.base == "tree" else bag_networks(task, params)
+    @staticmethod
+    def learn(data: TrainingData, params: BaggingParams) -> FitResult:
+        return bag_trees(data, params) if params.base == "tree" else bag_networks(data, params)
 
 
 BAGGING = Algorithm(
     "bagging",
     "Bagging: deep trees on bootstrap samples, here voting as in R's adabag",
     BaggingClassifier,
+    out_of_bag,
     {
         "n_estimators": 50,
         "max_depth": 10,

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
-from service.ml.algorithms.base import Fit, Task
+from service.ml.algorithms.base import FitResult, TrainingData
 from service.ml.algorithms.leaf_size import choose_leaf_size
 from service.ml.algorithms.params import (
     Aggregation,
@@ -17,13 +17,13 @@ from service.ml.algorithms.params import (
     NEstimators,
     TreeParams,
 )
-from service.ml.algorithms.tree_fitting import BinnedTask
-from service.ml.arrays import Array
-from service.ml.progress import unobserved
-from service.ml.threads import in_threads
-from service.ml.trees.forest import Tree
-from service.ml.trees.growing import Grower
-from service.ml.trees.sampling import bootstrap, new_stream
+from service.ml.algorithms.tree_fitting import BinnedData
+from service.ml.predictors.trees.forest import Tree
+from service.ml.predictors.trees.growing import Grower
+from service.ml.predictors.trees.sampling import bootstrap, new_stream
+from service.runtime.arrays import Array
+from service.runtime.progress import unobserved
+from service.runtime.threads import in_threads
 
 Member = TypeVar("Member")
 SMALLEST_VOTE = 1e-9  # Keeps shares defined when every member is always wrong.
@@ -49,50 +49,52 @@ class BootstrapParams(TreeParams):
 
 
 def bag(
-    task: Task,
+    data: TrainingData,
     params: BootstrapParams,
     fit: Callable[[Array, Array], Member],
     misclassified: Callable[[Member], Array],
 ) -> tuple[Sequence[Member], Sequence[float], Array]:
     """The members, their votes and their bags. `fit` takes row weights and a random stream."""
-    n_rows, finished = len(task.labels), count(1)
+    n_rows, finished = len(data.labels), count(1)
 
     def one(seed: int) -> tuple[Member, float, Array]:
         stream = new_stream(seed)
         draws = bootstrap(stream, n_rows, params.n_draws(n_rows))
-        member, vote = fit(draws * task.weights, stream), 1.0
+        member, vote = fit(draws * data.weights, stream), 1.0
         if params.aggregation == "weighted_vote":
-            accuracy = np.average(~misclassified(member), weights=task.weights)
+            accuracy = np.average(~misclassified(member), weights=data.weights)
             vote = max(float(accuracy), SMALLEST_VOTE)
-        task.progress(next(finished) / params.n_estimators)
+        data.progress(next(finished) / params.n_estimators)
         return member, vote, np.packbits(draws > 0, bitorder="little")
 
-    seeds = task.random.integers(2**63, size=params.n_estimators).tolist()
-    members, votes, bags = zip(*in_threads(one, seeds, task.n_jobs), strict=True)
+    seeds = data.random.integers(2**63, size=params.n_estimators).tolist()
+    members, votes, bags = zip(*in_threads(one, seeds, data.n_jobs), strict=True)
     return members, votes, np.array(bags)
 
 
-def bag_trees(task: Task, params: BootstrapParams, max_features: int | None = None) -> Fit:
-    binned, chosen = BinnedTask(task), []
+def bag_trees(
+    data: TrainingData, params: BootstrapParams, max_features: int | None = None
+) -> FitResult:
+    binned, chosen = BinnedData(data), []
 
     def grow_all(
-        task: Task, params: BootstrapParams
+        data: TrainingData, params: BootstrapParams
     ) -> tuple[Sequence[Tree], Sequence[float], Array]:
-        rules = binned.rules(params, params.aggregation != "mean", max_features)
+        growth_params = binned.growth_params(params, params.aggregation != "mean", max_features)
         own = threading.local()
 
         def grow(weights: Array, stream: Array) -> Tree:
             if not hasattr(own, "grower"):
-                own.grower = Grower(binned.data, binned.view, rules)
+                own.grower = Grower(binned.training_set, binned.columns, growth_params)
             # A small sample can hold nothing but rows that were set aside.
-            tree: Tree = own.grower.grow(weights if weights.any() else task.weights, stream)
+            tree: Tree = own.grower.grow(weights if weights.any() else data.weights, stream)
             return tree
 
-        return bag(task, params, grow, binned.misclassified)
+        return bag(data, params, grow, binned.misclassified)
 
     def trial(n_trees: int, size: int, weights: Array) -> tuple[Sequence[Tree], Array]:
         # The same seeds at every size, so that the sizes differ by less chance.
-        same = task._replace(
+        same = data._replace(
             weights=weights, random=np.random.default_rng(seed), progress=unobserved
         )
         trees, _, bags = grow_all(
@@ -101,8 +103,8 @@ def bag_trees(task: Task, params: BootstrapParams, max_features: int | None = No
         return trees, bags
 
     if params.min_samples_leaf == "auto":
-        seed = task.random.integers(2**63)
-        chosen.append(choose_leaf_size(task, binned, trial, params.n_estimators))
+        seed = data.random.integers(2**63)
+        chosen.append(choose_leaf_size(data, binned, trial, params.n_estimators))
         params = params.model_copy(update={"min_samples_leaf": chosen[0].value})
-    trees, votes, bags = grow_all(task, params)
-    return Fit(*binned.join(trees, votes), bags, chosen=tuple(chosen))
+    trees, votes, bags = grow_all(data, params)
+    return FitResult(*binned.join(trees, votes), bags, chosen=tuple(chosen))

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from service.ml.algorithms.base import Choice, Task
-from service.ml.algorithms.tree_fitting import BinnedTask
-from service.ml.arrays import Array
-from service.ml.predictor import bags_of
-from service.ml.trees.forest import Tree, join_trees
-from service.ml.trees.routing import sum_outputs
+from service.ml.algorithms.base import Choice, TrainingData
+from service.ml.algorithms.tree_fitting import BinnedData
+from service.ml.predictors.bags import bags_of
+from service.ml.predictors.trees.forest import Tree, join_trees
+from service.ml.predictors.trees.routing import sum_outputs
+from service.runtime.arrays import Array
 
 STEP = 3
 FEWEST_LEAVES = 50  # At the largest size that is tried.
@@ -25,13 +25,15 @@ GrowTrial = Callable[[int, int, Array], tuple[Sequence[Tree], Array]]
 """Grows so many trial trees, with a leaf size and row weights, and gives them with their bags."""
 
 
-def choose_leaf_size(task: Task, binned: BinnedTask, trial: GrowTrial, n_trees: int) -> Choice:
+def choose_leaf_size(
+    data: TrainingData, binned: BinnedData, trial: GrowTrial, n_trees: int
+) -> Choice:
     """Goes to smaller leaves for as long as they help or, if they never do, to larger ones."""
-    n_rows, weights = len(task.labels), task.weights
-    candidates = np.arange(n_rows) if task.holdout is None else np.flatnonzero(task.holdout)
-    rows = np.sort(task.random.permutation(candidates)[:MOST_ROWS])
-    if task.holdout is not None:
-        weights = weights * ~task.holdout
+    n_rows, weights = len(data.labels), data.weights
+    candidates = np.arange(n_rows) if data.holdout is None else np.flatnonzero(data.holdout)
+    rows = np.sort(data.random.permutation(candidates)[:MOST_ROWS])
+    if data.holdout is not None:
+        weights = weights * ~data.holdout
     sizes = [1]
     while sizes[-1] * STEP * FEWEST_LEAVES <= n_rows:
         sizes.append(sizes[-1] * STEP)
@@ -44,10 +46,10 @@ def choose_leaf_size(task: Task, binned: BinnedTask, trial: GrowTrial, n_trees: 
     def score(size: int) -> float:
         if size not in scores:
             trees, bags = trial(n_trial_trees, size, weights)
-            bags = bags_of(bags, rows) * np.uint8(task.holdout is None)
+            bags = bags_of(bags, rows) * np.uint8(data.holdout is None)
             model_bytes[size] = sum(p.nbytes for t in trees for p in t) * n_trees / n_trial_trees
-            sample = binned.data.binned[rows]
-            scores[size] = _brier_with_all_trees(trees, bags, sample, task, rows, n_trees)
+            sample = binned.training_set.binned[rows]
+            scores[size] = _brier_with_all_trees(trees, bags, sample, data, rows, n_trees)
         return scores[size]
 
     def beats_larger(size: int) -> bool:
@@ -60,7 +62,7 @@ def choose_leaf_size(task: Task, binned: BinnedTask, trial: GrowTrial, n_trees: 
     while first <= best < sizes[-1] and not beats_larger(best):
         best *= STEP
     tried = ", ".join(f"{scores[size]:.4f} at {size}" for size in sorted(scores))
-    on = "out of bag" if task.holdout is None else "on training rows set aside for this"
+    on = "out of bag" if data.holdout is None else "on training rows set aside for this"
     reason = f"The Brier score {on} was {tried}." if scores else "There are too few rows for more."
     if model_bytes.get(best // STEP, 0) > MOST_BYTES:
         reason += f" Smaller leaves would make a model of over {MOST_BYTES // 10**6} MB."
@@ -68,7 +70,7 @@ def choose_leaf_size(task: Task, binned: BinnedTask, trial: GrowTrial, n_trees: 
 
 
 def _brier_with_all_trees(
-    trees: Sequence[Tree], bags: Array, binned: Array, task: Task, rows: Array, n_trees: int
+    trees: Sequence[Tree], bags: Array, binned: Array, data: TrainingData, rows: Array, n_trees: int
 ) -> float:
     """The trial's Brier score, less the variance that the full number of trees would remove.
 
@@ -80,13 +82,13 @@ def _brier_with_all_trees(
     outputs = np.column_stack(
         [forest.outputs, (forest.outputs**2).sum(axis=1), np.ones(len(forest.outputs))]
     )
-    sums = sum_outputs(forest._replace(outputs=outputs), binned, bags, task.n_jobs)
+    sums = sum_outputs(forest._replace(outputs=outputs), binned, bags, data.n_jobs)
     if not (counted := sums[:, -1] > 1).any():
         return np.inf
     sums, rows, counts = sums[counted], rows[counted], sums[counted, -1]
-    means, weights = sums[:, :-2] / counts[:, None], task.weights[rows] / task.weights[rows].sum()
+    means, weights = sums[:, :-2] / counts[:, None], data.weights[rows] / data.weights[rows].sum()
     between_trees = (sums[:, -2] - counts * (means**2).sum(axis=1)) / (counts - 1)
-    truth = np.eye(means.shape[1])[task.labels[rows]]
+    truth = np.eye(means.shape[1])[data.labels[rows]]
     means, truth = means - weights @ means, truth - weights @ truth
     spread = weights @ ((means**2).sum(axis=1) - between_trees * (1 / counts - 1 / n_trees))
     agreement = max(weights @ (means * truth).sum(axis=1), 0)

@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
-from service.ml.algorithms.network_fitting import EncodedTask
+from service.ml.algorithms.algorithm import Algorithm
+from service.ml.algorithms.base import FitResult, TrainingData
+from service.ml.algorithms.estimator import Classifier
+from service.ml.algorithms.network_fitting import NetworkData
+from service.ml.algorithms.out_of_sample import refits
 from service.ml.algorithms.params import Params
 
 
@@ -32,12 +35,13 @@ class LogisticClassifier(Classifier):
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
-    def _fit(self, task: Task, params: LogisticParams) -> Fit:
-        encoded = EncodedTask(task)
-        member = encoded.fit("logistic", task.weights, seed=0)
-        return Fit(encoded.join([member], [1.0], vote=False), None)
+    @staticmethod
+    def learn(data: TrainingData, params: LogisticParams) -> FitResult:
+        encoded = NetworkData(data)
+        member = encoded.fit("logistic", data.weights, seed=0)
+        return FitResult(encoded.join([member], [1.0], vote=False), None)
 
 
-LOGISTIC = Algorithm("logistic", "Logistic regression: a baseline", LogisticClassifier, {})
+LOGISTIC = Algorithm("logistic", "Logistic regression: a baseline", LogisticClassifier, refits, {})

@@ -67,10 +67,6 @@ class Params(BaseModel):
         """Whether a model with these parameters can be held to rise or fall with a feature."""
         return True
 
-    def trial_can_calibrate(self, n_rows: int) -> bool:
-        """Whether fitting so many rows makes a `Trial` that can stand in for inner folds."""
-        return False
-
 
 class TreeParams(Params):
     max_depth: MaxDepth = None

@@ -5,8 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
+from service.ml.algorithms.algorithm import Algorithm
+from service.ml.algorithms.base import FitResult, TrainingData
 from service.ml.algorithms.bootstrapping import BootstrapParams, bag_trees
+from service.ml.algorithms.estimator import Classifier
+from service.ml.algorithms.out_of_sample import out_of_bag
 from service.ml.algorithms.params import NEstimators
 
 
@@ -56,16 +59,18 @@ class RandomForestClassifier(Classifier):
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
-    def _fit(self, task: Task, params: RandomForestParams) -> Fit:
-        return bag_trees(task, params, features_per_node(params.max_features, task.matrix.shape[1]))
+    @staticmethod
+    def learn(data: TrainingData, params: RandomForestParams) -> FitResult:
+        return bag_trees(data, params, features_per_node(params.max_features, data.matrix.shape[1]))
 
 
 RANDOM_FOREST = Algorithm(
     "random_forest",
     "Random forest: the default, and a sound first choice",
     RandomForestClassifier,
+    out_of_bag,
     {"n_estimators": 300, "max_features": "sqrt"},
     {"max_features": [0.1, 0.3, 0.5], "max_samples": [0.5, 1.0]},
 )

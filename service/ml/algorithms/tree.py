@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from service.ml.algorithms.base import Algorithm, Classifier, Fit, Task
+from service.ml.algorithms.algorithm import Algorithm
+from service.ml.algorithms.base import FitResult, TrainingData
+from service.ml.algorithms.estimator import Classifier
+from service.ml.algorithms.out_of_sample import parallel_refits
 from service.ml.algorithms.params import MaxDepth, MinSamplesLeaf, MinSamplesSplit, TreeParams
-from service.ml.algorithms.tree_fitting import BinnedTask
-from service.ml.trees.growing import Grower
-from service.ml.trees.sampling import new_stream
+from service.ml.algorithms.tree_fitting import BinnedData
+from service.ml.predictors.trees.growing import Grower
+from service.ml.predictors.trees.sampling import new_stream
 
 
 class SingleTreeParams(TreeParams):
@@ -21,7 +24,6 @@ class TreeClassifier(Classifier):
     """One CART tree. `SingleTreeParams` describes the parameters."""
 
     Params = SingleTreeParams
-    fits_side_by_side = True
 
     def __init__(
         self,
@@ -37,17 +39,21 @@ class TreeClassifier(Classifier):
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
-        self._keep(locals())
+        self._store_arguments(locals())
 
-    def _fit(self, task: Task, params: SingleTreeParams) -> Fit:
-        binned = BinnedTask(task)
-        grower = Grower(binned.data, binned.view, binned.rules(params, vote=False))
-        return Fit(*binned.join([grower.grow(task.weights, new_stream(0))], [1.0]))
+    @staticmethod
+    def learn(data: TrainingData, params: SingleTreeParams) -> FitResult:
+        binned = BinnedData(data)
+        grower = Grower(
+            binned.training_set, binned.columns, binned.growth_params(params, vote=False)
+        )
+        return FitResult(*binned.join([grower.grow(data.weights, new_stream(0))], [1.0]))
 
 
 TREE = Algorithm(
     "tree",
     "One tree, pruned as rpart does: a baseline",
     TreeClassifier,
+    parallel_refits,
     {"max_depth": 30, "cp": 0.01},
 )

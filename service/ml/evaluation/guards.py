@@ -3,11 +3,11 @@
 import numpy as np
 
 from service.errors import Notice, listed, notice
-from service.ml.arrays import Array
-from service.ml.data.schema import Schema
 from service.ml.evaluation.importance import Importance
 from service.ml.evaluation.metrics import Metrics, Scored
-from service.ml.trees.binning import MISSING_BIN, apply_bins, learn_bins
+from service.ml.features.binning import MISSING_BIN, apply_bins, learn_bins
+from service.ml.features.schema import Schema
+from service.runtime.arrays import Array
 
 LEAK_AUC, LEAK_AUC_OF_ONE_CLASS = 0.98, 0.999
 FEWEST_ROWS_TO_JUDGE = 10  # Of the rarest class: fewer can be told apart by chance.

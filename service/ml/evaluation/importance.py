@@ -1,22 +1,18 @@
 """How much each feature matters: what is lost when its values are shuffled among the rows."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from service.ml.arrays import Array
 from service.ml.evaluation.metrics import Scored
 from service.ml.evaluation.ranking import macro_auc
-from service.ml.predictor import NO_BAGS, Predictor, bags_of
-from service.ml.rowwise import likeliest
-from service.ml.threads import in_threads
-from service.ml.trees.binning import apply_bins
-from service.ml.trees.ensemble import TreeEnsemble
-from service.ml.trees.shuffling import Shuffle, error_changes
+from service.ml.predictors.bags import bags_of
+from service.ml.predictors.base import Predictor, ShuffleRows
+from service.ml.predictors.rowwise import likeliest
+from service.runtime.arrays import Array
+from service.runtime.threads import in_threads
 
-MOST_ROWS = 30_000
-MOST_ROWS_TO_RESCORE = 5_000  # Every network answers again for each row and feature.
 MOST_ROWS_FOR_EACH_TREE = 5_000  # Averaging over the trees steadies that measure.
 MOST_CELLS = 50_000_000  # Of features x rows x classes, which bounds the memory.
 ROWS_WORTH_REPEATING = 5_000  # With fewer rows one shuffle is noisy, so several are averaged.
@@ -56,35 +52,23 @@ class Importance(BaseModel):
     features: list[FeatureImportance] = Field(description="Most important first.")
 
 
-class Probe(NamedTuple):
-    """Rows that the members did not learn from: held out, or out of the given bags."""
-
-    matrix: Array
-    labels: Array
-    weights: Array | None
-    bags: Array = NO_BAGS
-
-
 def measure_importance(
     predictor: Predictor,
     names: list[str],
     impurity: Array | None,
-    probe: Probe | None,
+    rows: ShuffleRows | None,
     precedence: Array,
     seed: int,
     n_jobs: int,
 ) -> Importance:
+    """Permutation importance on a sample of `rows`, if there are any, beside the trees' gain."""
     measures = {} if impurity is None else {"impurity": 100 * impurity}
-    if probe is not None:
+    if rows is not None:
         random = np.random.default_rng(seed)
-        has_trees = isinstance(predictor, TreeEnsemble)
-        probe = _in_random_order(
-            probe, len(precedence), MOST_ROWS if has_trees else MOST_ROWS_TO_RESCORE, random
-        )
-        measures |= _of_ensemble(predictor, probe, precedence, random, n_jobs)
-        if isinstance(predictor, TreeEnsemble) and predictor.baseline is None:
-            fewer = _in_random_order(probe, len(precedence), MOST_ROWS_FOR_EACH_TREE, random)
-            measures |= _of_trees(predictor, fewer, precedence, random, n_jobs)
+        rows = _in_random_order(rows, len(precedence), predictor.most_rows_to_shuffle, random)
+        measures |= _of_ensemble(predictor, rows, precedence, random, n_jobs)
+        fewer = _in_random_order(rows, len(precedence), MOST_ROWS_FOR_EACH_TREE, random)
+        measures |= _of_members(predictor.member_error_changes(fewer, precedence, random, n_jobs))
     features = [
         FeatureImportance(
             name=name, **{key: row[at] for key, row in measures.items() if np.isfinite(row[at])}
@@ -92,31 +76,39 @@ def measure_importance(
         for at, name in enumerate(names)
     ]
     features.sort(key=lambda feature: (feature.auc_drop or 0, feature.impurity or 0), reverse=True)
-    if probe is None:
+    if rows is None:
         return Importance(measured_on=None, rows=0, features=features)
-    rows: Literal["oob", "validation"] = "oob" if len(probe.bags) else "validation"
-    return Importance(measured_on=rows, rows=len(probe.labels), features=features)
+    measured_on: Literal["oob", "validation"] = "oob" if len(rows.bags) else "validation"
+    return Importance(measured_on=measured_on, rows=len(rows.labels), features=features)
 
 
-def _in_random_order(probe: Probe, n_classes: int, most: int, random: np.random.Generator) -> Probe:
-    n_rows, n_features = probe.matrix.shape
+def _in_random_order(
+    rows: ShuffleRows, n_classes: int, most: int, random: np.random.Generator
+) -> ShuffleRows:
+    n_rows, n_features = rows.matrix.shape
     chosen = random.permutation(n_rows)[
         : min(most, max(MOST_CELLS // (n_features * n_classes), 100))
     ]
-    weights = None if probe.weights is None else probe.weights[chosen]
-    return Probe(probe.matrix[chosen], probe.labels[chosen], weights, bags_of(probe.bags, chosen))
+    weights = None if rows.weights is None else rows.weights[chosen]
+    return ShuffleRows(
+        rows.matrix[chosen], rows.labels[chosen], weights, bags_of(rows.bags, chosen)
+    )
 
 
 def _of_ensemble(
-    predictor: Predictor, probe: Probe, precedence: Array, random: np.random.Generator, n_jobs: int
+    predictor: Predictor,
+    rows: ShuffleRows,
+    precedence: Array,
+    random: np.random.Generator,
+    n_jobs: int,
 ) -> dict[str, Array]:
-    n_rows, n_features = probe.matrix.shape
-    sums = predictor.sums(probe.matrix, probe.bags, n_jobs)
+    n_rows, n_features = rows.matrix.shape
+    sums = predictor.sums(rows.matrix, rows.bags, n_jobs)
 
     def auc_and_error(sums: Array) -> tuple[float, float]:
         # Rounded, so that adding a change and taking it away again cannot break a tie.
         shares = predictor.shares(sums).round(12)
-        scored = Scored(shares, probe.labels, probe.weights).answered()
+        scored = Scored(shares, rows.labels, rows.weights).answered()
         wrong = likeliest(scored.probabilities, precedence) != scored.labels
         auc = macro_auc(*scored)
         return (np.nan, np.nan) if auc is None else (auc, scored.mean(wrong))
@@ -128,33 +120,13 @@ def _of_ensemble(
 
     for _ in range(min(max(ROWS_WORTH_REPEATING // n_rows, 1), MOST_REPEATS)):
         shifts = random.integers(1, max(n_rows, 2), (n_features,))
-        changes = list(predictor.shuffled_changes(probe.matrix, probe.bags, shifts, n_jobs))
+        changes = list(predictor.shuffled_changes(rows.matrix, rows.bags, shifts, n_jobs))
         figures.append(in_threads(measured, changes, n_jobs if n_rows > 5_000 else 1))
     change = (np.array(figures) - unshuffled).mean(axis=0)
     return {"auc_drop": 0.0 - change[:, 0], "error_increase": change[:, 1]}
 
 
-def _of_trees(
-    ensemble: TreeEnsemble,
-    probe: Probe,
-    precedence: Array,
-    random: np.random.Generator,
-    n_jobs: int,
-) -> dict[str, Array]:
-    """Each tree gets a shuffle of its own, as in randomForest."""
-    forest, binned = ensemble.forest, apply_bins(ensemble.bins, probe.matrix)
-    n_rows, n_features = binned.shape
-    shifts = random.integers(1, max(n_rows, 2), (len(forest.roots), n_features))
-    shuffle, says = Shuffle(binned, probe.bags, shifts), likeliest(forest.outputs, precedence)
-    weights = np.ones(n_rows) if probe.weights is None else probe.weights
-    changes = np.array(
-        in_threads(
-            lambda tree: error_changes(forest, shuffle, tree, says, probe.labels, weights),
-            range(len(forest.roots)),
-            n_jobs,
-        )
-    )
-    changes = changes[~np.isnan(changes[:, 0])]  # A tree that drew every row has no error to tell.
+def _of_members(changes: Array) -> dict[str, Array]:
     measures = {"tree_error_increase": changes.mean(axis=0)} if len(changes) else {}
     if len(changes) > 1:
         measures["tree_error_increase_se"] = changes.std(axis=0, ddof=1) / len(changes) ** 0.5

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-from service.ml.arrays import Array
 from service.ml.evaluation import ranking
-from service.ml.rowwise import likeliest
+from service.ml.predictors.rowwise import likeliest
+from service.runtime.arrays import Array
 
 SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 
@@ -124,4 +124,17 @@ def measure(
         mean_probability=None if positive is None else scored.mean(probabilities[:, positive]),
         event_rate=None if positive is None else scored.mean(labels == positive),
         confusion=confusion_of(scored, classes, precedence),
+    )
+
+
+class ModelMetrics(BaseModel):
+    """The model on three sets of rows. Judge it by `validation`, or else by `oob`."""
+
+    validation: Metrics | None = Field(description="Rows that played no part in training.")
+    oob: Metrics | None = Field(
+        description="Training rows, each scored only by the members that did not draw it. Null "
+        "with a `group` or `time`, where such rows leak."
+    )
+    training: Metrics | None = Field(
+        description="The rows that it learned from. These figures flatter it."
     )

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.ml.arrays import Array, as_plain
-from service.ml.compiling import kernel
+from service.runtime.arrays import Array, as_plain
+from service.runtime.compiling import kernel
 
 Z_95 = NormalDist().inv_cdf(0.975)
 

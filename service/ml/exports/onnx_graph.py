@@ -4,6 +4,7 @@ It follows the service step by step: values become bins, and each row steps down
 looking its bin up in the node's set. ONNX's own tree operator has no such sets.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,21 +13,15 @@ from onnx import TensorProto, helper, numpy_helper
 
 from service import __version__
 from service.errors import Invalid, listed
-from service.ml.arrays import Array
-from service.ml.calibration import Calibration, Sigmoid
-from service.ml.data.schema import Feature, Schema
-from service.ml.data.texts import (
-    NO_NUMBER,
-    TRUTHS,
-    UNSEEN,
-    missing_markers,
-    missing_numbers,
-    number_key,
-)
+from service.ml.features.binning import MISSING_BIN, Bins
+from service.ml.features.levels import TRUTHS, UNSEEN
+from service.ml.features.schema import Feature, Schema
 from service.ml.model import Model
-from service.ml.networks.ensemble import NetworkEnsemble
-from service.ml.trees.binning import MISSING_BIN, Bins
-from service.ml.trees.ensemble import TreeEnsemble
+from service.ml.predictors.calibration import Calibration, Sigmoid
+from service.ml.predictors.networks.ensemble import NetworkEnsemble
+from service.ml.predictors.trees.ensemble import TreeEnsemble
+from service.reading.values.texts import NO_NUMBER, missing_markers, missing_numbers, number_key
+from service.runtime.arrays import Array
 
 MOST_BYTES = 2**31 - 2**24  # Of one protocol buffer.
 OUTPUT = "probabilities"
@@ -67,13 +62,9 @@ def to_onnx(model: Model) -> bytes:
         raise Invalid.at("not_exportable", detail + "without that feature.", dates[0])
     if sum(array.nbytes for array in predictor.arrays.values()) > MOST_BYTES:
         raise Invalid("not_exportable", "An ONNX file holds at most 2 GB. Export as joblib.")
-    assert isinstance(predictor, TreeEnsemble | NetworkEnsemble)
     graph = Graph(schema.names)
     binned = [_bins(graph, schema, at, predictor.bins) for at in range(len(schema.features))]
-    if isinstance(predictor, TreeEnsemble):
-        shares = _trees(graph, predictor, graph.Concat(*binned, axis=1))
-    else:
-        shares = _networks(graph, predictor, _design(graph, predictor, schema, binned))
+    shares = _SHARES[predictor.kind](graph, predictor, schema, binned)
     if calibration := model.description.calibration:
         shares = _calibrated(graph, calibration, shares, len(model.classes))
     if population := model.description.population:
@@ -132,8 +123,8 @@ def _bins(graph: Graph, schema: Schema, at: int, bins: Bins) -> str:
     )
 
 
-def _trees(graph: Graph, trees: TreeEnsemble, binned: str) -> str:
-    forest = trees.forest
+def _trees(graph: Graph, trees: TreeEnsemble, schema: Schema, columns: list[str]) -> str:
+    forest, binned = trees.forest, graph.Concat(*columns, axis=1)
     left, feature, bin_set, output = (
         graph.constant(forest.nodes[name].astype(np.int32))
         for name in ("left", "feature", "bin_set", "output")
@@ -160,8 +151,8 @@ def _trees(graph: Graph, trees: TreeEnsemble, binned: str) -> str:
     sums = graph.ReduceSum(graph.Mul(outputs, forest.weights[:, None]), [1], keepdims=0)
     return (
         _normalised(graph, sums)
-        if trees.baseline is None
-        else str(graph.Softmax(graph.Add(sums, trees.baseline)))
+        if trees.intercept is None
+        else str(graph.Softmax(graph.Add(sums, trees.intercept)))
     )
 
 
@@ -188,7 +179,8 @@ def _design(graph: Graph, ensemble: NetworkEnsemble, schema: Schema, binned: lis
     return str(graph.Concat(*blocks, axis=1))
 
 
-def _networks(graph: Graph, ensemble: NetworkEnsemble, inputs: str) -> str:
+def _networks(graph: Graph, ensemble: NetworkEnsemble, schema: Schema, binned: list[str]) -> str:
+    inputs = _design(graph, ensemble, schema, binned)
     hidden, last, votes, voting_order = ensemble.networks
 
     def through(layer: Array, values: str) -> Any:
@@ -204,6 +196,13 @@ def _networks(graph: Graph, ensemble: NetworkEnsemble, inputs: str) -> str:
     return _normalised(
         graph, graph.ReduceSum(graph.Mul(outputs, votes[:, None, None]), [0], keepdims=0)
     )
+
+
+_SHARES: dict[str, Callable[[Graph, Any, Schema, list[str]], str]] = {
+    TreeEnsemble.kind: _trees,
+    NetworkEnsemble.kind: _networks,
+}
+"""By kind of predictor: adds the nodes that turn each feature's bins into raw shares."""
 
 
 def _calibrated(graph: Graph, calibration: Calibration, shares: str, n_classes: int) -> str:

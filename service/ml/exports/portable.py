@@ -11,8 +11,8 @@ import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from service.ml.arrays import Array
 from service.ml.model import Model
+from service.runtime.arrays import Array
 
 
 class PortableModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

@@ -1,0 +1,1 @@
+"""Takes in request bodies, as JSON or as files, within their limits."""

@@ -1,0 +1,100 @@
+"""Takes rows from a request, as JSON or as a file."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+from fastapi import Request
+from pydantic import ValidationError
+
+from service.api.bodies.json_limits import check_json
+from service.api.bodies.json_parsing import parse_json
+from service.api.bodies.size_limits import Limit
+from service.api.bodies.uploads import LARGE_BYTES, Upload, received_body, received_file
+from service.api.lanes import pools
+from service.api.lanes.pools import OnEventLoop, ThreadPool
+from service.api.problems import invalid_options
+from service.errors import Invalid
+from service.ml.features.encoder import NO_OPTIONS
+from service.ml.model import Model
+from service.reading.options import FileOptions
+from service.workflows.context import Context
+from service.workflows.serving import scoring
+from service.workflows.serving.scoring import EncodedRows
+
+SMALL_BODY = 8_192  # Scored on the event loop: handing it to a thread would cost more.
+MOST_COMPRESSION = 1_032  # Of deflate
+
+
+class RowsBody(NamedTuple):
+    """A body of rows, received but not yet read."""
+
+    upload: Upload
+    is_json: bool
+
+    def pool(self, slow_work: ThreadPool | None = None) -> ThreadPool | OnEventLoop:
+        """Where to read it and answer, by its size.
+
+        `slow_work` is the pool of a route that can be slow even on a few rows.
+        """
+        upload = self.upload
+        if not self.is_json:
+            return slow_work if slow_work and not upload.may_be_large else upload.file_pool
+        if slow_work:
+            return slow_work
+        most_bytes = upload.size * (MOST_COMPRESSION if upload.is_compressed else 1)
+        if most_bytes <= SMALL_BODY:
+            return pools.EVENT_LOOP
+        return pools.LARGE_JSON if most_bytes > LARGE_BYTES else pools.SMALL_BODIES
+
+    def unpacked(self, context: Context) -> bytes:
+        return self.upload.unpacked(Limit.of(context.settings, "max_json_bytes"))
+
+
+@asynccontextmanager
+async def received_rows(request: Request) -> AsyncIterator[RowsBody]:
+    """The body as JSON, if it says so or looks so, and otherwise as a file."""
+    says_json = "json" in request.headers.get("content-type", "")
+    receiving = received_body(request, "max_json_bytes") if says_json else received_file(request)
+    async with receiving as upload:
+        yield RowsBody(upload, says_json or upload.looks_like_json)
+
+
+@contextmanager
+def within_json_limits(context: Context, text: bytes, is_to_score: bool = True) -> Iterator[None]:
+    """Goes around the parsing of JSON that may be large. It first refuses any past a limit."""
+    settings = context.settings
+    check_json(text, settings.max_json_depth, settings.max_score_rows if is_to_score else None)
+    with context.db.no_write_open() if len(text) > LARGE_BYTES else nullcontext():
+        yield
+
+
+def encoded_rows(
+    context: Context, model: Model, body: RowsBody, options: FileOptions
+) -> EncodedRows:
+    """Reads `{"rows": [...]}` or a file by the model's schema."""
+    if not body.is_json:
+        return scoring.from_file(context, model, body.upload.file, options)
+    with within_json_limits(context, text := body.unpacked(context)):
+        content = parse_json(text)
+    return scoring.from_json(context, model, only_rows(content), options)
+
+
+def file_options(request: Request, *others: str) -> FileOptions:
+    """Read by hand, and only if there are any: declared parameters slow every request."""
+    if not request.scope["query_string"]:
+        return NO_OPTIONS
+    query = {name: value for name, value in request.query_params.items() if name not in others}
+    try:
+        return FileOptions.model_validate(
+            query | {"missing": request.query_params.getlist("missing")}
+        )
+    except ValidationError as error:
+        raise invalid_options(error) from None
+
+
+def only_rows(content: Any) -> Any:
+    """The rows of a parsed body, which must hold nothing else."""
+    if type(content) is not dict or len(content) != 1 or "rows" not in content:
+        raise Invalid("invalid_request", 'Send {"rows": [{...}, ...]}, with no other key.')
+    return content["rows"]

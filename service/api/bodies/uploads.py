@@ -1,0 +1,110 @@
+"""Takes in a body or a multipart file. A large one waits on disk until it is read."""
+
+import tempfile
+import zlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import IO, NamedTuple
+
+from fastapi import Request
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from service.api.bodies.size_limits import Limit, limited
+from service.api.dependencies import context_of
+from service.api.lanes import pools
+from service.errors import Invalid
+from service.reading.reader import GZIP, is_packed
+
+IN_MEMORY_BYTES, LARGE_BYTES = 2**20, 4 * 2**20
+GZIP_OR_DEFLATE = 47  # zlib's code for telling them apart by their first bytes
+_JSON_STARTS = (b'{"', b"{ ", b"{\n", b"{\r", b"[{")
+
+
+class Upload(NamedTuple):
+    """A body as it was sent, perhaps compressed."""
+
+    file: IO[bytes]
+    fields: dict[str, str]  # The other fields of a multipart form.
+    encoding: str = "identity"
+
+    @property
+    def size(self) -> int:
+        return self.file.seek(0, 2)
+
+    def start(self, size: int) -> bytes:
+        self.file.seek(0)
+        return self.file.read(size)
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.encoding != "identity" or self.start(2) == GZIP
+
+    @property
+    def may_be_large(self) -> bool:
+        return self.size > LARGE_BYTES or self.is_compressed or is_packed(self.start(4))
+
+    @property
+    def file_pool(self) -> pools.ThreadPool:
+        """The threads in which to read it as a file."""
+        return pools.LARGE_FILES if self.may_be_large else pools.SMALL_BODIES
+
+    @property
+    def looks_like_json(self) -> bool:
+        """Told by its first bytes, since `curl -d` labels JSON as a form."""
+        start = self.start(1024)
+        with suppress(zlib.error):
+            if self.is_compressed:
+                start = zlib.decompressobj(GZIP_OR_DEFLATE).decompress(start, 1024)
+        return start.lstrip().startswith(_JSON_STARTS)
+
+    def unpacked(self, limit: Limit) -> bytes:
+        limit.check(self.size)
+        body = self.start(-1)
+        if not self.is_compressed:
+            return body
+        unpacker = zlib.decompressobj(GZIP_OR_DEFLATE)
+        with suppress(zlib.error):
+            limit.check(len(body := unpacker.decompress(body, limit.bytes + 1)))
+        if not unpacker.eof or unpacker.unused_data:
+            detail = "The body cannot be unpacked. Send it plain, or as one whole gzip or deflate."
+            raise Invalid("invalid_json", detail)
+        return body
+
+
+def content_encoding(request: Request) -> str:
+    return request.headers.get("content-encoding", "").lower() or "identity"
+
+
+@asynccontextmanager
+async def received_body(request: Request, setting: str) -> AsyncIterator[Upload]:
+    """On disk if it is large, since it may have to wait for its turn."""
+    with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as file:
+        async for piece in limited(request, Limit.of(context_of(request).settings, setting)):
+            file.write(piece)
+        yield Upload(file, {}, content_encoding(request))
+
+
+@asynccontextmanager
+async def received_file(request: Request, *allowed_fields: str) -> AsyncIterator[Upload]:
+    """The multipart field `file`, or else the whole body."""
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        async with received_body(request, "max_upload_bytes") as upload:
+            yield upload
+        return
+    pieces = limited(request, Limit.of(context_of(request).settings, "max_upload_bytes"))
+    try:
+        form = await MultiPartParser(request.headers, pieces, max_files=1, max_fields=20).parse()  # type: ignore[arg-type]
+    except (MultiPartException, ValueError) as error:
+        detail = f"The multipart body cannot be read: {str(error)[:200]}"
+        raise Invalid("invalid_request", detail) from None
+    try:
+        if not isinstance(sent := form.get("file"), UploadFile):
+            detail = "Send the file in the multipart field `file`, as in `curl -F file=@loans.csv`."
+            raise Invalid("invalid_request", detail)
+        if unknown := form.keys() - {"file", *allowed_fields}:
+            detail = f"`{min(unknown)[:100]}` is not a form field here. Options go in the query."
+            raise Invalid("invalid_request", detail)
+        yield Upload(sent.file, {k: v for k, v in form.items() if isinstance(v, str) and v})
+    finally:
+        await form.close()

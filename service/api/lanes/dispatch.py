@@ -1,0 +1,85 @@
+"""Keeps scores and decisions of a few rows in this process, and sends all else to the slow lane.
+
+Threads would not do: one call that parses or writes a large JSON holds the GIL for seconds.
+"""
+
+import resource
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service.api.lanes import pools, relay
+from service.api.route_rules import Lane
+from service.errors import Overloaded
+from service.reading.reader import is_packed
+from service.workflows.context import Context
+
+FEW_ROWS_BYTES = 64 * 1024
+
+
+class LaneDispatcher:
+    """Passes a request to this process's application or to the slow lane, as its route says."""
+
+    def __init__(self, app: ASGIApp, context: Context, slow_lane: relay.Address) -> None:
+        self._app, self._context, self._slow_lane = app, context, slow_lane
+        self._n_forwarded = 0
+        # Each takes two file descriptors, and half of them are left for decisions.
+        self._most_forwarded = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        lane = scope["rules"].lane
+        is_fast = lane is Lane.FAST
+        if lane is Lane.FAST_IF_SMALL:
+            headers = dict(scope["headers"])
+            start = await _start_of_body(headers, receive)
+            is_fast, receive = _is_few_rows(headers, start), starting_with(start, receive)
+        await (self._app if is_fast else self._forward)(scope, receive, send)
+
+    async def _forward(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_after_changes(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                if changed := message.pop("changed"):  # The caller's next request must see it.
+                    await pools.FOLLOWING.run(self._context.models.follow, changed)
+            await send(message)
+
+        if self._n_forwarded >= self._most_forwarded:
+            raise Overloaded("busy", "Too many requests are under way. Try again shortly.")
+        self._n_forwarded += 1
+        try:
+            await relay.forward(self._slow_lane, scope, receive, send_after_changes)
+        finally:
+            self._n_forwarded -= 1
+
+
+async def _start_of_body(headers: dict[bytes, bytes], receive: Receive) -> Message | None:
+    """All of a small body. None if it is declared to be large, so that it can be refused unsent."""
+    if int(headers.get(b"content-length", 0)) > FEW_ROWS_BYTES:
+        return None
+    body = b""
+    while (message := await receive())["type"] == "http.request":
+        body += message["body"]
+        if not message["more_body"] or len(body) > FEW_ROWS_BYTES:
+            return {**message, "body": body}
+    return message
+
+
+def _is_few_rows(headers: dict[bytes, bytes], start: Message | None) -> bool:
+    """A packed file can be a thousand times its size, and a form can hold one."""
+    return (
+        start is not None
+        and len(body := start.get("body", b"")) <= FEW_ROWS_BYTES
+        and not is_packed(body)
+        and b"content-encoding" not in headers
+        and not headers.get(b"content-type", b"").lower().startswith(b"multipart/")
+    )
+
+
+def starting_with(first: Message | None, receive: Receive) -> Receive:
+    waiting = [first] if first else []
+
+    async def receive_again() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return receive_again

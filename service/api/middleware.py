@@ -1,0 +1,80 @@
+"""What every request passes through: its id, its route's rules, its log line and its timing.
+
+It is plain ASGI, since a middleware class or a dependency would cost more than scoring a row.
+"""
+
+import logging
+import re
+import secrets
+import time
+from collections.abc import Awaitable
+from itertools import count
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service import logs
+from service.api import access, problems, prometheus
+from service.api.lanes.pools import SharedCheck
+from service.api.route_rules import Route, RouteTable
+from service.workflows.context import Context
+
+log = logging.getLogger(__name__)
+
+_SAFE_ID = re.compile(rb"[\w.-]{1,64}")
+
+
+class RequestMiddleware:
+    """Admits a request, and leaves its `context`, `caller` and `rules` in the ASGI scope.
+
+    For the fast path it also leaves `declared_route`, and `route_path`: the path less any prefix.
+    """
+
+    def __init__(self, app: ASGIApp, context: Context, routes: RouteTable) -> None:
+        self._app, self._context, self._routes = app, context, routes
+        self._prefix, self._numbers = secrets.token_hex(6).encode(), count()
+        self._rereading_keys = SharedCheck()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        began, headers, status = time.perf_counter(), dict(scope["headers"]), 0
+        request_id = headers.get(b"x-request-id")
+        if request_id is None or not _SAFE_ID.fullmatch(request_id):
+            request_id = b"%s-%x" % (self._prefix, next(self._numbers))
+        scope["request_id"] = request_id.decode()
+        logs.request_id.set(scope["request_id"])
+
+        def send_with_id(message: Message) -> Awaitable[None]:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+            return send(message)
+
+        path = scope["route_path"] = scope["path"].removeprefix(scope.get("root_path", ""))
+        route = scope["declared_route"] = self._routes.find(scope["method"], path)
+        scope["context"], scope["rules"] = self._context, route.rules
+        try:
+            keyring = self._context.keyring
+            if keyring.is_stale and not route.rules.is_public:
+                # This process may only have been frozen, so the database gets a chance to answer.
+                await self._rereading_keys.run(keyring.refresh)
+            scope["caller"] = access.admit(keyring, route.rules, headers)
+            await self._app(scope, receive, send_with_id)
+        except Exception as error:
+            if status:  # Too late for an answer: the server cuts the connection.
+                raise
+            await problems.response_to(error, route.rules)(scope, receive, send_with_id)
+        finally:
+            self._observe(scope, route, status, time.perf_counter() - began)
+
+    def _observe(self, scope: Scope, route: Route, status: int, seconds: float) -> None:
+        # The route's pattern, never the path or the query: those hold users' names and references.
+        method = scope["method"]
+        # Each label is kept for good, so a caller must not be able to make up new ones.
+        method_label = method if route.methods else "other"
+        prometheus.latency(method_label, route.path, status).observe(seconds)
+        if status >= 400 or log.isEnabledFor(route.rules.log_level):
+            key_id = scope["caller"].key_id if "caller" in scope else None
+            fields = {"method": method, "route": route.path, "status": status, "key": key_id}
+            log.info("request", extra=fields | {"ms": round(seconds * 1000, 1)})

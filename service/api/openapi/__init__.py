@@ -1,0 +1,1 @@
+"""What Swagger UI shows beyond the routes themselves."""

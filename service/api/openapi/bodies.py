@@ -1,0 +1,34 @@
+"""Describes, for OpenAPI, the bodies that routes read by hand."""
+
+from typing import Any
+
+from service.reading.options import FileOptions
+
+
+def file_body(example: str, **fields: dict[str, Any]) -> dict[str, Any]:
+    """The OpenAPI content of a body that `received_file` takes."""
+    file = {
+        "type": "string",
+        "format": "binary",
+        "description": "CSV or other delimited text, xlsx or Parquet; gzipped or not.",
+    }
+    form = {"type": "object", "required": ["file", *fields], "properties": {"file": file, **fields}}
+    return {
+        "multipart/form-data": {"schema": form},
+        "text/csv": {"schema": {"type": "string"}, "example": example},
+    }
+
+
+def json_or_file_body(schema: str, example: Any, file_example: str) -> dict[str, Any]:
+    """Describes a route that reads its body and its file options by hand."""
+    as_json = {"schema": {"$ref": f"#/components/schemas/{schema}"}, "example": example}
+    return {
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": as_json, **file_body(file_example)},
+        },
+        "parameters": [
+            {"name": name, "in": "query", "description": shape["description"], "schema": shape}
+            for name, shape in FileOptions.model_json_schema()["properties"].items()
+        ],
+    }

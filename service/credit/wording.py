@@ -1,0 +1,107 @@
+"""The codes and words in which reasons are given: the lender's own, or else plain defaults."""
+
+import re
+from functools import lru_cache
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from service.ml.features.schema import Feature
+from service.runtime.strict import StrictModel
+
+ValueCase = Literal["high", "low", "level", "missing", "special"]
+WarningCode = Literal["unseen_level", "out_of_range", "unexpected_missing"]
+
+# None holds an applicant's value, so that erasing the applicant leaves none behind.
+_OF_VALUES = {
+    "high": "The figure for {} is too high",
+    "low": "The figure for {} is too low",
+    "level": "The answer for {} is linked to higher risk",
+    "missing": "Information on {} is missing",
+    "special": "No ordinary figure is on record for {}",
+}
+_OF_DATES = _OF_VALUES | {
+    "high": "The date of {} is too late",
+    "low": "The date of {} is too early",
+}
+_OF_WARNINGS = {
+    "unseen_level": "The answer for {} is unfamiliar, and needs a review",
+    "out_of_range": "The figure for {} is far outside the usual range, and needs a review",
+    "unexpected_missing": "Information on {} is missing, and needs a review",
+}
+# Words that name one side, as "Too many credit lines" does, must not reach those on the other.
+_CLAIMS = {
+    "high": re.compile(r"\b(too (high|many|much|large|long)|(is|are) high)\b", re.IGNORECASE),
+    "low": re.compile(r"\b(too (low|few|little|small|short)|(is|are) low)\b", re.IGNORECASE),
+}
+
+
+def _optional(description: str, **limits: Any) -> Any:
+    """A field that is shown only if it was given."""
+    return Field(None, description=description, exclude_if=lambda given: given is None, **limits)
+
+
+class Phrase(StrictModel):
+    """A reason, as the lender gives it."""
+
+    code: str = Field(max_length=100, description="The lender's own code.")
+    text: str = Field(max_length=1000, description="The words for the applicant.")
+
+
+class Wording(StrictModel):
+    """How a feature is named as a reason. A case with no wording here gets default words."""
+
+    code: str | None = _optional("The code for `high`, `low` and `level`.", max_length=100)
+    text: str | None = _optional("The words for those three cases.", max_length=1000)
+    high: Phrase | None = _optional("For a value above those of lower risk.")
+    low: Phrase | None = _optional("For a value below those of lower risk.")
+    level: Phrase | None = _optional("For a level of a factor.")
+    missing: Phrase | None = _optional("For a missing value.")
+    special: Phrase | None = _optional("For one of the feature's special values.")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.code is None) != (self.text is None):
+            raise ValueError("give both `code` and `text`, or neither")
+        return self
+
+    @property
+    def codes(self) -> set[str]:
+        phrases = (self.high, self.low, self.level, self.missing, self.special)
+        codes = [self.code, *(phrase.code for phrase in phrases if phrase)]
+        return {code for code in codes if code is not None}
+
+
+def phrase_for(feature: Feature, case: ValueCase, wording: Wording | None) -> tuple[str, str]:
+    """The code and the text. By default the code is the feature's name."""
+    if wording and (own := getattr(wording, case)):
+        return own.code, own.text
+    defaults = _OF_DATES if feature.type == "date" else _OF_VALUES
+    default = defaults[case].format(_readable(feature.name))
+    # Plain words such as "Debt is high" would be untrue of an applicant who gave no such value.
+    plain_cases = ("level",) if feature.type == "categorical" else ("high", "low")
+    if not wording or wording.code is None or wording.text is None or case not in plain_cases:
+        return feature.name, default
+    claimed = [side for side, claim in _CLAIMS.items() if claim.search(wording.text)]
+    return (
+        wording.code,
+        default if case in _CLAIMS and claimed and case not in claimed else wording.text,
+    )
+
+
+def warning_text(code: str, feature_name: str) -> str:
+    return _OF_WARNINGS[code].format(_readable(feature_name))
+
+
+@lru_cache(4096)
+def _readable(name: str) -> str:
+    """`debt_ratio` and `DebtRatio` become `debt ratio`. Capitals such as `LTV` stay."""
+    words = re.split(r"[\s_]+|(?<=[a-z])\.(?=[a-z])|(?<=[a-z])(?=[A-Z])", name)
+    return (
+        " ".join(
+            word.lower() if word.istitle() and word[1:].islower() else word
+            for word in words
+            if word
+        )
+        or name
+    )

@@ -1,0 +1,108 @@
+"""The ways to score a model's training rows as if they were new.
+
+A model scores its own training rows too well, so calibration needs scores from members or models
+that have not seen them. Each algorithm names one way to get those:
+
+- `out_of_bag`: each row is scored by the members that did not draw it. It takes no further fit.
+- `refits`: the model is fitted again without each fold, and scores that fold.
+- A way of its own, built from the steps here. The boosters have theirs.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from service.ml.algorithms.base import FitResult, FoldModel
+from service.ml.algorithms.learner import Learner
+from service.ml.features.labelled import Rows
+from service.runtime.arrays import Array
+from service.runtime.progress import Progress, in_two_parts
+from service.runtime.threads import in_threads
+
+MOST_ROWS_FOR_FOLDS = 50_000  # With more, one holdout gives enough scores.
+FEWEST_MEMBERS_FOR_OOB = 20  # With fewer, out-of-bag shares are too unlike the whole ensemble's.
+ROWS_TO_COMPARE = 5_000
+
+
+class InnerSplits(NamedTuple):
+    """How a model's own training rows may be split. Each mask is bool (rows,)."""
+
+    is_random: bool  # False if groups or times tie rows together: out-of-bag rows then leak.
+    holdout: Array | None  # The rows to tune on, where a random choice of them would leak.
+    folds: list[Array]  # Empty if no scores are wanted that would take a further fit.
+
+
+class ScoredFit(NamedTuple):
+    """A fit on all the rows, with raw out-of-sample shares for some of them."""
+
+    fit: FitResult
+    shares: Array | None  # (rows, classes), with NaN for a row that has none
+    fold_models: Sequence[FoldModel] = ()  # Those that gave the shares, unless bags did.
+    oob_shares: Array | None = None  # Wherever they are honest, even from few members.
+
+
+FitAndScore = Callable[[Learner, Rows, InnerSplits, Progress], ScoredFit]
+
+
+def out_of_bag(learner: Learner, rows: Rows, splits: InnerSplits, progress: Progress) -> ScoredFit:
+    """For ensembles whose members draw samples. Where bags leak or are too few, it refits."""
+    if not splits.is_random:
+        return refits(learner, rows, splits, progress)
+    if learner.params.n_bags >= FEWEST_MEMBERS_FOR_OOB:
+        splits = splits._replace(folds=[])
+    fit, shares, fold_models, _ = refits(learner, rows, splits, progress)
+    oob_shares = fit.predictor.predict(rows.matrix, fit.bags, learner.n_jobs)
+    return ScoredFit(fit, oob_shares if shares is None else shares, fold_models, oob_shares)
+
+
+def refits(
+    learner: Learner, rows: Rows, splits: InnerSplits, progress: Progress, n_at_once: int | None = 1
+) -> ScoredFit:
+    """Fits all the rows, and then all but each fold, with the parameters that the first chose."""
+    of_fit, of_refits = in_two_parts(progress, 1 / (1 + len(splits.folds)))
+    fit = learner.fit(rows, splits.holdout, of_fit)
+    settled = learner.with_params(fit.chosen)
+    fold_models = fit_folds(settled, rows, splits.folds, of_refits, n_at_once)
+    return scored_by(fold_models, fit, rows, learner.n_jobs)
+
+
+def parallel_refits(
+    learner: Learner, rows: Rows, splits: InnerSplits, progress: Progress
+) -> ScoredFit:
+    """`refits`, with a fold to each thread: for a fit that takes one and releases the GIL."""
+    return refits(learner, rows, splits, progress, learner.n_jobs)
+
+
+def fit_folds(
+    learner: Learner, rows: Rows, folds: list[Array], progress: Progress, n_at_once: int | None = 1
+) -> list[FoldModel]:
+    """For each fold, a model of all the other rows."""
+    n_done = count(1)
+
+    def fit_without(held: Array) -> FoldModel:
+        predictor = learner.fit(rows.take(~held)).predictor
+        progress(next(n_done) / len(folds))
+        return FoldModel(predictor, held)
+
+    return in_threads(fit_without, folds, n_at_once)
+
+
+def scored_by(
+    fold_models: Sequence[FoldModel], fit: FitResult, rows: Rows, n_jobs: int | None
+) -> ScoredFit:
+    """The fit, with each fold model's shares for the rows that it did not see."""
+    if not fold_models:
+        return ScoredFit(fit, None)
+    shares = np.full((len(rows.labels), rows.labels.max() + 1), np.nan)
+    for predictor, held in fold_models:
+        shares[held] = predictor.predict(rows.matrix[held], n_jobs=n_jobs)
+    return ScoredFit(fit, shares, fold_models)
+
+
+def sample_to_compare(matrix: Array, chosen: Array) -> Array:
+    """Enough of the chosen rows to compare two sets of scores on, evenly spread among them."""
+    rows = np.flatnonzero(chosen)
+    sample: Array = matrix[rows[:: -(-len(rows) // ROWS_TO_COMPARE)]]
+    return sample

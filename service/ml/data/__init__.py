@@ -1,1 +1,0 @@
-"""From a file to a table, and from a table to a matrix."""

@@ -1,0 +1,102 @@
+"""What an ensemble owes to its members: error as they are added, and how they differ."""
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from service.ml.evaluation.curves.inputs import CurveInputs, CurveOptions, not_applicable
+from service.ml.evaluation.metrics import Scored, brier
+from service.ml.features.labelled import Rows
+from service.ml.model import Model
+from service.ml.predictors.bags import NO_BAGS
+from service.ml.predictors.rowwise import likeliest
+from service.runtime.arrays import Array
+
+
+class ErrorCurve(BaseModel):
+    """`error`: the error rate of the first 1, 2, ... members' raw shares, on up to 10,000 rows."""
+
+    members: list[int] = Field(description="How many members.")
+    training: list[float | None] = Field(description="On the training rows.")
+    oob: list[float | None] | None = Field(description="On the rows out of bag so far.")
+    validation: list[float | None] | None = Field(
+        description="On the held-out rows. Null if the served model learned from every row."
+    )
+
+
+def _is_out(bag: Array, n_rows: int) -> Array:
+    return np.unpackbits(~bag, count=n_rows, bitorder="little").view(bool)
+
+
+def _errors(model: Model, rows: Rows, bags: Array = NO_BAGS) -> list[float | None]:
+    sums, errors = np.zeros((len(rows.labels), len(model.classes))), list[float | None]()
+    for member, own in enumerate(model.predictor.member_sums(rows.matrix)):
+        sums += own * _is_out(bags[member], len(own))[:, None] if len(bags) else own
+        scored = Scored(model.predictor.shares(sums), rows.labels, rows.weights).answered()
+        wrong = likeliest(scored.probabilities, model.precedence) != scored.labels
+        errors.append(scored.mean(wrong) if len(wrong) else None)
+    return errors
+
+
+def error_curve(inputs: CurveInputs, options: CurveOptions) -> ErrorCurve:
+    model = inputs.model
+    if model.predictor.n_members < 2:
+        raise not_applicable("it has one member only")
+    (training, held_out), bags = inputs.samples, inputs.saved_scores.sample_bags
+    return ErrorCurve(
+        members=list(range(1, model.predictor.n_members + 1)),
+        training=_errors(model, training),
+        oob=_errors(model, training, bags) if len(bags) else None,
+        validation=held_out and _errors(model, held_out),
+    )
+
+
+class Diversity(BaseModel):
+    """`diversity`: why averaging helped, from up to 10,000 out-of-bag rows."""
+
+    strength: float = Field(description="Breiman's: the mean margin of the members' votes.")
+    correlation: float | None = Field(
+        description="Breiman's mean correlation between members. Lower is better."
+    )
+    member_brier: float = Field(description="The members' mean Brier score: the next two together.")
+    ensemble_brier: float = Field(description="The Brier score of their average.")
+    variance: float = Field(description="The variance between members, which averaging removed.")
+
+
+def diversity(inputs: CurveInputs, options: CurveOptions) -> Diversity:
+    model, bags = inputs.model, inputs.saved_scores.sample_bags
+    if len(bags) < 2:
+        raise not_applicable("it needs the out-of-bag rows of a forest or of bagging")
+    rows, one_hot = inputs.samples[0], np.eye(len(model.classes))
+    n_rows, said = len(rows.labels), []
+    votes, sums, squares = (np.zeros((n_rows, len(one_hot))) for _ in range(3))
+    for bag, own in zip(bags, model.predictor.member_sums(rows.matrix), strict=True):
+        is_out, chosen = _is_out(bag, n_rows), likeliest(own, model.precedence)
+        said.append(np.where(is_out, chosen, -1).astype(np.int16))
+        votes += one_hot[chosen] * is_out[:, None]
+        sums += own * is_out[:, None]
+        squares += own * model.predictor.shares(own) * is_out[:, None]
+
+    counted = np.flatnonzero(votes.any(axis=1))
+    votes, sums, squares = votes[counted], sums[counted], squares[counted]
+    scored = Scored(model.predictor.shares(sums), *rows.take(counted)[1:])
+    spread = squares.sum(axis=1) / sums.sum(axis=1) - (scored.probabilities**2).sum(axis=1)
+    variance = scored.mean(spread) / (2 if len(one_hot) == 2 else 1)
+
+    # Breiman (2001), appendix II.
+    shares, is_true = votes / votes.sum(axis=1, keepdims=True), one_hot[scored.labels] == 1
+    rival = np.where(is_true, -1, shares).argmax(axis=1)
+    margin = shares[is_true] - shares[np.arange(len(rival)), rival]
+    strength, deviations = scored.mean(margin), []
+    for chosen in (chosen[counted] for chosen in said):
+        if (is_out := chosen >= 0).any():
+            own_rows = scored.where(is_out)
+            right, misled = (own_rows.mean((chosen == to)[is_out]) for to in (scored.labels, rival))
+            deviations.append(max(right + misled - (right - misled) ** 2, 0) ** 0.5)
+    deviation = float(np.mean(deviations))
+    return Diversity(
+        strength=strength,
+        correlation=scored.mean((margin - strength) ** 2) / deviation**2 if deviation else None,
+        member_brier=brier(scored) + variance,
+        ensemble_brier=brier(scored),
+        variance=variance,
+    )

@@ -1,0 +1,1 @@
+"""A model's inputs: their schema, and how rows become a matrix and then bins."""

@@ -1,0 +1,183 @@
+"""Turns each feature's values into one byte, the only form in which trees see them."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from service.runtime.arrays import Array, as_plain
+from service.runtime.compiling import kernel, unsigned
+from service.runtime.threads import blocks, in_threads
+
+MISSING_BIN = 255
+UNSEEN_BIN = 254  # Of a factor. No training row has it, so it follows each split's larger side.
+LAST_BIN = 254
+ROWS_IN_STEP = 64
+ROWS_PER_TASK, COLUMNS_PER_TASK = 4096, 4
+MAX_NUMBER_BINS = 255
+MAX_LEVEL_BINS = 254
+POOL_ABOVE_LEVELS = 32
+ROWS_TO_ESTIMATE_A_LEVEL = 10
+
+Specials = Mapping[int, Sequence[float]]
+"""By feature: the codes that stand among its numbers, but are each a case of their own."""
+NO_SPECIALS: Specials = {}
+
+
+class Bins(NamedTuple):
+    """Feature `f` owns `points[starts[f]:starts[f + 1]]`, in ascending order, each with a bin.
+
+    A number takes the bin of the last point at or below it. Its ordinary bins count up from 0, and
+    those of its special values down from LAST_BIN. A factor's points are the codes seen in
+    training, and must be met exactly. Any other code takes the factor's `unseen_bins`: the bin of
+    its rare levels if those are pooled, and else UNSEEN_BIN.
+    """
+
+    points: Array  # float64 (points,)
+    point_bins: Array  # uint8 (points,)
+    starts: Array  # int64 (features + 1,)
+    is_factor: Array  # bool (features,)
+    counts: Array  # int64 (features,): the ordinary bins in use
+    special_counts: Array  # int64 (features,)
+    unseen_bins: Array  # uint8 (features,)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], prefix: str = "") -> "Bins":
+        # In artifact format 1, no unseen level joined the rare ones.
+        never_pooled = np.full(len(arrays[f"{prefix}counts"]), UNSEEN_BIN, np.uint8)
+        stored = {f"{prefix}unseen_bins": never_pooled, **arrays}
+        return cls(*(stored[prefix + name] for name in cls._fields))
+
+    @property
+    def is_pooled(self) -> Array:
+        """bool (features,): whether a level not seen in training is scored as a rare one."""
+        return np.not_equal(self.unseen_bins, UNSEEN_BIN)
+
+    def of(self, feature: int) -> tuple[Array, Array]:
+        own = slice(self.starts[feature], self.starts[feature + 1])
+        return self.points[own], self.point_bins[own]
+
+
+class _FeatureBins(NamedTuple):
+    points: Array
+    point_bins: Array
+    n_bins: int
+    unseen_bin: int = UNSEEN_BIN
+
+
+def learn_bins(
+    matrix: Array,
+    is_factor: Array,
+    specials: Specials = NO_SPECIALS,
+    number_bins: int = MAX_NUMBER_BINS,
+    level_bins: int = MAX_LEVEL_BINS,
+    n_jobs: int | None = 1,
+) -> Bins:
+    def learn(features: slice) -> list[_FeatureBins]:
+        columns = enumerate(np.ascontiguousarray(matrix[:, features].T), features.start)
+        return [
+            _of_factor(column, level_bins)
+            if is_factor[at]
+            else _of_number(column, specials.get(at, ()), number_bins)
+            for at, column in columns
+        ]
+
+    n_jobs = n_jobs if len(matrix) > ROWS_PER_TASK else 1  # Short columns only fight for the GIL.
+    learned = in_threads(learn, blocks(matrix.shape[1], COLUMNS_PER_TASK), n_jobs)
+    points, point_bins, counts, unseen_bins = zip(*chain.from_iterable(learned), strict=True)
+    return Bins(
+        np.concatenate(points),
+        np.concatenate(point_bins),
+        np.cumsum([0, *map(len, points)]),
+        is_factor,
+        np.array(counts),
+        np.array([len(specials.get(feature, ())) for feature in range(len(points))]),
+        np.array(unseen_bins, np.uint8),
+    )
+
+
+def _of_factor(column: Array, most_bins: int) -> _FeatureBins:
+    """Each level has a bin of its own, but in a large factor the rare levels share the last."""
+    codes, rows = np.unique(column[~np.isnan(column)], return_counts=True)
+    if len(codes) <= POOL_ABOVE_LEVELS:
+        return _FeatureBins(codes, np.arange(len(codes), dtype=np.uint8), max(len(codes), 1))
+    commonest = np.argsort(-rows, kind="stable")[: most_bins - 1]
+    kept = commonest[rows[commonest] >= ROWS_TO_ESTIMATE_A_LEVEL]
+    bins = np.full(len(codes), len(kept), np.uint8)
+    bins[kept] = np.arange(len(kept))
+    if len(kept) == len(codes):
+        return _FeatureBins(codes, bins, len(kept))
+    return _FeatureBins(codes, bins, len(kept) + 1, unseen_bin=len(kept))
+
+
+def _of_number(column: Array, specials: Sequence[float], most_bins: int) -> _FeatureBins:
+    codes = np.array(specials, np.float64)
+    is_ordinary = ~np.isnan(column) & (column[:, None] != codes).all(axis=1)
+    values, rows = np.unique(column[is_ordinary], return_counts=True)
+    edges = _edges(values, rows, min(most_bins, MAX_NUMBER_BINS - len(codes)))
+    # Each special value gets a stretch of the number line that holds nothing else.
+    points = np.unique(np.concatenate([[-np.inf], edges, codes, np.nextafter(codes, np.inf)]))
+    bins = np.searchsorted(edges, points, side="right").astype(np.uint8)
+    bins[np.searchsorted(points, codes)] = LAST_BIN - np.arange(len(codes))
+    return _FeatureBins(points, bins, len(edges) + 1)
+
+
+def _edges(values: Array, rows: Array, most_bins: int) -> Array:
+    """Midpoints between neighbouring values: all of them if they fit, else at quantiles."""
+    below = np.arange(len(values) - 1)
+    if len(values) > most_bins:
+        # A value that fills many bins by itself, such as zero, should use up only one.
+        reached = np.cumsum(np.minimum(rows, rows.sum() / most_bins))
+        quantiles = np.linspace(0, reached[-1], most_bins + 1)[1:-1]
+        below = np.unique(np.searchsorted(reached, quantiles).clip(max=len(values) - 2))
+    low, high = values[below], values[below + 1]
+    middle = low / 2 + high / 2
+    return np.where(middle > low, middle, high)
+
+
+def apply_bins(bins: Bins, matrix: Array, n_jobs: int | None = 1) -> Array:
+    """uint8 (rows, features), row-major, for a float64 matrix of the same shape."""
+    binned = np.empty(matrix.shape, np.uint8)
+    lookup = bins.points, bins.point_bins, bins.starts, bins.is_factor, bins.unseen_bins
+    if len(matrix) <= ROWS_PER_TASK:
+        _bin_rows(*lookup, as_plain(matrix), binned)
+    else:
+        tasks = blocks(len(matrix), ROWS_PER_TASK)
+        in_threads(
+            lambda rows: _bin_rows(*lookup, as_plain(matrix[rows]), binned[rows]), tasks, n_jobs
+        )
+    return binned
+
+
+@kernel
+def _bin_rows(
+    points: Array,
+    point_bins: Array,
+    starts: Array,
+    is_factor: Array,
+    unseen_bins: Array,
+    matrix: Array,
+    binned: Array,
+) -> None:
+    """A binary search without branches, for many rows in step so that their loads overlap."""
+    found, values = np.empty(ROWS_IN_STEP, np.uint64), np.empty(ROWS_IN_STEP)
+    for first in range(0, len(matrix), ROWS_IN_STEP):
+        n_rows = min(ROWS_IN_STEP, len(matrix) - first)
+        for feature in range(matrix.shape[1]):
+            length = starts[feature + 1] - starts[feature]
+            for row in range(n_rows):
+                found[row], values[row] = starts[feature], matrix[unsigned(first + row), feature]
+            while length > 1:
+                half = unsigned(length >> 1)
+                for row in range(n_rows):
+                    found[row] += half * unsigned(points[found[row] + half] <= values[row])
+                length -= length >> 1
+            for row in range(n_rows):
+                if np.isnan(values[row]):
+                    value_bin = MISSING_BIN
+                elif not is_factor[feature] or (length > 0 and points[found[row]] == values[row]):
+                    value_bin = point_bins[found[row]]
+                else:
+                    value_bin = unseen_bins[feature]
+                binned[unsigned(first + row), feature] = value_bin

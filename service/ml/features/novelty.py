@@ -1,0 +1,89 @@
+"""Finds the values of which a model has no experience: unseen levels and far-off numbers."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from service.errors import Notice, notice
+from service.ml.features.ranges import any_outside
+from service.ml.features.schema import Feature, Schema
+from service.runtime.arrays import Array
+
+MOST_NOTICES = 1_000
+
+
+class _Kind(NamedTuple):
+    code: str
+    phrase: str  # For a count of rows.
+    complaint: str  # For one row. It may hold the two ends of the training range.
+
+
+_SPECIAL = _Kind(
+    "unseen_level", "an unseen special value", "has a special value that no training row had."
+)
+_LEVEL = _Kind(
+    "unseen_level",
+    "an unseen level",
+    "has a level not seen in training. It was scored as the majority of training rows were, "
+    "wherever the model looks at it.",
+)
+_NUMBER = _Kind(
+    "out_of_range",
+    "a value far out of range",
+    "is far outside the training range, {} to {}. Check its unit.",
+)
+
+
+class Novelty:
+    """The one set of rules for what is novel, in scores, decisions, batches and evaluations."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._features = schema.features
+        self._lowest, self._highest = np.array([f.plausible() for f in schema.features]).T.copy()
+        self._specials = [(at, f) for at, f in enumerate(schema.features) if f.special_values]
+
+    def marks(self, matrix: Array) -> Array:
+        """bool (rows, features)."""
+        is_novel: Array = (matrix < self._lowest) | (matrix > self._highest)
+        for at, feature in self._specials:
+            is_novel[:, at] &= (matrix[:, at, None] != feature.special_values).all(axis=1)
+            is_novel[:, at] |= (matrix[:, at, None] == feature.unseen_special_values).any(axis=1)
+        return is_novel
+
+    def notices(self, matrix: Array, most: int | None = MOST_NOTICES) -> list[Notice]:
+        if not self._specials and not any_outside(matrix, self._lowest, self._highest):
+            return []
+        places = np.argwhere(self.marks(matrix))
+        notices = [
+            _notice_of(self._features[at], row + 1, matrix[row, at])
+            for row, at in places[:most].tolist()
+        ]
+        if len(places) > len(notices):
+            message = f"{len(places) - len(notices):,} more warnings are not shown."
+            notices.append(notice("more_warnings", message))
+        return notices
+
+    def summary(self, matrix: Array) -> list[Notice]:
+        """The same warnings for a whole dataset: one for each feature and kind, with a count."""
+        notices, marks = [], self.marks(matrix)
+        for at, feature in enumerate(self._features):
+            counts = Counter(
+                _kind_of(feature, value) for value in matrix[marks[:, at], at].tolist()
+            )
+            for kind, count in counts.items():
+                message = f"{count:,} rows have {kind.phrase} in {feature.name!r}."
+                notices.append(notice(kind.code, message, feature.name))
+        return notices
+
+
+def _kind_of(feature: Feature, value: float) -> _Kind:
+    if value in feature.special_values:
+        return _SPECIAL
+    return _LEVEL if feature.type == "categorical" else _NUMBER
+
+
+def _notice_of(feature: Feature, row: int, value: float) -> Notice:
+    kind = _kind_of(feature, value)
+    complaint = kind.complaint.format(feature.shown(feature.low), feature.shown(feature.high))
+    return notice(kind.code, f"{feature.name!r} {complaint}", feature.name, row)

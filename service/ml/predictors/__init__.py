@@ -1,0 +1,1 @@
+"""Fitted models as plain arrays, which score and explain rows."""

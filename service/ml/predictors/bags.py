@@ -1,0 +1,24 @@
+"""Which rows each member of an ensemble drew: a packed bit for each member and row.
+
+A row is *out of bag* for the members that did not draw it, so they can score it as a new row.
+"""
+
+import numpy as np
+
+from service.runtime.arrays import Array
+from service.runtime.compiling import step, unsigned
+
+NO_BAGS = np.zeros((0, 0), np.uint8)
+
+
+def bags_of(bags: Array, rows: Array) -> Array:
+    """The bags as they concern only these rows."""
+    if not len(bags):
+        return bags
+    drawn = (bags[:, rows >> 3] >> (rows & 7).astype(np.uint8)) & 1
+    return np.ascontiguousarray(np.packbits(drawn, axis=1, bitorder="little"))
+
+
+@step
+def is_in_bag(bags: Array, tree: int, row: int) -> bool:
+    return len(bags) > 0 and bool((bags[unsigned(tree), unsigned(row >> 3)] >> (row & 7)) & 1)

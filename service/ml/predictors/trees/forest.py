@@ -1,0 +1,114 @@
+"""The one format in which every tree ensemble is stored and routed.
+
+Every split is a set of bins that go right. That covers thresholds, factor levels and the way of
+missing values alike, so routing a row never has to ask what kind of split it has met.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from service.ml.features.binning import MISSING_BIN
+from service.runtime.arrays import Array
+from service.runtime.compiling import step, unsigned
+
+NODE = np.dtype(
+    [
+        ("left", np.uint32),  # The right child is the next node. A leaf points at itself.
+        ("feature", np.uint32),
+        ("bin_set", np.uint32),  # The row of `bin_sets` that holds the bins which go right.
+        ("output", np.uint32),  # The row of `outputs` that a leaf gives.
+    ]
+)
+SET_WORDS = 4  # 256 bins, 64 to a word
+
+
+def pack_sets(members: Array) -> Array:
+    """uint64 (sets, SET_WORDS), from bool (sets, 256)."""
+    return np.ascontiguousarray(np.packbits(members, axis=1, bitorder="little")).view("<u8")
+
+
+def unpack_sets(bin_sets: Array, which: Array) -> Array:
+    words = bin_sets.reshape(-1, SET_WORDS)[which]
+    return np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").astype(bool)
+
+
+def _threshold_sets() -> Array:
+    members = np.arange(256) >= np.repeat(np.arange(256), 2)[:, None]
+    members[:, MISSING_BIN] = np.tile([False, True], 256)
+    return pack_sets(members)
+
+
+THRESHOLD_SETS = _threshold_sets()
+"""The first rows of every `bin_sets`: all splits on numbers share them. See `threshold_set`."""
+N_THRESHOLD_SETS = len(THRESHOLD_SETS)
+EMPTY_SET = 2 * MISSING_BIN
+
+
+@step
+def threshold_set(first_bin_right: int, missing_goes_right: bool) -> int:
+    return 2 * first_bin_right + int(missing_goes_right)
+
+
+@step
+def goes_right(bin_sets: Array, bin_set: int, value_bin: int) -> int:
+    word = bin_sets[unsigned(bin_set * SET_WORDS + (value_bin >> 6))]
+    return (word >> unsigned(value_bin & 63)) & unsigned(1)  # type: ignore[no-any-return]
+
+
+class Tree(NamedTuple):
+    """One tree, numbered as if it stood alone in a forest."""
+
+    nodes: Array
+    cover: Array
+    factor_sets: Array  # Its rows of `bin_sets` after the shared ones, flat.
+    mixed_outputs: Array  # Its rows of `outputs` after the shared ones.
+    gains: Array  # float64 (features,): Gini gain, as a share of the root's weight
+
+
+class Forest(NamedTuple):
+    """A row's score is the sum, over the trees, of the tree's weight times its leaf's output.
+
+    The first `classes` rows of `outputs` are whole votes, shared by all pure and voting leaves.
+    """
+
+    nodes: Array  # NODE (nodes,)
+    cover: Array  # float32 (nodes,): the share of its tree's training weight that reaches a node
+    bin_sets: Array  # uint64 (sets * SET_WORDS,)
+    outputs: Array  # float64 (outputs, classes)
+    roots: Array  # uint32 (trees,)
+    weights: Array  # float64 (trees,)
+
+    @property
+    def splits(self) -> Array:
+        """The nodes that are not leaves."""
+        return np.flatnonzero(self.nodes["left"] != np.arange(len(self.nodes), dtype=np.uint32))
+
+    def only(self, trees: slice) -> "Forest":
+        return self._replace(roots=self.roots[trees], weights=self.weights[trees])
+
+
+def join_trees(trees: Sequence[Tree], weights: Array) -> Forest:
+    n_classes = trees[0].mixed_outputs.shape[1]
+    nodes = np.concatenate([tree.nodes.view(np.uint32) for tree in trees]).view(NODE)
+    roots = np.empty(len(trees), np.uint32)
+    nodes_before = sets_before = outputs_before = 0
+    for number, tree in enumerate(trees):
+        roots[number] = nodes_before
+        if number > 0:
+            own = nodes[nodes_before : nodes_before + len(tree.nodes)]
+            own["left"] += nodes_before
+            own["bin_set"] += (own["bin_set"] >= N_THRESHOLD_SETS) * np.uint32(sets_before)
+            own["output"] += (own["output"] >= n_classes) * np.uint32(outputs_before)
+        nodes_before += len(tree.nodes)
+        sets_before += len(tree.factor_sets) // SET_WORDS
+        outputs_before += len(tree.mixed_outputs)
+    return Forest(
+        nodes,
+        np.concatenate([tree.cover for tree in trees]),
+        np.concatenate([THRESHOLD_SETS.ravel(), *(tree.factor_sets for tree in trees)]),
+        np.concatenate([np.eye(n_classes), *(tree.mixed_outputs for tree in trees)]),
+        roots,
+        np.array(weights, np.float64),
+    )

@@ -1,0 +1,1 @@
+"""From a request and a table to a measured model."""

@@ -1,0 +1,26 @@
+"""Compiles or loads every kernel at start-up, so that no request waits for one."""
+
+import gc
+
+import numpy as np
+
+from service.ml.algorithms.logistic import LogisticClassifier
+from service.ml.algorithms.random_forest import RandomForestClassifier
+from service.ml.evaluation.importance import measure_importance
+from service.ml.features.ranges import any_outside
+from service.ml.predictors.base import ShuffleRows
+from service.ml.predictors.rowwise import sigmoid_map, softmax
+
+
+def warm_kernels() -> None:
+    matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
+    forest = RandomForestClassifier(3, cp=0.01, monotonic_cst={0: 1}, random_state=0)
+    any_outside(softmax(matrix), np.zeros(2), np.ones(2))
+    for estimator in (forest, LogisticClassifier()):
+        predictor = estimator.fit(matrix, labels).predictor_
+        predictor.explainer(1).contributions(matrix)
+        sigmoid_map(predictor.predict(matrix), 1.0, 1.0, 1.0, np.zeros(2))
+        probe = ShuffleRows(matrix, labels, None)
+        measure_importance(predictor, ["a", "b"], None, probe, estimator.precedence_, 0, 1)
+    # The libraries leave so many objects that each full collection would stall a request.
+    gc.freeze()

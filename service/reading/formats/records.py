@@ -1,0 +1,58 @@
+"""A block of a file's records as text cells, before anything is known of the table in them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from service.reading.values.texts import PADDING
+from service.runtime.arrays import Array
+
+CELLS_AT_ONCE = 20_000  # Of Python strings handed to polars, which holds the GIL meanwhile.
+
+
+class Records(NamedTuple):
+    """Records that are not blank, with their cells stripped of padding and laid end to end."""
+
+    cells: pl.Series
+    starts: Array  # int64 (records,): where each begins in `cells`
+    widths: Array  # int64 (records,)
+    used: Array  # int64 (records,): the width up to the last cell that is not empty
+    lines: Array  # int64 (records,): the line of the file on which each begins
+    quoted: Array  # bool (records,): whether each begins with a quote
+    unclosed: Array  # bool (records,): whether each has a quote that does not close
+
+    def only(self, chosen: Array | slice) -> "Records":
+        return Records(self.cells, *(part[chosen] for part in self[1:]))
+
+    def row(self, number: int) -> list[str]:
+        return self.cells.slice(int(self.starts[number]), int(self.widths[number])).to_list()
+
+    def columns(self, positions: Sequence[int]) -> list[pl.Series]:
+        """A record that is too short gives the empty cell at the very end."""
+        wanted, n_records = np.array(positions)[:, None], len(self.starts)
+        places = np.where(wanted < self.widths, self.starts + wanted, len(self.cells) - 1)
+        cells = self.cells.gather(places.astype(np.uint32).ravel())
+        return [cells.slice(number * n_records, n_records) for number in range(len(positions))]
+
+
+def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> Records:
+    cells = pl.concat([cells.str.strip_chars(PADDING), pl.Series([""])], rechunk=True)
+    ends = np.cumsum(widths)
+    starts = ends - widths
+    filled = np.flatnonzero(np.concatenate([[True], cells.str.len_bytes().to_numpy() > 0]))
+    used = filled[np.searchsorted(filled, ends, side="right") - 1] - starts
+    return Records(cells, starts, widths, used, lines, quoted, np.zeros(len(lines), bool)).only(
+        used > 0
+    )
+
+
+def from_lists(
+    cells: list[str], widths: Sequence[int], lines: Sequence[int], quoted: Sequence[bool]
+) -> Records:
+    pieces = [
+        pl.Series(cells[first : first + CELLS_AT_ONCE], dtype=pl.String)
+        for first in range(0, len(cells) + 1, CELLS_AT_ONCE)
+    ]
+    return from_cells(pl.concat(pieces), np.array(widths), np.array(lines), np.array(quoted, bool))

@@ -1,0 +1,1 @@
+"""Step 2: where the table stands among the records."""

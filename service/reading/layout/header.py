@@ -1,0 +1,183 @@
+"""Finds the table among a file's first records: past any title, with or without a header."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from service.errors import Invalid, Notice, notice
+from service.reading.formats.records import Records
+from service.reading.values.dates import read_date
+from service.reading.values.numbers import UNITS
+from service.reading.values.texts import MISSING_MARKERS, NO_NUMBER, NameFinder
+
+HEAD_ROWS = 100
+TITLE_ROWS = 30
+COLUMNS_TO_JUDGE = 100
+INDEX_NAMES = ("", "Unnamed: 0")  # What pandas and R call their row names.
+_NUMBER = re.compile(rf"(?:{UNITS}|[-+(., ])*\d[\d\W]*(?:[eE][-+]?\d+)?(?:{UNITS})?")
+
+Row = list[str]
+
+
+class Expected(NamedTuple):
+    """What a model knows of the files that it scores."""
+
+    names: Sequence[str]
+    header: bool  # Whether its training file had one.
+
+
+class Layout(NamedTuple):
+    first_row: int  # Of the data, among the records.
+    names: dict[int, str]  # By position in a record. An unnamed column has "".
+    width: int
+    widest: int  # Of a sound row: all may end with a separator that the header lacks.
+    header: bool
+    notices: list[Notice]
+
+
+def find_layout(records: Records, header: bool | None, expected: Expected | None) -> Layout:
+    rows = [records.row(number) for number in range(min(len(records.starts), HEAD_ROWS))]
+    top = _row_with_names(rows, expected.names) if expected and header is not False else None
+    if top is not None:
+        header = True
+    else:
+        if expected and header is None and not expected.header:
+            header = False
+        top, header = _find_top(rows, records, header)
+    notices = []
+    if top > 0:
+        message = f"The table starts on line {records.lines[top]}; what stands above was skipped."
+        notices.append(notice("title_skipped", message))
+    if not header:
+        message = "No header was found, so the columns are V1, V2, ... If the first row holds "
+        notices.append(notice("no_header", message + "their names, give `header=true`."))
+        width = _usual_width(rows[top:])
+        return Layout(top, dict.fromkeys(range(width), ""), width, width, False, notices)
+
+    names, body = [" ".join(name.split()) for name in rows[top]], rows[top + 1 :]
+    if (
+        body
+        and _usual_width(body) == len(names) + 1
+        and records.quoted[top + 1 :][:HEAD_ROWS].all()
+    ):
+        if any(row[-1] for row in body):  # Else it is a separator at the end of each row.
+            names.insert(0, "")  # R's write.table leaves its row names out of the header.
+    by_position = dict(enumerate(names))
+    if len(names) > 1 and names[0] in INDEX_NAMES and _are_row_names([row[0] for row in body]):
+        del by_position[0]
+        notices.append(notice("row_names_skipped", "The unnamed first column holds row names."))
+    wanted = NameFinder(expected.names if expected else names)
+    _check_names([name for name in names if wanted.find(name) is not None], int(records.lines[top]))
+    widest = max(len(names), _usual_width(body) if body else 0)
+    return Layout(top + 1, by_position, len(names), widest, True, notices)
+
+
+def _check_names(names: list[str], line: int) -> None:
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise Invalid.at(
+                "duplicate_column",
+                f"Duplicate column name: {name[:100]!r} stands {count} times in the header. Rename "
+                "one, or give `header=false` if the first row is data.",
+                column=name[:100],
+                line=line,
+            )
+
+
+def _row_with_names(rows: list[Row], names: Sequence[str]) -> int | None:
+    finder, best, most = NameFinder(names), None, 0
+    for number, row in enumerate(rows[:TITLE_ROWS]):
+        found = len({finder.find(cell) for cell in row} - {None})
+        if found > most:
+            best, most = number, found
+        if found == len(names):
+            break
+    return best
+
+
+def _find_top(rows: list[Row], records: Records, header: bool | None) -> tuple[int, bool]:
+    """The table's first row, and whether it is a header."""
+    width, filled = _usual_width(rows), [sum(map(bool, row)) for row in rows]
+    regular = [number for number, row in enumerate(rows) if len(row) == width]
+    most, used = max(filled[at] for at in regular), max(records.used[at] for at in regular)
+    top = next(
+        number
+        for number, row in enumerate(rows)
+        if 2 * filled[number] > most and (len(row) == width or records.used[number] == used)
+    )
+    # Notes such as "Exported,2024-01-31," can be as wide as a narrow table, but not as full.
+    for number in range(top + 1, min(len(rows), TITLE_ROWS)):
+        if filled[number] > max(filled[:number]) and _judge(rows, number).only_names:
+            top = number
+    verdict = _judge(rows, top)
+    if top > 0 and filled[top - 1] > 1 and not verdict.only_names:
+        # The row above is no title: it is a header of the wrong width, or a row of data.
+        nearly_as_wide = filled[top - 1] >= width - 1
+        if nearly_as_wide or not verdict.is_header:
+            top -= 1
+            verdict = _judge(rows, top)
+            if nearly_as_wide and not any(map(is_value, rows[top])):
+                return top, header is not False
+    if header is None:
+        header = verdict.is_header
+    while not header and top > 0 and (filled[top - 1] > 1 or any(map(is_value, rows[top - 1]))):
+        top -= 1
+    return top, header
+
+
+def _usual_width(rows: list[Row]) -> int:
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: counts[width] * min(width, 4))
+
+
+class _Verdict(NamedTuple):
+    is_header: bool
+    only_names: bool  # It has text above every column of numbers, and there is at least one.
+
+
+def _judge(rows: list[Row], number: int) -> _Verdict:
+    """Compares a row with the columns under it: names differ from their values, data does not."""
+    row, body = rows[number][:COLUMNS_TO_JUDGE], rows[number + 1 : number + 41]
+    names_above_numbers = recurring = novel = texts = 0
+    numbers: list[str] = []
+    for position, cell in enumerate(row):
+        column = [other[position] for other in body if position < len(other)]
+        column = [value for value in column if not _is_missing(value)]
+        if _is_missing(cell):
+            continue
+        if is_value(cell):
+            numbers.append(cell)
+        elif 2 * sum(map(is_value, column)) > len(column):
+            names_above_numbers += 1
+        else:
+            texts += 1
+            recurring += cell in column
+            novel += cell not in column and 0 < 2 * len(set(column)) <= len(column)
+    if not numbers:
+        is_header = names_above_numbers > 0 or 2 * recurring <= texts
+    elif names_above_numbers:
+        is_header = names_above_numbers > len(numbers) or (
+            not recurring and len(set(row)) == len(row)
+        )
+    else:  # Columns named 0, 1, 2 or 2021, 2022, 2023.
+        first = int(numbers[0]) if re.fullmatch("[0-9]{1,4}", numbers[0]) else -1
+        counts_up = len(numbers) > 1 and numbers == [str(first + n) for n in range(len(numbers))]
+        is_header = counts_up and not recurring and (novel > 0 or len(numbers) > 2)
+    return _Verdict(is_header, names_above_numbers > 0 and not numbers)
+
+
+def _is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING_MARKERS or cell.lower() == NO_NUMBER
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number or a date."""
+    if len(cell) > 60 or not any(map(str.isdigit, cell)):
+        return False
+    return bool(_NUMBER.fullmatch(cell)) or not math.isnan(read_date(cell)[0])
+
+
+def _are_row_names(cells: list[str]) -> bool:
+    return all(cells) and (all(map(str.isdigit, cells)) or len(set(cells)) == len(cells))

@@ -1,0 +1,153 @@
+"""A dataset: its cells as text in Parquet parts, and what was decided about each column.
+
+The text is kept, not the values, so that a model can read any column by its own schema.
+"""
+
+import io
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from service.errors import Invalid, Notice, unknown_column
+from service.reading.columns import StoredColumn
+from service.reading.options import Limits, ReadAs, TableOptions
+from service.reading.reader import no_rows, open_table
+from service.reading.values.column_types import ColumnTyper
+from service.reading.values.dates import as_iso, read_dates
+from service.reading.values.distinct import Cells
+from service.reading.values.numbers import read_numbers
+from service.reading.values.texts import are_missing, missing_markers, missing_numbers
+from service.runtime.threads import read_ahead
+
+CELLS_AT_ONCE = 2_000_000
+
+
+class TableSummary(BaseModel):
+    """What a dataset shows of itself."""
+
+    rows: int
+    columns: list[StoredColumn]
+    read_as: ReadAs
+    warnings: list[Notice]
+
+
+class TableInfo(TableSummary):
+    """That, and all that is needed to read its stored parts again."""
+
+    options: TableOptions
+    part_rows: list[int]
+    part_bytes: list[int]
+
+    @cached_property
+    def by_name(self) -> dict[str, StoredColumn]:
+        return {column.name: column for column in self.columns}
+
+    def column(self, name: str, role: str) -> StoredColumn:
+        if name not in self.by_name:
+            raise unknown_column(role, name, list(self.by_name), "a column of the dataset")
+        return self.by_name[name]
+
+
+@dataclass(frozen=True)
+class Table:
+    info: TableInfo
+    parts: list[bytes]
+
+    def cells(self, columns: Sequence[StoredColumn]) -> Iterator[pl.Series]:
+        return _read_cells(self.parts, [column.position for column in columns], self.info.rows)
+
+
+def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
+    parts, lines = [], []
+    with open_table(file, options, limits) as reader:
+        options = options.model_copy(
+            update={
+                role: _named_columns(getattr(options, role), reader.names, role)
+                for role in ("numeric", "categorical")
+            }
+        )
+        for chunk in read_ahead(reader.valid_chunks()):
+            part = io.BytesIO()
+            frame = pl.DataFrame({str(at): cells for at, cells in enumerate(chunk.columns)})
+            frame.write_parquet(part, compression_level=1, statistics=False)
+            parts.append(part.getvalue())
+            lines.append(chunk.lines)
+    if not parts:
+        raise no_rows()
+    if both := set(options.numeric) & set(options.categorical):
+        raise Invalid("invalid_request", f"{min(both)!r} is in both `numeric` and `categorical`.")
+
+    all_lines, read_as = np.concatenate(lines), reader.read_as
+    read_as.missing = options.missing
+    typer = ColumnTyper(options, read_as)
+    named_or_filled = (
+        Cells(reader.names[at], at, cells, all_lines)
+        for at, cells in enumerate(_read_cells(parts, range(len(reader.names)), len(all_lines)))
+        if at not in reader.unnamed or (cells != "").any()
+    )
+    columns = typer.type_all(named_or_filled)
+    info = TableInfo(
+        rows=len(all_lines),
+        columns=columns,
+        options=options,
+        read_as=read_as,
+        warnings=reader.notices + typer.notices,
+        part_rows=list(map(len, lines)),
+        part_bytes=list(map(len, parts)),
+    )
+    return Table(info, parts)
+
+
+def _named_columns(given: list[str], names: list[str], role: str) -> list[str]:
+    wanted = [
+        name.strip()
+        for entry in given
+        for name in ([entry] if entry in names else entry.split(","))
+    ]
+    for name in wanted:
+        if name not in names:
+            raise unknown_column(role, name, names, "a column of the file")
+    return wanted
+
+
+def _read_cells(parts: list[bytes], positions: Sequence[int], n_rows: int) -> Iterator[pl.Series]:
+    """A few columns at a time: as text in memory, a whole table is many times its file."""
+    at_once = max(CELLS_AT_ONCE // n_rows, 1)
+    for first in range(0, len(positions), at_once):
+        names = [str(position) for position in positions[first : first + at_once]]
+        frame = pl.scan_parquet(parts).select(list(dict.fromkeys(names))).collect()
+        yield from (frame[name] for name in names)
+
+
+def typed_rows(info: TableInfo, parts: list[bytes], first: int, count: int) -> list[dict[str, Any]]:
+    """Rows of the given parts as they were read: numbers, levels, ISO dates, None for missing."""
+    frame = pl.scan_parquet(parts).slice(first, count).collect()
+    values = [_typed(frame[str(column.position)], column, info) for column in info.columns]
+    return [dict(zip(info.by_name, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def missing_cells(cells: pl.Series, column: StoredColumn, info: TableInfo) -> Any:
+    markers = missing_markers(info.options.missing)
+    return are_missing(cells, markers - {"na"} if column.na_is_level else markers)
+
+
+def _typed(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[Any]:
+    convention, values = column.notation.convention(column.type) or 0, []
+    if column.type == "numeric":
+        numbers = read_numbers(cells).readings[convention].tolist()
+        codes = missing_numbers(info.options.missing)
+        numbers = [math.nan if number in codes else number for number in numbers]
+        values = [n if n % 1 or abs(n) > 2**53 else int(n) for n in numbers]
+    elif column.type == "date":
+        days = read_dates(cells, info.options.date_pattern)[convention].tolist()
+        values = [as_iso(day) if day == day else None for day in days]
+    else:
+        values = [column.respelled.get(text, text) for text in cells.to_list()]
+    missing = missing_cells(cells, column, info)
+    return [None if gone or v != v else v for v, gone in zip(values, missing, strict=True)]

@@ -1,0 +1,210 @@
+"""Decides what each column holds, looking at each of its distinct texts once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from service.errors import Invalid, Notice, notice
+from service.reading.columns import Notation, StoredColumn
+from service.reading.options import DATE_ORDERS, DECIMALS, ReadAs, TableOptions
+from service.reading.values import dates
+from service.reading.values.conventions import Readings, column_verdict, file_verdict
+from service.reading.values.distinct import TEXTS_TO_TRY, Cells, surveyed
+from service.reading.values.numbers import may_be_shares, read_numbers, shows_thousands
+from service.reading.values.summaries import FEW, levels_column, measured_column
+from service.reading.values.texts import missing_markers, missing_numbers
+from service.runtime.arrays import Array
+
+# As in 0, 1, 2, 3+.
+STEP_OF_A_SCALE = r"^(?:[<>≤≥]=? ?[0-9]+|[0-9]+ ?(?:\+|or more|(?:-|to) ?[0-9]+)|(?i:5?more))$"
+ZERO_PADDED = r"^0[0-9]+$"
+TOO_LONG_FOR_A_FLOAT = r"^[0-9]{16,}$"
+
+
+@dataclass
+class Undecided:
+    """A column of numbers or dates whose reading hangs on what the other columns prove."""
+
+    type: str
+    finish: Callable[[int], StoredColumn]
+    refusal: Invalid
+    fallback: int | None
+
+
+class ColumnTyper:
+    """Types a file's columns one at a time, and then settles those that needed the others."""
+
+    def __init__(self, options: TableOptions, read_as: ReadAs) -> None:
+        self._options, self._read_as = options, read_as
+        self._markers = missing_markers(options.missing)
+        self._proofs: dict[str, list[Array]] = {"numeric": [], "date": []}
+        self._given = {kind: options.convention(kind) for kind in self._proofs}
+        self.notices: list[Notice] = []
+
+    def type_all(self, columns: Iterable[Cells]) -> list[StoredColumn]:
+        typed = [self._type(cells) for cells in surveyed(columns, self._markers)]
+        verdicts = {
+            kind: file_verdict(proofs) if self._given[kind] is None else self._given[kind]
+            for kind, proofs in self._proofs.items()
+        }
+        decimal, order = verdicts["numeric"], verdicts["date"]
+        self._read_as.decimal = DECIMALS[decimal or 0]
+        self._read_as.date_format = self._options.date_format or (
+            None if order is None else DATE_ORDERS[order]
+        )
+        settled = []
+        for column in typed:
+            if isinstance(column, Undecided):
+                verdict = (
+                    column.fallback if verdicts[column.type] is None else verdicts[column.type]
+                )
+                if verdict is None:
+                    raise column.refusal
+                column = column.finish(verdict)
+            if "decimal" not in column.notation.model_fields_set:
+                column.notation.decimal = self._read_as.decimal
+            if column.notation.date_order is None and order is not None:
+                column.notation.date_order = DATE_ORDERS[order]
+            settled.append(column)
+        return settled
+
+    def _type(self, cells: Cells) -> StoredColumn | Undecided:
+        if cells.name in self._options.categorical:
+            return self._levels(cells)
+        present, numbers = cells.present, cells.plain_numbers
+        forced, pattern = cells.name in self._options.numeric, self._options.date_pattern
+        if not present.any():
+            return self._levels(cells)
+        if not forced and (pattern or numbers is None):
+            sample = cells.texts.gather(cells.to_try)
+            # A pattern such as %Y%m%d must not claim a column of amounts that it half fits.
+            if dates.read_dates(sample, pattern).readable.mean() > (0.9 if pattern else 0.5):
+                return self._dates(cells, present)
+            if not read_numbers(sample).readings.readable.any():
+                return self._levels(cells)
+        numbers = numbers or read_numbers(cells.texts)
+        readable = numbers.readings.readable & present
+        if not forced and not self._holds_numbers(cells, present, readable, numbers.readings):
+            return self._levels(cells)
+        _refuse_strays(cells, present & ~readable, "numbers")
+        if codes := missing_numbers(self._options.missing):
+            present &= ~np.isin(np.fmin(*numbers.readings), codes)
+        if not present.any():
+            return self._levels(cells)
+        readings = Readings(*(np.where(present, side, np.nan) for side in numbers.readings))
+        notation = Notation(unit=_unit_of(cells, readings, numbers.units))
+        return self._settle(cells, "numeric", readings, notation)
+
+    def _holds_numbers(
+        self, cells: Cells, present: Array, readable: Array, readings: Readings
+    ) -> bool:
+        """Whether it is meant as numbers. If so, any other text in it is a fault."""
+        stray = present & ~readable
+        n_numbers, n_strays = np.count_nonzero(readable), np.count_nonzero(stray)
+        if n_numbers <= n_strays and cells.counts[readable].sum() <= 2 * cells.counts[stray].sum():
+            return False
+        if n_strays:
+            is_short = n_numbers + n_strays <= FEW
+            is_scale = is_short and cells.texts.filter(stray).str.contains(STEP_OF_A_SCALE).all()
+            are_codes = n_strays > FEW and 10 * n_strays > n_numbers
+            if is_scale or are_codes:
+                message = f"Column {cells.name!r} mixes numbers and text, so it is read as levels."
+                self.notices.append(notice("mixed_column", message, cells.name))
+                return False
+        if (readings.first[readable][:TEXTS_TO_TRY] % 1 != 0).any():
+            return True
+        texts = cells.texts.filter(readable)
+        if not texts.str.contains(f"{ZERO_PADDED}|{TOO_LONG_FOR_A_FLOAT}").any():
+            return True
+        if not texts.str.contains("^[0-9]+$").all():
+            return True
+        # Codes with leading zeros, unless zero itself is among many: those are padded amounts.
+        return bool(n_numbers > FEW and (readings.first[readable] == 0).any())
+
+    def _dates(self, cells: Cells, present: Array) -> StoredColumn | Undecided:
+        readings = dates.read_dates(cells.texts, self._options.date_pattern)
+        _refuse_strays(cells, present & ~readings.readable, "dates")
+        if not self._options.date_format and dates.may_be_year_first(cells.texts[:1000].to_list()):
+            raise cells.refusal(
+                "ambiguous_date",
+                present,
+                "which may start with the day or the year. Give `date_format`, as `day_first` or a "
+                "pattern such as `%y-%m-%d`.",
+            )
+        readings = Readings(*(np.where(present, side, np.nan) for side in readings))
+        return self._settle(cells, "date", readings, Notation())
+
+    def _settle(
+        self, cells: Cells, kind: Any, readings: Readings, notation: Notation
+    ) -> StoredColumn | Undecided:
+        name, position, counts, n_rows = cells.name, cells.position, cells.counts, len(cells.all)
+
+        def finish(verdict: int | None) -> StoredColumn:
+            if verdict is not None and kind == "numeric":
+                notation.decimal = DECIMALS[verdict]
+            elif verdict is not None:
+                notation.date_order = DATE_ORDERS[verdict]
+            values = readings[verdict or 0]
+            return measured_column(name, position, kind, values, counts, n_rows, notation)
+
+        self._proofs[kind].append(proofs := readings.proofs())
+        verdict = column_verdict(proofs) if self._given[kind] is None else self._given[kind]
+        if verdict is not None:
+            if (misfit := readings.readable & np.isnan(readings[verdict])).any():
+                how = _WRITTEN[kind][verdict]
+                complaint = f"but the column is read {how}. Write all its values in one way."
+                raise cells.refusal("mixed_conventions", misfit, complaint)
+            return finish(verdict)
+        if not (ambiguous := readings.ambiguous).any():
+            return finish(None)
+        fallback = shows_thousands(readings) if kind == "numeric" else None
+        if kind == "numeric" and self._read_as.separator == ",":
+            if not cells.texts.str.contains(",", literal=True).any():
+                fallback = 0  # Between commas, a bare 1.250 has a decimal point.
+        code, complaint = _AMBIGUOUS[kind]
+        return Undecided(kind, finish, cells.refusal(code, ambiguous, complaint), fallback)
+
+    def _levels(self, cells: Cells) -> StoredColumn:
+        return levels_column(cells, self._options, self.notices)
+
+
+_WRITTEN = {
+    "numeric": ("with a decimal point", "with a decimal comma"),
+    "date": ("with the day first", "with the month first"),
+}
+_AMBIGUOUS = {
+    "numeric": (
+        "ambiguous_number",
+        "and nothing in the file shows whether that mark is for decimals or thousands. Give "
+        "`decimal=.` or `decimal=,`.",
+    ),
+    "date": (
+        "ambiguous_date",
+        "and no date in the file shows whether the day or the month comes first. Give "
+        "`date_format=day_first` or `date_format=month_first`.",
+    ),
+}
+
+
+def _unit_of(cells: Cells, readings: Readings, units: Array | None) -> str | None:
+    if units is None or not (has_unit := readings.readable & (units != "")).any():
+        return None
+    unit = str(units[has_unit][0])
+    other = has_unit & (units != unit)
+    if unit == "%":
+        other |= ~has_unit & may_be_shares(readings)
+    if other.any():
+        raise cells.refusal("mixed_units", other, f"but other values in {unit}. Use one unit.")
+    return unit
+
+
+def _refuse_strays(cells: Cells, stray: Array, kind: str) -> None:
+    if stray.any():
+        raise cells.refusal(
+            "stray_text",
+            stray,
+            f"among {kind}. Mend the cell (or remove the line, if it holds units or totals), name "
+            "that text in the option `missing`, or name the column in the option `categorical`.",
+        )

@@ -1,0 +1,134 @@
+"""Reads dates in their usual spellings, day first and month first, as days since 1970 (UTC)."""
+
+import math
+import re
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+from service.reading.values.conventions import Readings
+from service.reading.values.texts import per_distinct, text_key
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+FIRST_YEAR, LAST_YEAR = 1600, 9999
+LAST_SHORT_YEAR = 2049  # As in Excel: 49 is 2049, and 50 is 1950.
+NO_DATE = (math.nan, math.nan)
+_LAST_SECOND = 253_402_300_799  # Of the year 9999, which a time zone could carry past its end.
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:length]: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for length in (3, 4, len(name))
+}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)", re.ASCII)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_TIME = re.compile(
+    r"(?:,? |t|(?<=\d{4}):)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
+    r" ?(?:z|utc|gmt|([+-]\d\d):?(\d\d)?)?$"
+)
+_MONTH, _DAY = r"(?P<month>[a-z]{3,9})\.?", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_SPELLINGS = [
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        r"(?P<year>\d{4})([-/.]) ?(?P<month>\d\d?)\2 ?(?P<day>\d\d?)\.?",
+        r"(?P<year>\d{4})[-/](?P<month>\d\d)",
+        r"(?P<month>\d\d)/(?P<year>\d{4})",
+        r"(?P<year>\d{4})[년年] ?(?P<month>\d\d?)[월月] ?(?P<day>\d\d?)[일日]",
+        rf"{_DAY}[-/ ]?{_MONTH}[-/, ]*(?P<year>\d{{4}}|\d\d)",
+        rf"{_MONTH}[-/ ]{_DAY}[-/, ]+(?P<year>\d{{4}}|\d\d)",
+        rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
+        rf"{_MONTH}[-/, ]+(?P<year>\d{{4}})",
+        rf"{_MONTH}-(?P<year>\d\d)",
+    )
+]
+# With points and a short year, all parts need two digits: 1.2.10 is a version.
+_EITHER_ORDER = re.compile(
+    r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)", re.ASCII
+)
+
+
+def read_dates(texts: pl.Series, pattern: str | None) -> Readings:
+    both = per_distinct(texts, lambda text: read_date(text, pattern)).reshape(-1, 2)
+    return Readings(both[:, 0], both[:, 1])
+
+
+def read_date(text: str, pattern: str | None = None) -> tuple[float, float]:
+    """The date if the day comes first, and if the month does. Most spellings give one for both."""
+    if len(text) > 60:
+        return NO_DATE
+    try:
+        exact = _by_pattern(text, pattern) if pattern else None
+        if exact is None and _ISO.match(text):
+            exact = datetime.fromisoformat(text)
+    except ValueError:
+        exact = None
+    if exact is not None:
+        return (_days(exact),) * 2
+    text, time_of_day = _split_time(_WEEKDAY.sub("", text_key(text)))
+    if match := _EITHER_ORDER.fullmatch(text):
+        if pattern:
+            return NO_DATE  # It was said how such dates are written, and this one is not.
+        one, _, other, year = match.groups()
+        return _on(year, other, one) + time_of_day, _on(year, one, other) + time_of_day
+    for spelling in _SPELLINGS:
+        if match := spelling.fullmatch(text):
+            parts = match.groupdict()
+            return (_on(parts["year"], parts["month"], parts.get("day", "1")) + time_of_day,) * 2
+    return NO_DATE
+
+
+def may_be_year_first(texts: list[str]) -> bool:
+    """Whether dates like 22-07-23 vary at the start as years do, not as days do."""
+    parts = [match.groups() for text in texts if (match := _EITHER_ORDER.match(text))]
+    if not parts or any(len(last) > 2 or not 1 <= int(last) <= 31 for *_, last in parts):
+        return False
+    firsts, lasts = {int(part[0]) for part in parts}, {part[3] for part in parts}
+    if max(firsts) <= 12 or max(int(part[2]) for part in parts) > 12:
+        return False
+    is_narrow = len(parts) > 2 and max(firsts) - min(firsts) <= 10 and min(firsts) < 28
+    return is_narrow or len(lasts) > len(firsts)
+
+
+def as_iso(days: float) -> str:
+    moment = EPOCH + timedelta(seconds=min(round(days * 86_400), _LAST_SECOND))
+    return moment.date().isoformat() if days % 1 == 0 else moment.isoformat()[:19]
+
+
+def _by_pattern(text: str, pattern: str) -> datetime | None:
+    try:
+        return datetime.strptime(text, pattern)
+    except (ValueError, re.error):
+        return None
+
+
+def _split_time(text: str) -> tuple[str, float]:
+    """The date's text, and the time of day in UTC as a share of a day."""
+    if not (match := _TIME.search(text)):
+        return text, 0.0
+    hour, minute, second, half, zone_hours, zone_minutes = match.groups()
+    if int(hour) > (12 if half else 24) or int(minute) > 59:
+        return text, math.nan
+    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    zone = int(zone_hours) * 60 + int(zone_hours[0] + (zone_minutes or "0")) if zone_hours else 0
+    seconds = (hours * 60 + int(minute) - zone) * 60 + float(second or 0)
+    return text[: match.start()], seconds / 86_400
+
+
+def _on(year: str, month: str, day: str) -> float:
+    full_year = int(year)
+    if len(year) == 2:
+        full_year += 2000 if 2000 + full_year <= LAST_SHORT_YEAR else 1900
+    try:
+        return _days(datetime(full_year, _MONTHS.get(month) or int(month), int(day)))
+    except ValueError:
+        return math.nan
+
+
+def _days(moment: datetime) -> float:
+    if not FIRST_YEAR <= moment.year <= LAST_YEAR:
+        return math.nan
+    since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH
+    return since.days + (since.seconds + since.microseconds / 1e6) / 86_400

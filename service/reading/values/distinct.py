@@ -1,0 +1,77 @@
+"""A file's columns as their distinct texts, with all that is quicker to find for many at once."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from service.errors import Invalid
+from service.reading.values.batching import in_groups, joined
+from service.reading.values.numbers import Numbers, read_numbers
+from service.reading.values.texts import NO_NUMBER, are_missing
+from service.runtime.arrays import Array
+from service.runtime.threads import read_ahead
+
+TEXTS_TO_TRY = 200
+
+
+@dataclass
+class Cells:
+    """One column's cells. `surveyed` fills in the rest, by distinct text in order of appearance."""
+
+    name: str
+    position: int
+    all: pl.Series
+    lines: Array
+    texts: pl.Series = field(init=False)
+    counts: Array = field(init=False)
+    present: Array = field(init=False)  # Not missing, if these are numbers or dates.
+    plain_numbers: Numbers | None = None  # If the first texts are numbers as a program writes them.
+
+    @property
+    def to_try(self) -> Array:
+        """The first texts that are present."""
+        return np.flatnonzero(self.present)[:TEXTS_TO_TRY]
+
+    def refusal(self, code: str, which: Array, complaint: str) -> Invalid:
+        """Points at the first of the distinct texts that `which` marks."""
+        text = self.texts[int(which.argmax())]
+        row = int((self.all == text).arg_max() or 0)
+        line = int(self.lines[row])
+        detail = f"Column {self.name!r} has {text[:40]!r} on line {line}, {complaint}"
+        return Invalid.at(code, detail, self.name, row + 1, line)
+
+
+def surveyed(columns: Iterable[Cells], markers: Collection[str]) -> Iterator[Cells]:
+    groups = in_groups(columns, lambda cells: len(cells.all))
+    for group in read_ahead(map(_counted, groups)):
+        texts, parts = joined([cells.texts for cells in group])
+        present, tried = ~are_missing(texts, {*markers, NO_NUMBER}), []
+        for cells, part in zip(group, parts, strict=True):
+            cells.present = present[part]
+            tried.append(part.start + cells.to_try)
+        is_text = np.zeros(len(texts), bool)
+        at = np.concatenate(tried)
+        is_text[at] = texts.gather(at).cast(pl.Float64, strict=False).is_null().to_numpy()
+        plain = [cells for cells, at in zip(group, tried, strict=True) if not is_text[at].any()]
+        if plain:
+            texts, parts = joined([cells.texts for cells in plain])
+            numbers = read_numbers(texts)
+            for cells, part in zip(plain, parts, strict=True):
+                cells.plain_numbers = numbers.only(part)
+        yield from group
+
+
+def _counted(group: list[Cells]) -> list[Cells]:
+    frame = pl.DataFrame({"text": joined([cells.all for cells in group])[0]})
+    if len(group) > 1:
+        frame = frame.with_columns(column=np.arange(len(group)).repeat(len(group[0].all)))
+    counted = frame.group_by(frame.columns, maintain_order=True).len()
+    texts, counts = counted["text"], counted["len"].to_numpy().astype(np.int64)
+    starts: Any = np.searchsorted(counted["column"], range(1, len(group))) if len(group) > 1 else []
+    for cells, (start, end) in zip(group, pairwise([0, *starts, len(texts)]), strict=True):
+        cells.texts, cells.counts = texts.slice(start, end - start), counts[start:end]
+    return group

@@ -1,0 +1,110 @@
+"""Describes a column whose type is known: its levels or range, and whether it is an identifier."""
+
+import re
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from service.errors import Notice, listed, notice
+from service.reading.columns import LevelCount, Notation, StoredColumn, Summary
+from service.reading.options import TableOptions
+from service.reading.values import dates
+from service.reading.values.distinct import Cells
+from service.reading.values.texts import are_missing, merge_spellings, missing_markers
+from service.runtime.arrays import Array
+
+FEW = 20  # Distinct values. Up to here a column can be a short list of levels.
+NEARLY_UNIQUE = 0.9
+NAMED_LIKE_AN_ID = re.compile(
+    r"(?i:(^|[\W_])(id|key|no|nr|num|number|ref|reference|uuid|index|idx|row)\.?$|^id[\W_])"
+    r"|[a-z](ID|Id|Key|No|Number)$|^(?i:(row|cust|customer|client|user|member|loan|account)id)$"
+)
+
+
+def levels_column(cells: Cells, options: TableOptions, notices: list[Notice]) -> StoredColumn:
+    texts, counts = cells.texts, cells.counts
+    present = ~are_missing(texts, missing_markers(options.missing))
+    others, is_na = texts.filter(present), (texts == "NA").to_numpy()
+    na_is_level = bool(
+        is_na.any()
+        and "NA" not in options.missing
+        and len(others) > 1
+        and others.str.contains("^[A-Z]{2}$").mean() >= 0.5  # type: ignore[operator]
+    )
+    if na_is_level:
+        present |= is_na
+        message = f"In {cells.name!r}, NA stands among two-letter codes and is kept as a level. "
+        notices.append(notice("na_kept", message + "Give `missing=NA` if not.", cells.name))
+    texts, counts = texts.filter(present), counts[present]
+    n_present = int(counts.sum())
+    is_text = len(texts) > FEW and len(texts) >= NEARLY_UNIQUE * n_present
+    is_text = is_text and cells.name not in options.categorical
+    respelled: dict[str, str] = {}
+    if not is_text:
+        spellings = merge_spellings(texts.to_list(), counts.tolist())
+        respelled = {text: level for text, level in spellings.items() if text != level}
+    if respelled:
+        message = f"In {cells.name!r}, {listed(list(respelled), 3)} differ from other levels "
+        message += "only in case, spacing, a full stop or Unicode form, and count as those."
+        notices.append(notice("levels_merged", message, cells.name))
+    levels = pl.DataFrame({"level": texts.replace(respelled) if respelled else texts, "n": counts})
+    if respelled:
+        levels = levels.group_by("level").sum()
+    top = levels.sort(["n", "level"], descending=[True, False]).head(0 if is_text else 10)
+    is_key = 1 < len(levels) == n_present and bool(NAMED_LIKE_AN_ID.search(cells.name))
+    return StoredColumn(
+        name=cells.name,
+        position=cells.position,
+        type="text" if is_text else "categorical",
+        missing=len(cells.all) - n_present,
+        distinct=len(levels),
+        identifier=is_text or is_key,
+        summary=Summary(top=[LevelCount(value=level, count=n) for level, n in top.rows()]),
+        respelled=respelled,
+        na_is_level=na_is_level,
+    )
+
+
+def measured_column(
+    name: str,
+    position: int,
+    kind: Any,
+    values: Array,
+    counts: Array,
+    n_rows: int,
+    notation: Notation,
+) -> StoredColumn:
+    """A column of numbers or dates, from its distinct values in order of first appearance."""
+    present = ~np.isnan(values)
+    values, counts = values[present], counts[present]
+    order, n_present = np.argsort(values), int(counts.sum())
+    ascending, reached = values[order], np.cumsum(counts[order])
+    middle = ascending[np.searchsorted(reached, [(n_present + 1) // 2, n_present // 2 + 1])]
+    low, median, high = float(ascending[0]), float((middle / 2).sum()), float(ascending[-1])
+    distinct = 1 + int(np.count_nonzero(ascending[1:] != ascending[:-1]))
+    notation.whole = bool((values == np.floor(values)).all())
+    if kind == "date":
+        summary = Summary(
+            min=dates.as_iso(low), median=dates.as_iso(median), max=dates.as_iso(high)
+        )
+    else:
+        mean = float((values * (counts / n_present)).sum())
+        summary = Summary(min=low, median=median, mean=mean, max=high)
+    is_unique = kind == "numeric" and notation.whole and 1 < distinct == n_present
+    return StoredColumn(
+        name=name,
+        position=position,
+        type=kind,
+        missing=n_rows - n_present,
+        distinct=distinct,
+        identifier=is_unique and bool(NAMED_LIKE_AN_ID.search(name) or _in_row_order(values)),
+        summary=summary,
+        notation=notation,
+    )
+
+
+def _in_row_order(values: Array) -> bool:
+    """A few values can rise by chance, so a short column must also rise in steps of one."""
+    steps = np.diff(values)
+    return bool((steps > 0).all() if len(values) > FEW else len(values) >= 5 and (steps == 1).all())

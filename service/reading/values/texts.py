@@ -1,0 +1,120 @@
+"""When two texts are the same level, and which texts mean that a value is missing."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from service.runtime.arrays import Array
+
+PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"
+MISSING_MARKERS = frozenset(
+    {"", "na", "n/a", "n.a.", "n.a", "<na>", "null", "\\n", "nan", "-nan", "nat", "?", "."}
+    | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"}
+)
+NO_NUMBER = "none"  # Missing among numbers and dates, but a real level among levels.
+
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\xad\u200b\u200e\u200f\u2060\ufeff]")
+_WITH_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+", re.ASCII)
+_NEEDLESS_POINT = re.compile(r"^(-?\d+)\.0$", re.ASCII)
+_PLAIN_NUMBER = re.compile(r"([+-]?)0*(\d+?)(?:[.,](\d*?)0*)?", re.ASCII)
+_ANY_NUMBER = re.compile(r"[+-]?(\d{1,40}\.?|\d{0,40}\.\d{1,40})(e[+-]?\d{1,2})?", re.ASCII)
+_GROUPED = {
+    decimal: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{decimal}]\d*)?", re.ASCII)
+    for decimal, mark in (".,", ",.")
+}
+
+
+def text_key(text: str) -> str:
+    """The same for texts that differ only in case, spacing, Unicode form or a last full stop."""
+    visible = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    return " ".join(visible.casefold().split()).removesuffix(".")
+
+
+def number_key(key: str) -> str | None:
+    """The same for `7`, `07` and `7.0`, exactly, however many digits there are."""
+    if _WITH_THOUSANDS.fullmatch(key):
+        return key.replace(",", "")
+    if len(key) > 400 or not (match := _PLAIN_NUMBER.fullmatch(key)):
+        return None
+    sign, whole, fraction = match.groups()
+    return ("-" if sign == "-" else "") + whole + (f".{fraction}" if fraction else "")
+
+
+def number_label(text: str, decimal: str = ".") -> str | None:
+    """The number in its shortest plain form: `0` for `.00` or `-0`, and `1` for `1.0e+00`."""
+    text = text.strip().lower()
+    if _GROUPED[decimal].fullmatch(text):
+        text = text.replace("," if decimal == "." else ".", "")
+    if not _ANY_NUMBER.fullmatch(text := text.replace(",", ".")):
+        return None
+    plain = format(Decimal(text) or Decimal(0), "f")
+    return plain.rstrip("0").removesuffix(".") if "." in plain else plain
+
+
+def as_text(value: str | float | bool) -> str:
+    """A typed value as a level or label: `1`, never `1.0`."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def missing_markers(extra: Iterable[str]) -> frozenset[str]:
+    return MISSING_MARKERS | {form for text in extra for form in (text.lower(), text_key(text))}
+
+
+def missing_numbers(markers: Iterable[str]) -> list[float]:
+    """The markers, such as -999, that mean missing however the number is written."""
+    return [float(number) for marker in markers if (number := number_key(marker))]
+
+
+def are_missing(texts: pl.Series, markers: Collection[str]) -> Array:
+    if any(marker[-1:].isdigit() for marker in markers):
+        return texts.str.to_lowercase().is_in(list(markers)).to_numpy(writable=True)
+    # Changing case is slow, and a text that ends in a digit cannot be one of these markers.
+    missing = ~texts.str.slice(-1).is_between(pl.lit("0"), pl.lit("9")).to_numpy()
+    missing[missing] = texts.filter(missing).str.to_lowercase().is_in(list(markers)).to_numpy()
+    return missing
+
+
+def per_distinct(cells: pl.Series, read: Callable[[str], Any]) -> Array:
+    """`read` of every cell, as floats, calling it once for each distinct text."""
+    if len(cells) <= 100:
+        return np.array([read(text) for text in cells.to_list()], np.float64)
+    distinct = cells.unique()
+    values = np.array([read(text) for text in distinct.to_list()], np.float64)
+    positions = cells.replace_strict(distinct, pl.Series(np.arange(len(distinct))))
+    return values.take(positions.to_numpy(), axis=0)
+
+
+def merge_spellings(texts: Sequence[str], counts: Sequence[int]) -> dict[str, str]:
+    """Maps each text to the commonest spelling of its level."""
+    commonest: dict[str, str] = {}
+    ranked = sorted(zip(texts, counts, strict=True), key=lambda pair: (-pair[1], pair[0]))
+    levels = {text: _NEEDLESS_POINT.sub(r"\1", text) for text, _ in ranked}
+    return {text: commonest.setdefault(text_key(level), level) for text, level in levels.items()}
+
+
+class NameFinder:
+    """Finds a name as it is written or, where only one fits, in another case or spacing."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = {name: at for at, name in enumerate(names)}
+        self._by_key = unambiguous((text_key(name), at) for at, name in enumerate(names))
+
+    def find(self, name: str) -> int | None:
+        at = self._exact.get(name)
+        return self._by_key.get(text_key(name)) if at is None else at
+
+
+def unambiguous(pairs: Iterable[tuple[Any, int]]) -> dict[Any, int]:
+    found: dict[Any, int | None] = {}
+    for key, at in pairs:
+        found[key] = None if key in found else at
+    return {key: at for key, at in found.items() if key is not None and at is not None}

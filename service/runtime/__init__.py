@@ -1,0 +1,1 @@
+"""What every stage runs on: arrays, threads, processes, compiling and progress."""

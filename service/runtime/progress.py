@@ -1,0 +1,38 @@
+"""How long work tells of its progress."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Progress = Callable[[float], None]
+"""Told the share of some work that is done, from any thread."""
+
+StageReporter = Callable[[str, float], None]
+"""Told the present stage, and the share of the whole job that is done."""
+
+
+def unobserved(share: float) -> None:
+    """The `Progress` of work that nobody watches."""
+
+
+def in_two_parts(progress: Progress, first: float) -> tuple[Progress, Progress]:
+    """The `Progress` of each of two steps, of which the first is that share of the work."""
+    return (
+        lambda share: progress(share * first),
+        lambda share: progress(first + share * (1 - first)),
+    )
+
+
+class Stages:
+    """Times the stages of a job, and reports each one's progress as part of the whole."""
+
+    def __init__(self, report: StageReporter) -> None:
+        self._report, self._done = report, 0.0
+        self.timings: dict[str, float] = {}
+
+    @contextmanager
+    def run(self, name: str, until: float) -> Iterator[Progress]:
+        start, began = self._done, time.perf_counter()
+        self._report(name, start)
+        yield lambda share: self._report(name, start + share * (until - start))
+        self._done, self.timings[name] = until, round(time.perf_counter() - began, 4)

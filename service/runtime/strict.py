@@ -1,0 +1,7 @@
+"""The base of request models: no unknown field, no coercion, and no NaN."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class StrictModel(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)

@@ -1,0 +1,63 @@
+"""Makes a creating request safe to repeat. Every use of an `Idempotency-Key` comes through here."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import IO, Any, NamedTuple, TypeVar
+
+from service.errors import Conflict, NotFound
+from service.store import idempotency
+from service.store.database import Connection
+from service.store.idempotency import KeyUse
+from service.workflows.context import Context
+
+Created = TypeVar("Created")
+Remember = Callable[[Connection, str], None]
+"""Stores the id of what a request has made. Call it in the transaction that makes the thing."""
+
+
+class IdempotencyKey(NamedTuple):
+    """A caller's key, with all that a repeat must match."""
+
+    key: str
+    api_key_id: str | None
+    request: Any  # As JSON values. Their hash is stored, so their form must never change.
+    file: IO[bytes] | None = None
+
+
+def create_once(
+    context: Context,
+    key: IdempotencyKey | None,
+    create: Callable[[Remember], Created],
+    fetch: Callable[[str], Created],
+) -> Created:
+    """Creates a thing or, if the key has come before, fetches by its id what was made then."""
+    if key is None:
+        return create(lambda connection, created_id: None)
+    use = KeyUse(key.api_key_id or "", key.key, _fingerprint(key))
+
+    def earlier_id() -> str | None:
+        with context.db.read() as connection:
+            return idempotency.created_by(connection, use)
+
+    if (created_id := earlier_id()) is not None:
+        try:
+            return fetch(created_id)
+        except NotFound:  # What it made has been deleted, so the key is free again.
+            with context.db.write() as connection:
+                idempotency.release(connection, use, created_id)
+    try:
+        return create(partial(idempotency.record, use))
+    except Conflict:  # The same request, sent at once, may have been first to the key or a name.
+        if (created_id := earlier_id()) is None:
+            raise
+    return fetch(created_id)
+
+
+def _fingerprint(key: IdempotencyKey) -> str:
+    digest = hashlib.sha256(json.dumps(key.request, sort_keys=True).encode())
+    if key.file is not None:
+        key.file.seek(0)
+        hashlib.file_digest(key.file, lambda: digest)  # type: ignore[call-overload]
+    return digest.hexdigest()

@@ -1,0 +1,59 @@
+"""What a model has seen of a dataset already, which evaluations and drift must allow for."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from service.errors import Notice, notice
+from service.ml.evaluation import guards
+from service.ml.features.labelled import Rows
+from service.runtime.arrays import Array
+from service.store.records import StoredDataset, StoredModel
+from service.workflows import datasets
+from service.workflows.context import Context
+from service.workflows.results import saved_scores_of
+
+NEARLY_ALL = 0.95
+
+
+class TrainingOverlap(NamedTuple):
+    is_learned: Array  # bool (rows,): known to be one of the model's training rows
+    is_repeat: Array  # bool (rows,): equal to one of them, if only by chance
+    is_own_sample: bool  # It is the training file, though perhaps saved again.
+    notices: list[Notice]
+
+
+def training_overlap(
+    context: Context, model: StoredModel, dataset: StoredDataset, rows: Rows, numbers: Array
+) -> TrainingOverlap:
+    """`rows` are its labelled rows as the model reads them, and `numbers` their places in it."""
+    saved_scores, own = saved_scores_of(context, model), datasets.get(context, model.dataset_id)
+    hashes = guards.fingerprints(rows.matrix, rows.labels)
+    is_repeat = np.isin(hashes, saved_scores.fingerprints)
+    if _origin(dataset) == _origin(own):
+        return TrainingOverlap(~np.isin(numbers, saved_scores.held_out), is_repeat, True, [])
+    is_learned = guards.copies(hashes, saved_scores.fingerprints)
+    n_found, n_trained = int(is_learned.sum()), len(saved_scores.fingerprints)
+    if n_found >= NEARLY_ALL * n_trained:
+        return TrainingOverlap(is_learned, is_repeat, dataset.info.rows == own.info.rows, [])
+    message = (
+        f"The dataset holds {n_found:,} of the model's {n_trained:,} training rows exactly. If it "
+        "holds others with altered values, such as rounded ones, the figures flatter the model."
+    )
+    is_in_doubt = n_found > 0 and not is_learned.all()
+    return TrainingOverlap(
+        is_learned, is_repeat, False, [notice(guards.OVERLAP, message)] * is_in_doubt
+    )
+
+
+def _origin(dataset: StoredDataset) -> tuple[Any, ...]:
+    """The same for one file, however often it is uploaded, so long as it is read alike."""
+    return dataset.sha256, dataset.info.rows, dataset.info.read_as
+
+
+def left_out_notice(is_learned: Array, figures: str) -> Notice:
+    message = (
+        f"{figures} are of {(~is_learned).sum():,} held-out rows alone. The other "
+        f"{is_learned.sum():,} are training rows, which a model scores too well."
+    )
+    return notice("training_rows_left_out", message)

@@ -1,0 +1,1 @@
+"""Scoring with stored models: the cache, rows in a request, and files in a batch."""

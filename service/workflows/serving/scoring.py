@@ -1,0 +1,111 @@
+"""Scoring rows at once, from JSON or from a file. Nothing is stored."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from service.errors import Invalid, Notice, TooLarge
+from service.ml.features.matrices import check_headerless
+from service.ml.model import Model
+from service.reading.layout.header import Expected
+from service.reading.options import FileOptions
+from service.reading.reader import FOOTER, TableReader, no_rows, open_table
+from service.runtime.arrays import Array
+from service.workflows.context import Context
+from service.workflows.serving.model_cache import CachedModel
+
+
+class EncodedRows(NamedTuple):
+    """Rows to score, and what the caller should know of how they were read."""
+
+    matrix: Array
+    notices: list[Notice]
+
+
+def from_json(context: Context, model: Model, rows: Any, options: FileOptions) -> EncodedRows:
+    if type(rows) is not list or set(map(type, rows)) != {dict}:
+        raise Invalid(
+            "invalid_request",
+            "Send a list of one or more rows, each an object with a field for every feature.",
+        )
+    _check_count(context, len(rows))
+    matrix = model.encoder.with_options(options).from_json(rows).checked()
+    return EncodedRows(matrix, model.novelty.notices(matrix))
+
+
+@contextmanager
+def open_for(
+    context: Context, model: Model, file: IO[bytes], options: FileOptions
+) -> Iterator[tuple[TableReader, list[int]]]:
+    """A file to score, and where each of the model's features stands in it."""
+    schema = model.description.inputs
+    expected = Expected(schema.names, schema.header)
+    with open_table(file, options, context.limits, expected) as reader:
+        check_headerless(schema, reader.read_as.header, len(reader.names))
+        yield reader, model.encoder.locate(reader.names)
+
+
+def from_file(context: Context, model: Model, file: IO[bytes], options: FileOptions) -> EncodedRows:
+    pieces, lines, n_rows = [], [], 0
+    with open_for(context, model, file, options) as (reader, positions):
+        for chunk in reader.valid_chunks():
+            _check_count(context, n_rows := n_rows + len(chunk.lines))
+            pieces.append([chunk.columns[at] for at in positions])
+            lines.append(chunk.lines)
+    if not n_rows:
+        raise no_rows()
+    columns = (pl.concat(cells) for cells in zip(*pieces, strict=True))
+    encoded = model.encoder.with_options(options).from_cells(columns, n_rows)
+    matrix = encoded.checked(np.concatenate(lines))
+    skipped = [found for found in reader.notices if found["code"] == FOOTER]
+    return EncodedRows(matrix, skipped + model.novelty.notices(matrix))
+
+
+def _check_count(context: Context, n_rows: int) -> None:
+    if n_rows > context.settings.max_score_rows:
+        raise TooLarge(
+            "too_many_rows",
+            f"One call scores at most {context.settings.max_score_rows:,} rows "
+            "(WOODLOT_MAX_SCORE_ROWS). Send a larger file to POST /v1/batches.",
+        )
+
+
+def predict(cached: CachedModel, encoded: EncodedRows) -> dict[str, Any]:
+    model = cached.model
+    probabilities = model.predict_proba(encoded.matrix)
+    return {
+        "model": cached.id,
+        "classes": model.classes,
+        "probabilities": probabilities,
+        "labels": model.labels(probabilities),
+        "warnings": encoded.notices,
+    }
+
+
+def explain(
+    context: Context, cached: CachedModel, encoded: EncodedRows, label_name: str | None
+) -> dict[str, Any]:
+    if len(encoded.matrix) > (most := context.settings.max_explain_rows):
+        detail = f"One call explains at most {most:,} rows (WOODLOT_MAX_EXPLAIN_ROWS)."
+        raise TooLarge("too_many_rows", detail)
+    model, label = cached.model, cached.model.label_of(label_name)
+    explainer, names = model.explainer(label), model.description.inputs.names
+    base, contributions = explainer.base, explainer.contributions(encoded.matrix, context.threads)
+    return {
+        "model": cached.id,
+        "label": model.classes[label],
+        "scale": explainer.scale,
+        "explanations": [
+            {
+                "base": base,
+                "output": base + math.fsum(row),
+                "contributions": dict(zip(names, row, strict=True)),
+            }
+            for row in contributions.tolist()
+        ],
+        "warnings": encoded.notices,
+    }

@@ -1,0 +1,52 @@
+"""Rows to score, read by a model's schema."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from service.errors import Invalid
+from service.ml.features.encoder import Encoder
+from service.ml.features.matrices import schema_of, source_matrix
+from service.ml.features.schema import fit_to_rows
+from service.reading.options import FileOptions
+from service.reading.values import batching
+from tests.support.data import read
+
+TRAINING = """day;rate;amount;ratio;town
+2024-01-01;20%;$1.200,50;0,5;Bonn
+2024-01-02;30%;;1,25;Ulm
+2024-01-03;40%;$300;NA;Bonn
+"""
+
+
+def schema_and_matrix(*names):
+    table = read(TRAINING)
+    schema = schema_of(table, [table.info.by_name[name] for name in names], [])
+    matrix = source_matrix(table, schema)
+    return fit_to_rows(schema, matrix, np.ones(len(matrix), bool)), matrix
+
+
+@pytest.mark.parametrize("cells_together", [1, 5, 1000])
+def test_columns_read_together_keep_their_own_units_and_values(monkeypatch, cells_together):
+    monkeypatch.setattr(batching, "CELLS_TOGETHER", cells_together)
+    schema, matrix = schema_and_matrix("day", "rate", "amount", "ratio", "town")
+    assert [feature.notation.unit for feature in schema.features] == [None, "%", "$", None, None]
+    expected = [
+        [19723, 20, 1200.5, 0.5, 0],
+        [19724, 30, np.nan, 1.25, 1],
+        [19725, 40, 300, np.nan, 0],
+    ]
+    np.testing.assert_array_equal(matrix, expected)
+
+
+def test_a_rows_faults_are_in_the_order_of_the_features():
+    encoder = Encoder(schema_and_matrix("day", "rate")[0])
+    faults = encoder.from_json([{"day": "soon", "rate": "high"}]).faults()
+    assert [fault["column"] for fault in faults] == ["day", "rate"]
+
+
+@pytest.mark.parametrize("marker", ["999", "-999%"])
+def test_a_missing_marker_does_not_let_a_share_pass_for_a_percentage(marker):
+    encoder = Encoder(schema_and_matrix("rate")[0], FileOptions(missing=[marker]))
+    with pytest.raises(Invalid, match="In row 1, 'rate' is not a number in the unit"):
+        encoder.from_cells([pl.Series(["0.77", marker])], 2).checked()
