@@ -1,4 +1,4 @@
-"""Applies a policy: each applicant's decision, points and reasons."""
+"""Applies a lender's policy to scored applicants, giving each a decision, points and reasons."""
 
 from collections import defaultdict
 
@@ -13,6 +13,8 @@ from service.runtime.arrays import Array
 
 
 class PolicyResult(BaseModel):
+    """The decision on one applicant, with the score and reasons behind it."""
+
     probability: float = Field(description="Of the bad class.")
     score: int = Field(description="Points: higher is better.")
     decision: Verdict = Field(description="A warning refers, unless the policy ignores it.")
@@ -23,38 +25,54 @@ class PolicyResult(BaseModel):
 
 
 def referral_warnings(model: Model, matrix: Array) -> dict[int, list[Notice]]:
-    """By row: why its score is not to be acted on without a person."""
-    found, features = defaultdict(list), model.description.inputs.features
-    for unusual in model.novelty.notices(matrix, most=None):
-        found[(unusual["row"] or 1) - 1].append(unusual | {"row": None})
+    """The warnings that may send an applicant to manual review, by row index.
+
+    They cover novel values, and missing values of features that were never missing in training.
+    """
+    warnings, features = defaultdict(list), model.description.inputs.features
+    for warning in model.novelty.notices(matrix, most=None):
+        warnings[(warning["row"] or 1) - 1].append(warning | {"row": None})
     for row, at in np.argwhere(np.isnan(matrix)).tolist():
         if not features[at].has_missing:
             message = f"{features[at].name!r} is missing, and it never was in training."
-            found[row].append(notice("unexpected_missing", message, features[at].name))
-    return found
+            warnings[row].append(notice("unexpected_missing", message, features[at].name))
+    return warnings
 
 
 def apply_policy(
     model: Model, policy: Policy, matrix: Array, probabilities: Array, n_jobs: int = 1
 ) -> list[PolicyResult]:
+    """Decides each row of `matrix`, given the model's `probabilities` of shape (rows, classes).
+
+    The policy must come from `Policy.settled_for`. A warning that the policy does not ignore makes
+    the decision a referral, whatever the score.
+    """
     label, warnings = model.classes.index(policy.bad_class or ""), referral_warnings(model, matrix)
-    bad = probabilities[:, label]
-    by_score = (bad >= policy.approve_below).astype(np.int64) + (bad > policy.decline_above)
-    referring = {row: policy.referring(own) for row, own in warnings.items()}
+    p_bad = probabilities[:, label]
+    # Verdicts are held as indices into VERDICTS, so 0 is an approval.
+    by_score = (p_bad >= policy.approve_below).astype(np.int64) + (p_bad > policy.decline_above)
+    referring = {row: policy.referring(row_warnings) for row, row_warnings in warnings.items()}
     verdicts = by_score.copy()
-    verdicts[[row for row, own in referring.items() if own]] = VERDICTS.index("refer")
+    verdicts[[row for row, causes in referring.items() if causes]] = VERDICTS.index("refer")
 
     reasons: dict[int, list[Reason]] = {}
     if len(adverse := np.flatnonzero(verdicts)):
         contributions = model.explainer(label).contributions(matrix[adverse], n_jobs)
-        # A score that would have been approved is no reason for a referral.
-        against = contributions * (by_score[adverse] > 0)[:, None]
-        of_scores = score_reasons(model, label, policy.reasons, matrix[adverse], against, n_jobs)
-        for row, own, of_score in zip(adverse.tolist(), contributions, of_scores, strict=True):
-            first = [warning_reason(model, warning, own) for warning in referring.get(row, [])]
-            warned = {reason["feature"] for reason in first}
-            others = [reason for reason in of_score if reason["feature"] not in warned]
-            reasons[row] = (first + others)[:MOST_REASONS]
+        # If the score alone would have been approved, only the warnings are given as reasons.
+        adverse_contributions = contributions * (by_score[adverse] > 0)[:, None]
+        all_score_reasons = score_reasons(
+            model, label, policy.reasons, matrix[adverse], adverse_contributions, n_jobs
+        )
+        for row, row_contributions, from_score in zip(
+            adverse.tolist(), contributions, all_score_reasons, strict=True
+        ):
+            from_warnings = [
+                warning_reason(model, warning, row_contributions)
+                for warning in referring.get(row, [])
+            ]
+            warned = {reason["feature"] for reason in from_warnings}
+            others = [reason for reason in from_score if reason["feature"] not in warned]
+            reasons[row] = (from_warnings + others)[:MOST_REASONS]
     return [
         PolicyResult(
             probability=probability,
@@ -64,6 +82,6 @@ def apply_policy(
             warnings=warnings.get(row, []),
         )
         for row, (probability, verdict) in enumerate(
-            zip(bad.tolist(), verdicts.tolist(), strict=True)
+            zip(p_bad.tolist(), verdicts.tolist(), strict=True)
         )
     ]

@@ -1,4 +1,4 @@
-"""How a deployed model has fared: its live metrics, and its rates by any field."""
+"""Measures a deployed model: its metrics on known outcomes, and its rates by any input field."""
 
 import math
 import re
@@ -16,8 +16,9 @@ from service.ml.evaluation.metrics import Metrics, Scored, measure
 from service.reading.values.texts import MISSING_MARKERS, as_text, text_key
 from service.runtime.arrays import Array
 
-FEWEST_IN_A_GROUP = 30
-MOST_GROUPS = 5_000
+FEWEST_IN_A_GROUP = 30  # A rate from fewer applicants than this is not reported.
+MOST_GROUPS = 5_000  # Beyond this many distinct values, numbers are rounded to save memory.
+# A field with more distinct numbers than this is grouped into BANDS ranges of similar size.
 MOST_NUMBERS_UNBANDED, BANDS = 30, 5
 _NO_ANSWER = re.compile(
     r"\b(unknown|undisclosed|unspecified|missing|refused|declined|prefer not|no answer|"
@@ -32,7 +33,7 @@ class Performance(Metrics):
 
 
 def performance_of(bad: Array, is_bad: Array, classes: list[str], bad_class: str) -> Performance:
-    """Of the bad class against the rest."""
+    """Measures the bad class against the rest, from its probabilities `bad` and the outcomes."""
     if len(classes) > 2:
         classes = [f"not {bad_class}", bad_class]
     label = classes.index(bad_class)
@@ -45,6 +46,7 @@ def performance_of(bad: Array, is_bad: Array, classes: list[str], bad_class: str
 
 
 def live_miscalibration(bad: Array, is_bad: Array, bad_class: str) -> list[Notice]:
+    """Warns if the predicted probabilities `bad` disagree with the observed rate of bad loans."""
     scored = Scored(np.column_stack([1 - bad, bad]), is_bad.astype(np.int64))
     return guards.miscalibration(scored, [f"not {bad_class}", bad_class], 1)
 
@@ -62,80 +64,85 @@ class Group(BaseModel):
     bad_rate: float | None = Field(description="The share of those that went bad.")
 
 
-def _number(text: str) -> float | None:
+def _finite_number(text: str) -> float | None:
     try:
         return number if math.isfinite(number := float(text)) else None
     except ValueError:
         return None
 
 
-def _is_a_value(text: str) -> bool:
+def _is_an_answer(text: str) -> bool:
     key = text_key(text)
     return key not in MISSING_MARKERS and not _NO_ANSWER.search(key.replace("_", " "))
 
 
 class GroupCounter:
+    """Counts decisions by the value of one field, to compare groups' approval and bad rates."""
+
     def __init__(self, field: str) -> None:
         self._field = field
+        # Each value has four counts: decisions, approvals, known outcomes and bad outcomes.
         self._counts: defaultdict[str, Array] = defaultdict(lambda: np.zeros(4, np.int64))
         self._spellings: dict[str, str] = {}
 
     def add(self, decisions: Iterable[tuple[Any, bool, bool | None]]) -> None:
-        """Each is the field's value, whether it was approved, and whether it went bad."""
-        plain = (
+        """Counts decisions given as (field's value, approved, went bad or None if unknown)."""
+        hashable = (
             (v if not isinstance(v, list | dict | bool) else as_text(str(v).lower()), *rest)
             for v, *rest in decisions
         )
-        for (value, is_approved, is_bad), count in Counter(plain).items():
-            own = count * np.array([1, is_approved, is_bad is not None, bool(is_bad)])
+        for (value, is_approved, is_bad), count in Counter(hashable).items():
+            tally = count * np.array([1, is_approved, is_bad is not None, bool(is_bad)])
             text = "" if value is None else as_text(value).strip()
-            self._counts[self._spellings.setdefault(text_key(text), text)] += own
+            self._counts[self._spellings.setdefault(text_key(text), text)] += tally
         if len(self._counts) > MOST_GROUPS:
             self._round_numbers()
 
     def _round_numbers(self) -> None:
-        """Keeps the memory bounded for amounts, which will be banded anyway."""
+        """Rounds numbers to three significant digits to bound memory. They are banded anyway."""
         exact, self._spellings = self._counts, {}
         self._counts = defaultdict(exact.default_factory)
-        for text, own in exact.items():
-            number = _number(text)
-            self._counts[text if number is None else as_text(float(f"{number:.3g}"))] += own
-        if sum(_number(text) is None for text in self._counts) > MOST_GROUPS // 2:
+        for text, tally in exact.items():
+            number = _finite_number(text)
+            self._counts[text if number is None else as_text(float(f"{number:.3g}"))] += tally
+        if sum(_finite_number(text) is None for text in self._counts) > MOST_GROUPS // 2:
             detail = f"{self._field!r} has too many different values to group by."
             raise Invalid.at("too_many_groups", detail, self._field)
 
     def groups(self) -> list[Group]:
+        """The rates of each group: numbers or their bands in order, then other values by size."""
         numbers = sorted(
-            (number, text) for text in self._counts if (number := _number(text)) is not None
+            (number, text) for text in self._counts if (number := _finite_number(text)) is not None
         )
         texts = [text for _, text in numbers]
         tallies = np.array([self._counts[text] for text in texts]).reshape(-1, 4)
         bands = np.arange(len(texts))
         if len(texts) > MOST_NUMBERS_UNBANDED:
             bands = (np.cumsum(tallies[:, 0]) - tallies[:, 0]) * BANDS // tallies[:, 0].sum()
-        named = {}
+        tally_by_group = {}
         for band in np.unique(bands):
             ends = dict.fromkeys(texts[at] for at in np.flatnonzero(bands == band)[[0, -1]])
-            named[" to ".join(ends)] = tallies[bands == band].sum(axis=0)
+            tally_by_group[" to ".join(ends)] = tallies[bands == band].sum(axis=0)
         others = sorted(
             self._counts.keys() - texts, key=lambda text: (-self._counts[text][0], text)
         )
-        named |= {text: self._counts[text] for text in others}
+        tally_by_group |= {text: self._counts[text] for text in others}
 
         def rate(part: int, whole: int) -> float | None:
             return part / whole if whole >= FEWEST_IN_A_GROUP else None
 
-        # Those who gave no value are no class of people, so the others are not held against them.
-        with_value = (own for value, own in named.items() if _is_a_value(value))
-        highest = max((rate(own[1], own[0]) or 0 for own in with_value), default=0)
+        # Applicants who gave no answer are not a class of people, so their approval rate is never
+        # the reference for the adverse impact ratio.
+        answered = (tally for value, tally in tally_by_group.items() if _is_an_answer(value))
+        highest_rate = max((rate(tally[1], tally[0]) or 0 for tally in answered), default=0)
         return [
             Group(
                 value=value or None,
                 rows=rows,
                 approval_rate=rate(approved, rows),
-                adverse_impact_ratio=rate(approved / highest, rows) if highest else None,
-                outcomes=known,
-                bad_rate=rate(bad, known),
+                adverse_impact_ratio=rate(approved / highest_rate, rows) if highest_rate else None,
+                outcomes=outcomes,
+                bad_rate=rate(bad, outcomes),
             )
-            for value, (rows, approved, known, bad) in named.items()
+            for value, (rows, approved, outcomes, bad) in tally_by_group.items()
         ]

@@ -13,7 +13,8 @@ from service.runtime.strict import StrictModel
 
 Verdict = Literal["approve", "refer", "decline"]
 VERDICTS: tuple[Verdict, ...] = ("approve", "refer", "decline")
-SUREST = 1e-6  # Points are worked out no nearer than this to a probability of 0 or 1.
+# For points, a probability is kept at least this far from 0 and 1, so that the odds are finite.
+SUREST = 1e-6
 
 
 class Points(StrictModel):
@@ -24,6 +25,7 @@ class Points(StrictModel):
     pdo: float = Field(20, gt=0, le=1e6, description="The points that double the odds.")
 
     def of(self, probability: float) -> int:
+        """The points for this probability of the bad class."""
         bad = min(max(probability, SUREST), 1 - SUREST)
         return round(self.score + self.pdo * math.log2((1 - bad) / bad / self.odds))
 
@@ -57,18 +59,22 @@ class Policy(StrictModel):
         return self
 
     def referring(self, warnings: list[Notice]) -> list[Notice]:
+        """Those of the warnings that cause a referral under this policy."""
         ignored = [code for code, action in self.on_warning.items() if action == "ignore"]
         return [warning for warning in warnings if warning["code"] not in ignored]
 
     def settled_for(self, model: Model, class_shares: dict[str, float]) -> Self:
-        """With the bad class as the model spells it. Refuses a model that can give no reasons.
+        """Checks the policy against a model. Returns it with `bad_class` as the model spells it.
 
-        The positive class is no evidence of the bad one, since it is as often `repaid`.
+        Refuses a model that cannot give reasons. The bad class never defaults to the model's
+        positive class, which is just as often `repaid`. `class_shares` is only for the error that
+        asks for it.
         """
         bad_class = self_described_bad(model.classes) if self.bad_class is None else self.bad_class
         if bad_class is None:
             raise _bad_class_required(model.description.target.name, class_shares)
         label, names = model.label_of(bad_class, "policy.bad_class"), model.description.inputs.names
+        # This raises if the model cannot explain its scores.
         model.explainer(label)
         for name in self.reasons.keys() - set(names):
             raise unknown_column("policy.reasons", name, names, "a feature")

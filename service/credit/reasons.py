@@ -1,4 +1,9 @@
-"""Why an applicant was not approved. The lender sends these words on, so each must be true."""
+"""Chooses the reasons why an applicant was not approved.
+
+A feature's Shapley value, its *contribution*, says how much it raised the applicant's risk.
+Contributions that share a reason code are added up, and the largest totals become the reasons. The
+lender sends these words on to the applicant, so each must be true of them.
+"""
 
 import math
 from collections import defaultdict
@@ -16,8 +21,9 @@ from service.ml.model import Model
 from service.runtime.arrays import Array
 
 MOST_REASONS = 4
-LEAST_SHARE = 1 / 20  # Of all that pushed the applicant towards the bad class.
-ROUNDING = 1e-12
+# A reason must make up at least this share of all the contributions towards the bad class.
+LEAST_SHARE = 1 / 20
+ROUNDING = 1e-12  # A contribution no larger than this is rounding error.
 
 
 class Reason(TypedDict):
@@ -39,6 +45,7 @@ class Reason(TypedDict):
 
 
 def warning_reason(model: Model, warning: Notice, contributions: Array) -> Reason:
+    """The reason for a referral that a warning caused. `contributions` are that applicant's."""
     name = warning["column"] or ""
     return {
         "feature": name,
@@ -57,52 +64,65 @@ def score_reasons(
     contributions: Array,
     n_jobs: int,
 ) -> list[list[Reason]]:
-    """For each row, what raised its risk, the weightiest first. `label` is the bad class."""
+    """For each row, the reasons that raised its risk, largest first. `label` is the bad class."""
     features = model.description.inputs.features
-    least = LEAST_SHARE * contributions.clip(0).sum(axis=1, keepdims=True)
-    # Among hundreds of features none may have a twentieth, and the largest is then the reason.
-    least = np.minimum(least, contributions.max(axis=1, keepdims=True)).clip(ROUNDING)
-    counted = (contributions >= least) | _shares_a_code(features, wordings)
+    threshold = LEAST_SHARE * contributions.clip(0).sum(axis=1, keepdims=True)
+    # With hundreds of features, none may reach LEAST_SHARE. The largest is then the reason.
+    threshold = np.minimum(threshold, contributions.max(axis=1, keepdims=True)).clip(ROUNDING)
+    counted = (contributions >= threshold) | _shares_a_code(features, wordings)
     is_number = np.array([bool(feature.quantiles) for feature in features]) & ~np.isnan(matrix)
     for at, feature in enumerate(features):
         if feature.special_values:
             is_number[:, at] &= ~np.isin(matrix[:, at], feature.special_values)
-    asked = counted & is_number & (contributions > ROUNDING)
-    sides = sides_of(model, label, matrix, contributions, asked, n_jobs)
+    needs_side = counted & is_number & (contributions > ROUNDING)
+    sides = sides_of(model, label, matrix, contributions, needs_side, n_jobs)
 
     reasons = []
-    for row, own in enumerate(contributions):
+    for row, row_contributions in enumerate(contributions):
         order = np.flatnonzero(counted[row])
-        order = order[np.argsort(-own[order], kind="stable")]
+        order = order[np.argsort(-row_contributions[order], kind="stable")]
         cells = (
-            part.tolist() for part in (order, matrix[row, order], sides[row, order], own[order])
+            part.tolist()
+            for part in (order, matrix[row, order], sides[row, order], row_contributions[order])
         )
         terms = [
             (features[at], _case_of(features[at], value, side), contribution)
             for at, value, side, contribution in zip(*cells, strict=True)
         ]
-        found = _by_code(terms, wordings, float(least[row, 0]))
-        # Having a number at all can be the risk, as with months since a default. That is said only
-        # if nothing else can be, and never of a zero, which means that there is none.
-        if not found and terms and terms[0][1] is None and matrix[row, order[0]] != 0:
-            found = _by_code([(terms[0][0], "level", terms[0][2])], wordings, float(least[row, 0]))
-        reasons.append(found)
+        row_reasons = _merge_by_code(terms, wordings, float(threshold[row, 0]))
+        # Having a number at all can be the risk, as with months since a default. That reason is
+        # given only if there is no other, and never for a zero, which means that the applicant has
+        # none of the thing counted.
+        if not row_reasons and terms and terms[0][1] is None and matrix[row, order[0]] != 0:
+            row_reasons = _merge_by_code(
+                [(terms[0][0], "level", terms[0][2])], wordings, float(threshold[row, 0])
+            )
+        reasons.append(row_reasons)
     return reasons
 
 
 def _shares_a_code(features: list[Feature], wordings: dict[str, Wording]) -> Array:
-    """bool (features,). Even a small contribution of these counts, since it is added to others."""
+    """bool (features,): which features share a reason code with another.
+
+    Even a small contribution from one of these counts, since it is added to the others.
+    """
     names = [feature.name for feature in features]
-    users = {name: {name} for name in names} if wordings else {}  # By code; a name is the default.
+    # A feature's default code is its own name.
+    features_by_code = {name: {name} for name in names} if wordings else {}
     for name, wording in wordings.items():
         for code in wording.codes:
-            users.setdefault(code, set()).add(name)
-    sharing = {name for own in users.values() if len(own) > 1 for name in own}
+            features_by_code.setdefault(code, set()).add(name)
+    sharing = {
+        name
+        for code_features in features_by_code.values()
+        if len(code_features) > 1
+        for name in code_features
+    }
     return np.array([name in sharing for name in names])
 
 
 def _case_of(feature: Feature, value: float, side: int) -> ValueCase | None:
-    """None for a number that is neither too high nor too low."""
+    """Which wording applies to a value, or None for a number that is neither too high nor low."""
     if math.isnan(value):
         return "missing"
     if feature.type == "categorical":
@@ -112,10 +132,15 @@ def _case_of(feature: Feature, value: float, side: int) -> ValueCase | None:
     return "high" if side == HIGH else "low" if side == LOW else None
 
 
-def _by_code(
-    terms: list[tuple[Feature, ValueCase | None, float]], wordings: dict[str, Wording], least: float
+def _merge_by_code(
+    terms: list[tuple[Feature, ValueCase | None, float]],
+    wordings: dict[str, Wording],
+    threshold: float,
 ) -> list[Reason]:
-    """Adds up the contributions that share a code. The largest of them, which is first, speaks."""
+    """Sums contributions by reason code, and keeps the codes that reach `threshold`.
+
+    `terms` must be sorted largest first, since a code takes its wording from its first term.
+    """
     totals, reasons = defaultdict[str, float](float), dict[str, Reason]()
     for feature, case, contribution in terms:
         wording = wordings.get(feature.name)
@@ -137,5 +162,5 @@ def _by_code(
             )
     for code, reason in reasons.items():
         reason["contribution"] = totals[code]
-    notable = [reason for reason in reasons.values() if reason["contribution"] >= least]
+    notable = [reason for reason in reasons.values() if reason["contribution"] >= threshold]
     return sorted(notable, key=lambda reason: -reason["contribution"])

@@ -12,33 +12,35 @@ from service.runtime.strict import StrictModel
 ValueCase = Literal["high", "low", "level", "missing", "special"]
 WarningCode = Literal["unseen_level", "out_of_range", "unexpected_missing"]
 
-# None holds an applicant's value, so that erasing the applicant leaves none behind.
-_OF_VALUES = {
+# Default texts never include the applicant's value, so erasing an applicant's inputs leaves no copy
+# in the reasons.
+_VALUE_TEXTS = {
     "high": "The figure for {} is too high",
     "low": "The figure for {} is too low",
     "level": "The answer for {} is linked to higher risk",
     "missing": "Information on {} is missing",
     "special": "No ordinary figure is on record for {}",
 }
-_OF_DATES = _OF_VALUES | {
+_DATE_TEXTS = _VALUE_TEXTS | {
     "high": "The date of {} is too late",
     "low": "The date of {} is too early",
 }
-_OF_WARNINGS = {
+_WARNING_TEXTS = {
     "unseen_level": "The answer for {} is unfamiliar, and needs a review",
     "out_of_range": "The figure for {} is far outside the usual range, and needs a review",
     "unexpected_missing": "Information on {} is missing, and needs a review",
 }
-# Words that name one side, as "Too many credit lines" does, must not reach those on the other.
-_CLAIMS = {
+# These spot a lender's text that names one side. "Too many credit lines" must not be sent to an
+# applicant who has too few.
+_SIDE_CLAIMS = {
     "high": re.compile(r"\b(too (high|many|much|large|long)|(is|are) high)\b", re.IGNORECASE),
     "low": re.compile(r"\b(too (low|few|little|small|short)|(is|are) low)\b", re.IGNORECASE),
 }
 
 
 def _optional(description: str, **limits: Any) -> Any:
-    """A field that is shown only if it was given."""
-    return Field(None, description=description, exclude_if=lambda given: given is None, **limits)
+    """A field that defaults to None, and is left out of the output when it is None."""
+    return Field(None, description=description, exclude_if=lambda value: value is None, **limits)
 
 
 class Phrase(StrictModel):
@@ -60,37 +62,42 @@ class Wording(StrictModel):
     special: Phrase | None = _optional("For one of the feature's special values.")
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _has_code_and_text(self) -> Self:
         if (self.code is None) != (self.text is None):
             raise ValueError("give both `code` and `text`, or neither")
         return self
 
     @property
     def codes(self) -> set[str]:
+        """Every reason code that this wording can give."""
         phrases = (self.high, self.low, self.level, self.missing, self.special)
         codes = [self.code, *(phrase.code for phrase in phrases if phrase)]
         return {code for code in codes if code is not None}
 
 
 def phrase_for(feature: Feature, case: ValueCase, wording: Wording | None) -> tuple[str, str]:
-    """The code and the text. By default the code is the feature's name."""
-    if wording and (own := getattr(wording, case)):
-        return own.code, own.text
-    defaults = _OF_DATES if feature.type == "date" else _OF_VALUES
+    """The code and text of a reason: the lender's where they fit the case, or else defaults.
+
+    The default code is the feature's name.
+    """
+    if wording and (phrase := getattr(wording, case)):
+        return phrase.code, phrase.text
+    defaults = _DATE_TEXTS if feature.type == "date" else _VALUE_TEXTS
     default = defaults[case].format(_readable(feature.name))
-    # Plain words such as "Debt is high" would be untrue of an applicant who gave no such value.
-    plain_cases = ("level",) if feature.type == "categorical" else ("high", "low")
-    if not wording or wording.code is None or wording.text is None or case not in plain_cases:
+    # A general text such as "Debt is high" would be untrue of a missing or special value.
+    general_cases = ("level",) if feature.type == "categorical" else ("high", "low")
+    if not wording or wording.code is None or wording.text is None or case not in general_cases:
         return feature.name, default
-    claimed = [side for side, claim in _CLAIMS.items() if claim.search(wording.text)]
+    claimed = [side for side, claim in _SIDE_CLAIMS.items() if claim.search(wording.text)]
     return (
         wording.code,
-        default if case in _CLAIMS and claimed and case not in claimed else wording.text,
+        default if case in _SIDE_CLAIMS and claimed and case not in claimed else wording.text,
     )
 
 
 def warning_text(code: str, feature_name: str) -> str:
-    return _OF_WARNINGS[code].format(_readable(feature_name))
+    """The words that tell an applicant why a warning referred them."""
+    return _WARNING_TEXTS[code].format(_readable(feature_name))
 
 
 @lru_cache(4096)

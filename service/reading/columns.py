@@ -1,4 +1,4 @@
-"""What is known of one column of a dataset."""
+"""Describes one column of a dataset: its type, its summary and how its values are written."""
 
 from typing import Literal
 
@@ -44,17 +44,18 @@ class Notation(BaseModel):
 
     decimal: Decimal = "."
     date_order: DateOrder | None = None
-    unit: str | None = None
-    whole: bool = False
+    unit: str | None = None  # The currency or percent sign on its numbers, if any.
+    whole: bool = False  # Whether every value is a whole number.
 
     def convention(self, kind: str) -> int | None:
+        """The index into `Readings` for a column of this type, or None if it is not known."""
         return convention_of(kind, self.decimal, self.date_order)
 
 
 class StoredColumn(Column):
     """A column with all that is needed to read its cells again."""
 
-    position: int
+    position: int  # Its index among the columns of the stored Parquet parts.
     notation: Notation = Notation()
-    respelled: dict[str, str] = {}  # The rarer spellings of levels, with the commonest.
-    na_is_level: bool = False
+    respelled: dict[str, str] = {}  # Maps each variant spelling of a level to the one in use.
+    na_is_level: bool = False  # Whether `NA` is a real level here, such as Namibia's country code.

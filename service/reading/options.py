@@ -22,7 +22,10 @@ SEPARATOR_NAMES = {
 
 
 def convention_of(kind: str, decimal: Decimal | None, order: DateOrder | None) -> int | None:
-    """Which of a cell's two `Readings` holds for a column of this type, if that is known."""
+    """Which of a cell's two `Readings` applies to a column of type `kind`, or None if unknown.
+
+    0 means a decimal point or the day first, and 1 a decimal comma or the month first.
+    """
     if kind == "numeric":
         return None if decimal is None else DECIMALS.index(decimal)
     return None if order is None else DATE_ORDERS.index(order)
@@ -30,10 +33,12 @@ def convention_of(kind: str, decimal: Decimal | None, order: DateOrder | None) -
 
 @dataclass(frozen=True)
 class Limits:
-    expanded_bytes: int
+    """The operator's limits on an uploaded file."""
+
+    expanded_bytes: int  # The largest size to which a compressed file may unpack.
     columns: int
-    classes: int
-    encodings: tuple[str, ...]
+    classes: int  # The most classes that a target may have.
+    encodings: tuple[str, ...]  # The text encodings among which detection may choose.
 
 
 class FileOptions(BaseModel):
@@ -71,8 +76,8 @@ class FileOptions(BaseModel):
 
     @field_validator("separator")
     @classmethod
-    def _one_character(cls, given: str | None) -> str | None:
-        separator = given and SEPARATOR_NAMES.get(given.lower(), given)
+    def _one_character(cls, text: str | None) -> str | None:
+        separator = text and SEPARATOR_NAMES.get(text.lower(), text)
         if separator is not None and (len(separator) != 1 or separator in '"\r\n\0'):
             raise ValueError("give one character, or comma, semicolon, tab, pipe or whitespace")
         return separator
@@ -90,20 +95,27 @@ class FileOptions(BaseModel):
 
     @field_validator("date_format")
     @classmethod
-    def _order_or_pattern(cls, given: str | None) -> str | None:
-        if given is not None and given not in DATE_ORDERS and "%y" not in given.lower():
+    def _order_or_pattern(cls, date_format: str | None) -> str | None:
+        if (
+            date_format is not None
+            and date_format not in DATE_ORDERS
+            and "%y" not in date_format.lower()
+        ):
             raise ValueError("give day_first, month_first, or a pattern such as %d/%m/%Y")
-        return given
+        return date_format
 
     @property
     def date_order(self) -> DateOrder | None:
+        """`date_format`, if it names an order of day and month."""
         return next((order for order in DATE_ORDERS if order == self.date_format), None)
 
     @property
     def date_pattern(self) -> str | None:
+        """`date_format`, if it is a `strptime` pattern."""
         return None if self.date_order else self.date_format
 
     def convention(self, kind: str) -> int | None:
+        """The index into `Readings` that the caller chose for this column type, if any."""
         return convention_of(kind, self.decimal, self.date_order)
 
 

@@ -1,4 +1,7 @@
-"""The one reader behind every route that takes a file: named columns of text, chunk by chunk."""
+"""Reads a file of any supported format as named columns of text, one chunk of rows at a time.
+
+Every route that takes a file uses this reader, through `open_table`.
+"""
 
 import tempfile
 from collections.abc import Iterator
@@ -19,32 +22,42 @@ from service.reading.options import FileOptions, Limits, ReadAs
 from service.runtime.arrays import Array
 from service.runtime.threads import blocks
 
+# The magic bytes with which each kind of file begins.
 GZIP, ZIP, PARQUET, OLD_EXCEL = b"\x1f\x8b", b"PK\3\4", b"PAR1", b"\xd0\xcf\x11\xe0"
 MOST_FOOTER_LINES = 5
-MOST_CELLS = 2**21  # Of a chunk
-FOOTER = "footer_skipped"
+MOST_CELLS = 2**21  # In one chunk, which bounds the memory.
+FOOTER = "footer_skipped"  # The code of the notice that a footer line was left out.
 
 
 class Chunk(NamedTuple):
+    """Some consecutive rows of a table, stored by column."""
+
     columns: list[pl.Series]  # Text, stripped of padding. An empty cell is "".
-    lines: Array  # int64 (rows,): where each row stands in the file
-    malformed: dict[int, Invalid]  # By position: the rows whose cells are not to be trusted.
+    lines: Array  # int64 (rows,): each row's line number in the file
+    malformed: dict[int, Invalid]  # The error of each malformed row, by its index in the chunk.
 
     @classmethod
     def joined(cls, chunks: list["Chunk"]) -> "Chunk":
-        firsts = accumulate((len(chunk.lines) for chunk in chunks[:-1]), initial=0)
+        """Concatenates chunks into one."""
+        offsets = accumulate((len(chunk.lines) for chunk in chunks[:-1]), initial=0)
         return cls(
             [pl.concat(parts) for parts in zip(*(chunk.columns for chunk in chunks), strict=True)],
             np.concatenate([chunk.lines for chunk in chunks]),
             {
-                first + at: refusal
-                for first, chunk in zip(firsts, chunks, strict=True)
-                for at, refusal in chunk.malformed.items()
+                offset + row: refusal
+                for offset, chunk in zip(offsets, chunks, strict=True)
+                for row, refusal in chunk.malformed.items()
             },
         )
 
 
 class TableReader:
+    """Yields a table's data rows, without its title, headers or footer. See `open_table`.
+
+    `names` holds the column names, and `unnamed` the indices of those that had to be made up.
+    Notices about a footer are added to `notices` only when the last rows are read.
+    """
+
     def __init__(
         self,
         text: DelimitedText,
@@ -70,36 +83,44 @@ class TableReader:
     def _blocks(self) -> Iterator[Records]:
         return (records for records in self._text.blocks() if len(records.starts))
 
-    def _rows(self) -> Iterator[Records]:
-        # Short rows are filled up, so a block of them could otherwise be thousands of times larger.
-        most = max(MOST_CELLS // len(self._positions), 1)
-        for number, (records, following) in enumerate(pairwise(chain(self._blocks(), [None]))):
+    def _data_records(self) -> Iterator[Records]:
+        """The records that hold data, in blocks small enough to become chunks."""
+        # Short rows are padded to the table's width, so without this limit a chunk could be
+        # thousands of times larger than the text that it came from.
+        max_rows = max(MOST_CELLS // len(self._positions), 1)
+        for block_index, (records, next_block) in enumerate(
+            pairwise(chain(self._blocks(), [None]))
+        ):
             assert records is not None
             records = self._without_headers(
-                records.only(slice(0 if number else self._layout.first_row, None))
+                records.only(slice(0 if block_index else self._layout.first_row, None))
             )
-            if following is None:
+            if next_block is None:
                 records = self._without_footer(records)
-            yield from map(records.only, blocks(len(records.starts), most))
+            yield from map(records.only, blocks(len(records.starts), max_rows))
 
     def chunks(self) -> Iterator[Chunk]:
-        """Each call starts again from the first row."""
-        for records in self._rows():
+        """Yields every row, and marks the malformed ones. Each call starts from the first row."""
+        for records in self._data_records():
             yield Chunk(records.columns(self._positions), records.lines, self._malformed(records))
 
     def valid_chunks(self) -> Iterator[Chunk]:
-        """Refuses the file at its first malformed rows."""
-        for records in self._rows():
-            if found := list(self._malformed(records).values())[:20]:
-                raise Invalid(found[0].code, found[0].detail, [row.faults[0] for row in found])
+        """Like `chunks`, but raises `Invalid` at the first chunk that has malformed rows."""
+        for records in self._data_records():
+            if errors := list(self._malformed(records).values())[:20]:
+                raise Invalid(
+                    errors[0].code, errors[0].detail, [error.faults[0] for error in errors]
+                )
             yield Chunk(records.columns(self._positions), records.lines, {})
 
     def _without_headers(self, records: Records) -> Records:
-        """Files that have been joined end to end repeat their header."""
+        """Drops repeats of the header, which appear when files have been concatenated."""
         if (header := self._header) is None or len(header) < 2 or not len(records.starts):
             return records
-        at = max(range(len(header)), key=lambda position: len(header[position]))
-        repeats = (records.columns([at])[0] == header[at]).to_numpy(writable=True)
+        longest_name_at = max(range(len(header)), key=lambda position: len(header[position]))
+        repeats = (records.columns([longest_name_at])[0] == header[longest_name_at]).to_numpy(
+            writable=True
+        )
         repeats[repeats] = [
             records.row(number) == header for number in np.flatnonzero(repeats).tolist()
         ]
@@ -115,13 +136,16 @@ class TableReader:
         return records
 
     def _malformed(self, records: Records) -> dict[int, Invalid]:
+        """An error for each record with too few or too many cells or an open quote, by index."""
         layout = self._layout
-        named = max((at + 1 for at, name in layout.names.items() if name), default=layout.width)
-        wrong = (records.widths < named) | (records.widths > layout.widest) | records.unclosed
-        wrong |= records.used > self._positions[-1] + 1
-        standard = "the header has" if layout.header else "the other rows have"
-        found = {}
-        for at in np.flatnonzero(wrong).tolist():
+        min_width = max((at + 1 for at, name in layout.names.items() if name), default=layout.width)
+        is_malformed = (
+            (records.widths < min_width) | (records.widths > layout.widest) | records.unclosed
+        )
+        is_malformed |= records.used > self._positions[-1] + 1
+        compared_with = "the header has" if layout.header else "the other rows have"
+        errors = {}
+        for at in np.flatnonzero(is_malformed).tolist():
             line, width = int(records.lines[at]), int(records.widths[at])
             if records.unclosed[at]:
                 code, detail = "unclosed_quote", (
@@ -130,24 +154,29 @@ class TableReader:
                 )  # fmt: skip
             else:
                 code, detail = "ragged_rows", (
-                    f"Line {line} has {width} field{'s' * (width > 1)}, but {standard} "
+                    f"Line {line} has {width} field{'s' * (width > 1)}, but {compared_with} "
                     f"{layout.width}. Mend the line, put quotes round cells that hold the "
                     "separator, or give `separator`."
                 )  # fmt: skip
-            found[at] = Invalid.at(code, detail, line=line)
-        return found
+            errors[at] = Invalid.at(code, detail, line=line)
+        return errors
 
 
 @contextmanager
 def open_table(
     file: IO[bytes], options: FileOptions, limits: Limits, expected: Expected | None = None
 ) -> Iterator[TableReader]:
+    """Detects a file's format, encoding and layout, and yields a reader of its rows.
+
+    `options` overrides what would be detected. Pass `expected` when the column names are known in
+    advance, as in scoring, to help find the header.
+    """
     with ExitStack() as stack:
         compression: Literal["gzip"] | None = None
         if _magic(file).startswith(GZIP):
             packed, file, compression = file, stack.enter_context(tempfile.TemporaryFile()), "gzip"
             gunzip(packed, file, limits)
-        if (kind := _kind(file)) == "text":
+        if (kind := _detect_format(file)) == "text":
             text = DelimitedText(file, options.encoding, options.separator, limits)
             read_as = ReadAs(format=kind, encoding=text.encoding, separator=text.separator)
         else:
@@ -169,7 +198,7 @@ def open_table(
 
 
 def is_packed(start: bytes) -> bool:
-    """Whether a file that starts so can hold far more than its size."""
+    """Whether a file that starts with these bytes is compressed, and so may expand greatly."""
     return start.startswith((GZIP, ZIP, PARQUET))
 
 
@@ -180,7 +209,7 @@ def _magic(file: IO[bytes]) -> bytes:
     return magic
 
 
-def _kind(file: IO[bytes]) -> Literal["text", "xlsx", "parquet"]:
+def _detect_format(file: IO[bytes]) -> Literal["text", "xlsx", "parquet"]:
     if (magic := _magic(file)) == OLD_EXCEL:
         detail = "The file is an old (.xls) or password-protected workbook. Save it as xlsx or CSV."
         raise Invalid("unreadable_file", detail)
@@ -191,13 +220,14 @@ def _kind(file: IO[bytes]) -> Literal["text", "xlsx", "parquet"]:
 
 
 def no_rows() -> Invalid:
+    """The error to raise for a file that has no rows of data."""
     return Invalid("empty_file", "The file is empty: it has no rows of data.")
 
 
-def _fill_names(given: list[str]) -> tuple[list[str], set[int]]:
-    """The names with V1, V2, ... where there were none, and where that was."""
-    names, taken = list(given), set(given)
-    unnamed = {at for at, name in enumerate(given) if not name}
+def _fill_names(header_names: list[str]) -> tuple[list[str], set[int]]:
+    """Calls unnamed columns V1, V2, ... by position. Returns all names, and those positions."""
+    names, taken = list(header_names), set(header_names)
+    unnamed = {at for at, name in enumerate(header_names) if not name}
     for at in unnamed:
         names[at] = f"V{at + 1}"
         while names[at] in taken:

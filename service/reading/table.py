@@ -1,6 +1,7 @@
 """A dataset: its cells as text in Parquet parts, and what was decided about each column.
 
-The text is kept, not the values, so that a model can read any column by its own schema.
+The text is stored rather than the parsed values, so that a model can read any column by its own
+schema, whatever type the column was given at upload.
 """
 
 import io
@@ -25,11 +26,11 @@ from service.reading.values.numbers import read_numbers
 from service.reading.values.texts import are_missing, missing_markers, missing_numbers
 from service.runtime.threads import read_ahead
 
-CELLS_AT_ONCE = 2_000_000
+CELLS_AT_ONCE = 2_000_000  # How many cells are loaded from Parquet at a time.
 
 
 class TableSummary(BaseModel):
-    """What a dataset shows of itself."""
+    """The facts about a dataset that clients are shown."""
 
     rows: int
     columns: list[StoredColumn]
@@ -38,7 +39,7 @@ class TableSummary(BaseModel):
 
 
 class TableInfo(TableSummary):
-    """That, and all that is needed to read its stored parts again."""
+    """A dataset's summary, and all that is needed to read its stored parts again."""
 
     options: TableOptions
     part_rows: list[int]
@@ -49,6 +50,7 @@ class TableInfo(TableSummary):
         return {column.name: column for column in self.columns}
 
     def column(self, name: str, role: str) -> StoredColumn:
+        """Looks up a column. If there is none, the error names `role`, the field that asked."""
         if name not in self.by_name:
             raise unknown_column(role, name, list(self.by_name), "a column of the dataset")
         return self.by_name[name]
@@ -56,14 +58,18 @@ class TableInfo(TableSummary):
 
 @dataclass(frozen=True)
 class Table:
+    """A dataset in memory. Each part is a Parquet file that holds one chunk of rows."""
+
     info: TableInfo
     parts: list[bytes]
 
     def cells(self, columns: Sequence[StoredColumn]) -> Iterator[pl.Series]:
+        """Yields the text of each of these columns in turn."""
         return _read_cells(self.parts, [column.position for column in columns], self.info.rows)
 
 
 def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
+    """Reads a whole file and types its columns. Raises `Invalid` if it cannot be read."""
     parts, lines = [], []
     with open_table(file, options, limits) as reader:
         options = options.model_copy(
@@ -104,20 +110,21 @@ def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
     return Table(info, parts)
 
 
-def _named_columns(given: list[str], names: list[str], role: str) -> list[str]:
-    wanted = [
+def _named_columns(entries: list[str], names: list[str], role: str) -> list[str]:
+    """The columns that an option lists. An entry is one name, or several separated by commas."""
+    requested = [
         name.strip()
-        for entry in given
+        for entry in entries
         for name in ([entry] if entry in names else entry.split(","))
     ]
-    for name in wanted:
+    for name in requested:
         if name not in names:
             raise unknown_column(role, name, names, "a column of the file")
-    return wanted
+    return requested
 
 
 def _read_cells(parts: list[bytes], positions: Sequence[int], n_rows: int) -> Iterator[pl.Series]:
-    """A few columns at a time: as text in memory, a whole table is many times its file."""
+    """Loads a few columns at a time, since as text in memory a table is many times its file."""
     at_once = max(CELLS_AT_ONCE // n_rows, 1)
     for first in range(0, len(positions), at_once):
         names = [str(position) for position in positions[first : first + at_once]]
@@ -126,13 +133,14 @@ def _read_cells(parts: list[bytes], positions: Sequence[int], n_rows: int) -> It
 
 
 def typed_rows(info: TableInfo, parts: list[bytes], first: int, count: int) -> list[dict[str, Any]]:
-    """Rows of the given parts as they were read: numbers, levels, ISO dates, None for missing."""
+    """Parses `count` rows of these parts from row `first`: numbers, levels, ISO dates or None."""
     frame = pl.scan_parquet(parts).slice(first, count).collect()
     values = [_typed(frame[str(column.position)], column, info) for column in info.columns]
     return [dict(zip(info.by_name, row, strict=True)) for row in zip(*values, strict=True)]
 
 
 def missing_cells(cells: pl.Series, column: StoredColumn, info: TableInfo) -> Any:
+    """bool (cells,): which of a stored column's cells hold a missing-value marker."""
     markers = missing_markers(info.options.missing)
     return are_missing(cells, markers - {"na"} if column.na_is_level else markers)
 
@@ -141,8 +149,8 @@ def _typed(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[Any]
     convention, values = column.notation.convention(column.type) or 0, []
     if column.type == "numeric":
         numbers = read_numbers(cells).readings[convention].tolist()
-        codes = missing_numbers(info.options.missing)
-        numbers = [math.nan if number in codes else number for number in numbers]
+        missing_codes = missing_numbers(info.options.missing)
+        numbers = [math.nan if number in missing_codes else number for number in numbers]
         values = [n if n % 1 or abs(n) > 2**53 else int(n) for n in numbers]
     elif column.type == "date":
         days = read_dates(cells, info.options.date_pattern)[convention].tolist()
@@ -150,4 +158,6 @@ def _typed(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[Any]
     else:
         values = [column.respelled.get(text, text) for text in cells.to_list()]
     missing = missing_cells(cells, column, info)
-    return [None if gone or v != v else v for v, gone in zip(values, missing, strict=True)]
+    return [
+        None if is_missing or v != v else v for v, is_missing in zip(values, missing, strict=True)
+    ]

@@ -1,4 +1,8 @@
-"""One chart for each curve."""
+"""One chart for each of a model's evaluation curves.
+
+Each chart function draws its curve on an empty figure. `CHARTS` lists them by name, to be passed to
+`drawing.render`.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -26,29 +30,33 @@ from service.reports.drawing import BLUE, GREEN, INK, MUTED, ROW_COLOURS, ROW_NA
 
 MOST_BARS = 20
 MOST_IN_A_LEGEND = 10
+# Colour maps, for a class's share in the boundary chart and for the confusion matrix.
 SHARES = LinearSegmentedColormap.from_list("shares", [GREEN, "#f7f5ef", RUST])
 COUNTS = LinearSegmentedColormap.from_list("counts", ["#f4f7f5", GREEN])
 
 
 def new_axes(figure: Figure, title: str, x: str, y: str, percent: str = "") -> Axes:
+    """Adds labelled axes. `percent` names those to show as percentages: "x", "y" or "xy"."""
     axes = figure.add_subplot(title=title, xlabel=x, ylabel=y)
     for name in percent:
         getattr(axes, f"{name}axis").set_major_formatter(PercentFormatter(1))
     return axes
 
 
-def _class_colour(number: int, of: int) -> Any:
-    if of == 1:
+def _class_colour(index: int, n_classes: int) -> Any:
+    if n_classes == 1:
         return GREEN
-    return colormaps["tab10"](number) if of <= 10 else colormaps["turbo"](number / of)
+    return colormaps["tab10"](index) if n_classes <= 10 else colormaps["turbo"](index / n_classes)
 
 
 def _legend(axes: Axes, labels: list[str], **options: Any) -> None:
-    if len(labels) <= MOST_IN_A_LEGEND:  # Given by hand, or a label like _x would be dropped.
+    # Labels are passed explicitly, because matplotlib otherwise drops any that start with `_`.
+    if len(labels) <= MOST_IN_A_LEGEND:
         axes.legend(axes.get_lines()[: len(labels)], labels, **options)
 
 
 def diagonal(axes: Axes, end: float = 1) -> None:
+    """Draws the dashed reference line y = x, from 0 to `end`."""
     axes.plot([0, end], [0, end], color=MUTED, linewidth=1, linestyle="--")
 
 
@@ -99,32 +107,33 @@ def confusion(figure: Figure, curve: ConfusionCurve) -> None:
 
 def importance(figure: Figure, curve: Importance) -> None:
     features = curve.features[:MOST_BARS][::-1]
-    measures = {
+    titles = {
         "auc_drop": "AUC lost when shuffled",
         "tree_error_increase": "Each tree's added error ± 2 SE",
         "impurity": "Share of gain, %",
     }
-    known = [name for name in measures if getattr(features[0], name) is not None]
-    figure.set_size_inches(1.8 + 2.6 * len(known), 1 + 0.22 * len(features))
-    places = np.arange(len(features))
+    available = [name for name in titles if getattr(features[0], name) is not None]
+    figure.set_size_inches(1.8 + 2.6 * len(available), 1 + 0.22 * len(features))
+    positions = np.arange(len(features))
     for name, axes in zip(
-        known, figure.subplots(1, len(known), sharey=True, squeeze=False)[0], strict=True
+        available, figure.subplots(1, len(available), sharey=True, squeeze=False)[0], strict=True
     ):
         errors = [2 * (feature.tree_error_increase_se or 0) for feature in features]
         axes.barh(
-            places,
+            positions,
             [getattr(feature, name) for feature in features],
             xerr=errors if name == "tree_error_increase" else None,
-            color=GREEN if name == known[0] else "#9dbbae",
+            color=GREEN if name == available[0] else "#9dbbae",
             error_kw={"linewidth": 1, "ecolor": INK},
         )
-        axes.set(title=measures[name], ylim=(-0.7, len(features) - 0.3))
-        axes.set_yticks(places, [plain(feature.name) for feature in features])
+        axes.set(title=titles[name], ylim=(-0.7, len(features) - 0.3))
+        axes.set_yticks(positions, [plain(feature.name) for feature in features])
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.grid(False, axis="y")
 
 
 def error(figure: Figure, curve: ErrorCurve) -> None:
+    """Draws the error rate against the number of members in the ensemble."""
     axes = new_axes(figure, "Error as members are added", "Members", "Error rate", "y")
     for rows, colour in ROW_COLOURS.items():
         if (errors := getattr(curve, rows)) is not None:
@@ -202,17 +211,22 @@ def cutoffs(figure: Figure, curve: Cutoffs) -> None:
     axes.legend(loc="upper left", bbox_to_anchor=(0.42, 0.65), frameon=True, edgecolor="white")
 
 
-def _places(axis: Axis, of: Any, crowded: int) -> Any:
-    """Where an axis's values stand. Levels get a tick each."""
+def _set_up_axis(axis: Axis, plot_axis: Any, slant_above: int) -> Any:
+    """Sets the ticks of `plot_axis` for a feature's values, and returns their coordinates.
+
+    Each level gets a tick. Their labels are slanted if they total over `slant_above` characters.
+    """
     if axis.type == "numeric":
-        of.set_major_locator(MaxNLocator(5))
+        plot_axis.set_major_locator(MaxNLocator(5))
         return np.array(axis.values, float)
     if axis.type == "date":
-        of.set_tick_params(rotation=30)
+        plot_axis.set_tick_params(rotation=30)
         return np.array(axis.values, "datetime64[s]")
     labels = [plain(value, 16) for value in axis.values]
     slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    of.set_ticks(range(len(labels)), labels, **(slanted if sum(map(len, labels)) > crowded else {}))
+    plot_axis.set_ticks(
+        range(len(labels)), labels, **(slanted if sum(map(len, labels)) > slant_above else {})
+    )
     return np.arange(len(labels))
 
 
@@ -222,34 +236,40 @@ def partial_dependence(figure: Figure, curve: PartialDependence) -> None:
     axes = new_axes(
         figure, f"Partial dependence on {plain(curve.feature)}", plain(curve.feature, 50), y, "y"
     )
-    places = _places(curve, axes.xaxis, crowded=40)
-    line: Any = (
+    positions = _set_up_axis(curve, axes.xaxis, slant_above=40)
+    line_style: Any = (
         {"linestyle": "", "markersize": 8} if curve.type == "categorical" else {"markersize": 3}
     )
     for number, means in enumerate(curve.probabilities.values()):
-        axes.plot(places, means, color=_class_colour(number, len(labels)), marker="o", **line)
+        axes.plot(
+            positions, means, color=_class_colour(number, len(labels)), marker="o", **line_style
+        )
     axes.set_ylim(0, 1.15 * max(map(max, curve.probabilities.values())) or 1)
     if len(labels) > 1:
         _legend(axes, labels)
 
 
 def boundary(figure: Figure, curve: Boundary) -> None:
+    """Draws the predictions over two features, with one panel for each size of the ensemble."""
     figure.set_size_inches(1.8 + 2.6 * len(curve.panels), 3.2)
-    row = figure.subplots(1, len(curve.panels), sharey=True, squeeze=False)[0]
+    panel_axes = figure.subplots(1, len(curve.panels), sharey=True, squeeze=False)[0]
     colours = np.array([_class_colour(n, len(curve.classes)) for n in range(len(curve.classes))])
-    for axes, panel in zip(row, curve.panels, strict=True):
-        places = _places(curve.x, axes.xaxis, crowded=20), _places(curve.y, axes.yaxis, crowded=999)
+    for axes, panel in zip(panel_axes, curve.panels, strict=True):
+        positions = (
+            _set_up_axis(curve.x, axes.xaxis, slant_above=20),
+            _set_up_axis(curve.y, axes.yaxis, slant_above=999),
+        )
         cells = colours[np.array(panel.predicted)] if curve.label is None else panel.shares
         scale: Any = {} if curve.label is None else {"cmap": SHARES, "vmin": 0, "vmax": 1}
-        mesh = axes.pcolormesh(*places, cells, shading="nearest", rasterized=True, **scale)
+        mesh = axes.pcolormesh(*positions, cells, shading="nearest", rasterized=True, **scale)
         axes.set(
             title=f"{panel.members:,} member{'s' * (panel.members > 1)}",
             xlabel=plain(curve.x.feature),
         )
         axes.grid(False)
-    row[0].set_ylabel(plain(curve.y.feature))
+    panel_axes[0].set_ylabel(plain(curve.y.feature))
     if curve.label is not None:
-        figure.colorbar(mesh, ax=row, label=f"Share of {plain(curve.label)}")
+        figure.colorbar(mesh, ax=panel_axes, label=f"Share of {plain(curve.label)}")
         return
     shown = np.unique([panel.predicted for panel in curve.panels])[: 2 * MOST_IN_A_LEGEND]
     handles = [Patch(color=colours[n]) for n in shown]
@@ -260,6 +280,7 @@ def boundary(figure: Figure, curve: Boundary) -> None:
 
 
 def diversity(figure: Figure, curve: Diversity) -> None:
+    """Draws how much of the mean member's Brier score is removed by averaging the members."""
     figure.set_size_inches(4.8, 2)
     title = f"Strength {curve.strength:.2f}"
     title += "" if curve.correlation is None else f", correlation {curve.correlation:.2f}"

@@ -1,4 +1,7 @@
-"""The look of every chart, and its way to SVG or PNG. Users' text stays plain text."""
+"""The style that all charts share, and their rendering to SVG or PNG.
+
+Text from users, such as a column's name, is always drawn literally and never parsed as maths.
+"""
 
 import io
 import threading
@@ -11,8 +14,10 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 INK, MUTED, GREEN, RUST, BLUE = "#1f2a26", "#8a948f", "#2f6f57", "#c4572e", "#3a6ea5"
+# The colour and display name of each set of rows on which a curve can be measured.
 ROW_COLOURS = {"validation": GREEN, "oob": BLUE, "training": MUTED}
 ROW_NAMES = {"validation": "validation", "oob": "out-of-bag", "training": "training"}
+# Fallbacks for Chinese, Japanese and Korean text, used if they are installed.
 CJK_FONTS = (
     "NanumGothic",
     "Noto Sans CJK KR",
@@ -51,21 +56,25 @@ _STYLE: Any = {
     "legend.frameon": False,
     "lines.linewidth": 1.8,
 }
-_drawing = threading.Lock()  # matplotlib's settings and fonts are shared by all threads.
+_drawing_lock = threading.Lock()  # matplotlib's settings and fonts are shared by all threads.
 
 
-def plain(text: object, most: int = 28) -> str:
+def plain(text: object, max_length: int = 28) -> str:
     """A user's text, short enough for a label and without characters that XML forbids."""
     shown = "".join(character if character.isprintable() else " " for character in str(text))
-    return shown if len(shown) <= most else shown[: most - 1] + "…"
+    return shown if len(shown) <= max_length else shown[: max_length - 1] + "…"
 
 
 def render(draw: Callable[[Figure, Any], None], numbers: Any, kind: str) -> bytes:
+    """Calls `draw(figure, numbers)` on a new figure, and returns it as `kind`: "svg" or "png"."""
     file = io.BytesIO()
-    with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # In SVG the viewer supplies them.
+    with _drawing_lock, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # An SVG's viewer supplies missing glyphs from its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure((4.8, 3.6), layout="constrained")
         draw(figure, numbers)
-        unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type") if kind == "svg" else ())
-        figure.savefig(file, format=kind, dpi=150, metadata=unsigned)
+        blank_metadata = dict.fromkeys(
+            ("Creator", "Date", "Format", "Type") if kind == "svg" else ()
+        )
+        figure.savefig(file, format=kind, dpi=150, metadata=blank_metadata)
     return file.getvalue()

@@ -9,12 +9,12 @@ from markupsafe import Markup
 from service.reports.drawing import ROW_NAMES
 
 
-def _figure(value: float | None, style: str = ".3f") -> str:
+def _format_number(value: float | None, style: str = ".3f") -> str:
     return "" if value is None else format(value, style)
 
 
-def _inline(svg: bytes) -> Markup:
-    """matplotlib has escaped the text in it."""
+def _inline_svg(svg: bytes) -> Markup:
+    """Marks an SVG as safe to embed in the page. matplotlib has already escaped its text."""
     return Markup(svg[svg.index(b"<svg") :].decode())
 
 
@@ -26,11 +26,12 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {
-    "figure": _figure,
-    "inline": _inline,
+    "figure": _format_number,
+    "inline": _inline_svg,
     "json": lambda value, indent=None: json.dumps(value, indent=indent, ensure_ascii=False),
 }
 
 
 def render_report(**facts: Any) -> bytes:
+    """Renders `templates/report.html` as UTF-8, with `facts` as the template's variables."""
     return _templates.get_template("report.html").render(row_names=ROW_NAMES, **facts).encode()

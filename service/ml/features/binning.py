@@ -1,4 +1,9 @@
-"""Turns each feature's values into one byte, the only form in which trees see them."""
+"""Turns each feature's values into one byte, the only form in which trees see them.
+
+A numeric feature is cut into at most 255 ranges, called bins, and a factor (a categorical feature)
+gets a bin for each level. Finding a split then takes a small histogram rather than a sort.
+`learn_bins` chooses the bins from the training rows, and `apply_bins` looks values up in them.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -11,14 +16,16 @@ from service.runtime.compiling import kernel, unsigned
 from service.runtime.threads import blocks, in_threads
 
 MISSING_BIN = 255
-UNSEEN_BIN = 254  # Of a factor. No training row has it, so it follows each split's larger side.
-LAST_BIN = 254
-ROWS_IN_STEP = 64
-ROWS_PER_TASK, COLUMNS_PER_TASK = 4096, 4
+# The bin of a factor's unseen levels. No training row has it, so it follows the larger side of each
+# split.
+UNSEEN_BIN = 254
+LAST_BIN = 254  # The highest bin for a value that is not missing.
+ROWS_IN_STEP = 64  # How many binary searches `_bin_rows` interleaves.
+ROWS_PER_TASK, COLUMNS_PER_TASK = 4096, 4  # The size of one thread's piece of work.
 MAX_NUMBER_BINS = 255
 MAX_LEVEL_BINS = 254
-POOL_ABOVE_LEVELS = 32
-ROWS_TO_ESTIMATE_A_LEVEL = 10
+POOL_ABOVE_LEVELS = 32  # A factor with more levels than this puts its rare ones in a shared bin.
+ROWS_TO_ESTIMATE_A_LEVEL = 10  # A level with fewer training rows than this is rare.
 
 Specials = Mapping[int, Sequence[float]]
 """By feature: the codes that stand among its numbers, but are each a case of their own."""
@@ -26,12 +33,15 @@ NO_SPECIALS: Specials = {}
 
 
 class Bins(NamedTuple):
-    """Feature `f` owns `points[starts[f]:starts[f + 1]]`, in ascending order, each with a bin.
+    """The lookup tables from values to bins, for all the features.
 
-    A number takes the bin of the last point at or below it. Its ordinary bins count up from 0, and
-    those of its special values down from LAST_BIN. A factor's points are the codes seen in
-    training, and must be met exactly. Any other code takes the factor's `unseen_bins`: the bin of
-    its rare levels if those are pooled, and else UNSEEN_BIN.
+    Feature `f` owns `points[starts[f]:starts[f + 1]]`, in ascending order, and each point has a
+    bin. A number takes the bin of the last point at or below it. Ordinary bins count up from 0, and
+    those of special values down from LAST_BIN.
+
+    A factor's points are the level codes seen in training, and must match exactly. Any other code
+    takes the factor's entry in `unseen_bins`: the bin of its rare levels if those are pooled, and
+    otherwise UNSEEN_BIN.
     """
 
     points: Array  # float64 (points,)
@@ -44,7 +54,8 @@ class Bins(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], prefix: str = "") -> "Bins":
-        # In artifact format 1, no unseen level joined the rare ones.
+        """Rebuilds the bins from a stored model's arrays, each named `prefix` plus its field."""
+        # Artifact format 1 has no `unseen_bins`, as it never pooled unseen levels with rare ones.
         never_pooled = np.full(len(arrays[f"{prefix}counts"]), UNSEEN_BIN, np.uint8)
         stored = {f"{prefix}unseen_bins": never_pooled, **arrays}
         return cls(*(stored[prefix + name] for name in cls._fields))
@@ -55,8 +66,9 @@ class Bins(NamedTuple):
         return np.not_equal(self.unseen_bins, UNSEEN_BIN)
 
     def of(self, feature: int) -> tuple[Array, Array]:
-        own = slice(self.starts[feature], self.starts[feature + 1])
-        return self.points[own], self.point_bins[own]
+        """One feature's points, and the bin of each."""
+        span = slice(self.starts[feature], self.starts[feature + 1])
+        return self.points[span], self.point_bins[span]
 
 
 class _FeatureBins(NamedTuple):
@@ -74,16 +86,22 @@ def learn_bins(
     level_bins: int = MAX_LEVEL_BINS,
     n_jobs: int | None = 1,
 ) -> Bins:
+    """Chooses each feature's bins from a training matrix of shape (rows, features).
+
+    `number_bins` and `level_bins` are the most bins for a numeric feature and for a large factor.
+    """
+
     def learn(features: slice) -> list[_FeatureBins]:
         columns = enumerate(np.ascontiguousarray(matrix[:, features].T), features.start)
         return [
-            _of_factor(column, level_bins)
+            _factor_bins(column, level_bins)
             if is_factor[at]
-            else _of_number(column, specials.get(at, ()), number_bins)
+            else _numeric_bins(column, specials.get(at, ()), number_bins)
             for at, column in columns
         ]
 
-    n_jobs = n_jobs if len(matrix) > ROWS_PER_TASK else 1  # Short columns only fight for the GIL.
+    # With short columns, threads would only compete for the GIL.
+    n_jobs = n_jobs if len(matrix) > ROWS_PER_TASK else 1
     learned = in_threads(learn, blocks(matrix.shape[1], COLUMNS_PER_TASK), n_jobs)
     points, point_bins, counts, unseen_bins = zip(*chain.from_iterable(learned), strict=True)
     return Bins(
@@ -97,13 +115,13 @@ def learn_bins(
     )
 
 
-def _of_factor(column: Array, most_bins: int) -> _FeatureBins:
+def _factor_bins(column: Array, most_bins: int) -> _FeatureBins:
     """Each level has a bin of its own, but in a large factor the rare levels share the last."""
-    codes, rows = np.unique(column[~np.isnan(column)], return_counts=True)
+    codes, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     if len(codes) <= POOL_ABOVE_LEVELS:
         return _FeatureBins(codes, np.arange(len(codes), dtype=np.uint8), max(len(codes), 1))
-    commonest = np.argsort(-rows, kind="stable")[: most_bins - 1]
-    kept = commonest[rows[commonest] >= ROWS_TO_ESTIMATE_A_LEVEL]
+    commonest = np.argsort(-counts, kind="stable")[: most_bins - 1]
+    kept = commonest[counts[commonest] >= ROWS_TO_ESTIMATE_A_LEVEL]
     bins = np.full(len(codes), len(kept), np.uint8)
     bins[kept] = np.arange(len(kept))
     if len(kept) == len(codes):
@@ -111,11 +129,11 @@ def _of_factor(column: Array, most_bins: int) -> _FeatureBins:
     return _FeatureBins(codes, bins, len(kept) + 1, unseen_bin=len(kept))
 
 
-def _of_number(column: Array, specials: Sequence[float], most_bins: int) -> _FeatureBins:
+def _numeric_bins(column: Array, specials: Sequence[float], most_bins: int) -> _FeatureBins:
     codes = np.array(specials, np.float64)
     is_ordinary = ~np.isnan(column) & (column[:, None] != codes).all(axis=1)
-    values, rows = np.unique(column[is_ordinary], return_counts=True)
-    edges = _edges(values, rows, min(most_bins, MAX_NUMBER_BINS - len(codes)))
+    values, counts = np.unique(column[is_ordinary], return_counts=True)
+    edges = _edges(values, counts, min(most_bins, MAX_NUMBER_BINS - len(codes)))
     # Each special value gets a stretch of the number line that holds nothing else.
     points = np.unique(np.concatenate([[-np.inf], edges, codes, np.nextafter(codes, np.inf)]))
     bins = np.searchsorted(edges, points, side="right").astype(np.uint8)
@@ -123,21 +141,21 @@ def _of_number(column: Array, specials: Sequence[float], most_bins: int) -> _Fea
     return _FeatureBins(points, bins, len(edges) + 1)
 
 
-def _edges(values: Array, rows: Array, most_bins: int) -> Array:
-    """Midpoints between neighbouring values: all of them if they fit, else at quantiles."""
+def _edges(values: Array, counts: Array, most_bins: int) -> Array:
+    """Bin edges, midway between distinct values: all if the bins suffice, else at quantiles."""
     below = np.arange(len(values) - 1)
     if len(values) > most_bins:
         # A value that fills many bins by itself, such as zero, should use up only one.
-        reached = np.cumsum(np.minimum(rows, rows.sum() / most_bins))
-        quantiles = np.linspace(0, reached[-1], most_bins + 1)[1:-1]
-        below = np.unique(np.searchsorted(reached, quantiles).clip(max=len(values) - 2))
+        cumulative_counts = np.cumsum(np.minimum(counts, counts.sum() / most_bins))
+        quantiles = np.linspace(0, cumulative_counts[-1], most_bins + 1)[1:-1]
+        below = np.unique(np.searchsorted(cumulative_counts, quantiles).clip(max=len(values) - 2))
     low, high = values[below], values[below + 1]
     middle = low / 2 + high / 2
     return np.where(middle > low, middle, high)
 
 
 def apply_bins(bins: Bins, matrix: Array, n_jobs: int | None = 1) -> Array:
-    """uint8 (rows, features), row-major, for a float64 matrix of the same shape."""
+    """Replaces each value of a float64 matrix by its bin: uint8 (rows, features), row-major."""
     binned = np.empty(matrix.shape, np.uint8)
     lookup = bins.points, bins.point_bins, bins.starts, bins.is_factor, bins.unseen_bins
     if len(matrix) <= ROWS_PER_TASK:
@@ -160,24 +178,29 @@ def _bin_rows(
     matrix: Array,
     binned: Array,
 ) -> None:
-    """A binary search without branches, for many rows in step so that their loads overlap."""
-    found, values = np.empty(ROWS_IN_STEP, np.uint64), np.empty(ROWS_IN_STEP)
+    """A branchless binary search, run for many rows at once so that their memory loads overlap."""
+    positions, values = np.empty(ROWS_IN_STEP, np.uint64), np.empty(ROWS_IN_STEP)
     for first in range(0, len(matrix), ROWS_IN_STEP):
         n_rows = min(ROWS_IN_STEP, len(matrix) - first)
         for feature in range(matrix.shape[1]):
             length = starts[feature + 1] - starts[feature]
             for row in range(n_rows):
-                found[row], values[row] = starts[feature], matrix[unsigned(first + row), feature]
+                positions[row], values[row] = (
+                    starts[feature],
+                    matrix[unsigned(first + row), feature],
+                )
             while length > 1:
                 half = unsigned(length >> 1)
                 for row in range(n_rows):
-                    found[row] += half * unsigned(points[found[row] + half] <= values[row])
+                    positions[row] += half * unsigned(points[positions[row] + half] <= values[row])
                 length -= length >> 1
             for row in range(n_rows):
                 if np.isnan(values[row]):
                     value_bin = MISSING_BIN
-                elif not is_factor[feature] or (length > 0 and points[found[row]] == values[row]):
-                    value_bin = point_bins[found[row]]
+                elif not is_factor[feature] or (
+                    length > 0 and points[positions[row]] == values[row]
+                ):
+                    value_bin = point_bins[positions[row]]
                 else:
                     value_bin = unseen_bins[feature]
                 binned[unsigned(first + row), feature] = value_bin

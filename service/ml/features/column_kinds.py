@@ -1,4 +1,7 @@
-"""Columns that should not be features, or not without thought, by their names and summaries."""
+"""Spots columns that make risky features: identifiers, dates and protected characteristics.
+
+It judges by a column's name and summary alone.
+"""
 
 import re
 from datetime import date
@@ -15,13 +18,15 @@ _ID_OF_A_PERSON = re.compile(
 _ID = re.compile(
     rf"\b(id|uuid|guid|iban)\b|\b({_RECORD}) ?(id|key|code|hash|no|nr|num|number|ref|reference)$"
 )
-_MEASURE = re.compile(r"\b(days|months|years|age|since|count)\b")  # As in `days_id_published`.
+# Words that mark a quantity even where `id` is in the name, as in `days_id_published`.
+_MEASURE = re.compile(r"\b(days|months|years|age|since|count)\b")
 _DATE = re.compile(r"^(date|timestamp)\b|(?<!\bto )(date|time|timestamp|\bdt|ed at|ed on)$")
 _YEAR_OF_THE_LOAN = re.compile(
     r"^((app\w*|issue\w*|orig\w*|book\w*|loan|report\w*|snapshot|vintage) ?)?(year|yr|vintage)$"
 )
 _PERIOD = re.compile(r"(19|20)\d\d\W?[qhwm]\d\d?|[qh]\d\W?(19|20)\d\d", re.IGNORECASE)
-# Spreadsheets count days from 1900 and SAS from 1960. Unix counts seconds or less.
+# The plausible values of a date stored as a number. Spreadsheets count days from 1900 and SAS from
+# 1960, while Unix timestamps count seconds or smaller units.
 _SERIAL_DAYS, _LEAST_SECONDS = (10_000, 60_000), 1e8
 _PROTECTED = re.compile(
     rf"\b({_PERSON}|app)?(sex[eo]?|(fe)?male|races?|racial|g[eé]nero|geschlecht)(cd|code|flag)?\b"
@@ -36,9 +41,9 @@ def _words(name: str) -> str:
 
 
 def is_identifier(column: StoredColumn) -> bool:
-    """A unique key, or an id that repeats, as a customer's does over several loans.
+    """Whether a column is a unique key, or an id that repeats, like a customer's over many loans.
 
-    A short list of codes, such as `product_id`, is a real factor, and so is a flag like `has_ssn`.
+    A short list of codes, such as `product_id`, is a real feature, and so is a flag like `has_ssn`.
     """
     if column.identifier:
         return True
@@ -51,7 +56,10 @@ def is_identifier(column: StoredColumn) -> bool:
 
 
 def is_date(column: StoredColumn) -> bool:
-    """A date, even one in disguise: 20240131, 202401, 2024Q1, a serial number or a loan's year."""
+    """Whether a column holds dates, even in disguise.
+
+    The disguises are 20240131, 202401, 2024Q1, a serial number and the year of the loan.
+    """
     low, high, words = column.summary.min, column.summary.max, _words(column.name)
     if column.summary.top:
         return all(_PERIOD.fullmatch(level.value) for level in column.summary.top)
@@ -76,5 +84,5 @@ def _is_calendar_day(digits: float) -> bool:
 
 
 def is_protected(name: str) -> bool:
-    """Whether it is named as sex, gender, race, ethnicity or religion."""
+    """Whether a column's name suggests sex, gender, race, ethnicity or religion."""
     return bool(_PROTECTED.search(_words(name)))

@@ -1,4 +1,7 @@
-"""Reads cells into a model's matrix by its schema. Every route that scores comes through here."""
+"""Encodes JSON rows or text cells as a model's float matrix, by its schema.
+
+Every route that scores comes through here, so a value means the same however it is sent.
+"""
 
 import math
 import re
@@ -18,12 +21,13 @@ from service.reading.options import FileOptions
 from service.reading.values.texts import NameFinder, as_text, missing_numbers, per_distinct
 from service.runtime.arrays import Array
 
-MOST_FAULTS = 20
+MOST_FAULTS = 20  # Listed in one error.
 NO_OPTIONS = FileOptions()
 _NUMBER_TYPES = frozenset({int, float})
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}")
 
 
+# Takes the features' values out of a JSON row, in the order of the schema.
 Pick = Callable[[dict[str, Any]], Sequence[Any]]
 
 
@@ -32,6 +36,8 @@ def _picker(names: list[str]) -> Pick:
 
 
 class Misread(NamedTuple):
+    """The rows, counted from 0, whose cells in one column could not be read, and why not."""
+
     rows: Array
     column: str
     complaint: str
@@ -39,15 +45,18 @@ class Misread(NamedTuple):
 
 @dataclass
 class EncodingResult:
+    """A matrix, and the cells that could not be read. `checked` raises if there are any."""
+
     matrix: Array
     misread: list[Misread] = field(default_factory=list)
 
     def note(self, rows: Array, column: str, complaint: str) -> None:
+        """Records that this column could not be read in these rows, if there are any."""
         if len(rows):
             self.misread.append(Misread(rows, column, complaint))
 
     def faults(self, most: int | None = None) -> list[Fault]:
-        """In row order. They never repeat the value, which may be an applicant's."""
+        """The first `most` faults by row. None quotes the value, which may be personal data."""
         faults: list[Fault] = [
             {"message": f"{column!r} {complaint}", "column": column, "row": row + 1}
             for rows, column, complaint in self.misread
@@ -56,7 +65,10 @@ class EncodingResult:
         return sorted(faults, key=itemgetter("row"))[:most]
 
     def checked(self, lines: Array | None = None) -> Array:
-        """The matrix, if every cell could be read."""
+        """Returns the matrix, or raises `Invalid` if any cell could not be read.
+
+        Pass each row's line number in `lines` to have the faults point into the file.
+        """
         if not self.misread:
             return self.matrix
         faults = self.faults(MOST_FAULTS)
@@ -68,6 +80,8 @@ class EncodingResult:
 
 
 class Encoder:
+    """Encodes rows for one schema. `options` says how the request's text is written."""
+
     def __init__(self, schema: Schema, options: FileOptions = NO_OPTIONS) -> None:
         self.schema, self._names = schema, schema.names
         self._pick = _picker(self._names)
@@ -78,30 +92,34 @@ class Encoder:
         ]
         self._missing_numbers = missing_numbers(parser.own_markers)
         self._is_number = np.array([feature.type == "numeric" for feature in schema.features])
-        self._kinds = list(zip(self._is_number.tolist(), self._finders, strict=True))
+        self._column_readers = list(zip(self._is_number.tolist(), self._finders, strict=True))
         largest = np.full(len(self._names), np.finfo(np.float64).max)
-        self._finite, self._are_numbers = (-largest, largest), bool(self._is_number.all())
+        self._finite_range, self._all_numeric = (-largest, largest), bool(self._is_number.all())
 
     def with_options(self, options: FileOptions) -> "Encoder":
+        """An encoder for the same schema that reads text by these options."""
         return self if options is NO_OPTIONS else Encoder(self.schema, options)
 
     def locate(self, names: Sequence[str], row: int | None = None) -> list[int]:
-        """Where each feature stands among these names. Refuses if any is absent."""
+        """The index of each feature among `names`. Raises `Invalid` if any is absent.
+
+        `row` is the number of the JSON row that the names come from, or None for a file's header.
+        """
         finder, features = NameFinder(names), set(self._names)
-        found = [finder.find(name) for name in self._names]
+        positions = [finder.find(name) for name in self._names]
         # Of two features `x` and `X`, neither may stand in for the other.
         absent = [
             name
-            for name, at in zip(self._names, found, strict=True)
+            for name, at in zip(self._names, positions, strict=True)
             if at is None or (names[at] != name and names[at] in features)
         ]
         if not absent:
-            return [at for at in found if at is not None]
-        spare = [name for name in names if name not in features][:2000]
+            return [at for at in positions if at is not None]
+        unused_names = [name for name in names if name not in features][:2000]
         faults: list[Fault] = []
         for name in absent[:MOST_FAULTS]:
-            close = near_miss(name, spare)
-            hint = f" Is {close[:100]!r} meant to be it?" if close else ""
+            similar = near_miss(name, unused_names)
+            hint = f" Is {similar[:100]!r} meant to be it?" if similar else ""
             faults.append({"message": f"{name!r} is absent.{hint}", "column": name, "row": row})
         hints = "".join(fault["message"].partition(" is absent.")[2] for fault in faults[:1])
         detail = (
@@ -111,62 +129,70 @@ class Encoder:
         raise Invalid("missing_feature", detail, faults)
 
     def from_json(self, rows: list[dict[str, Any]]) -> EncodingResult:
-        """Numbers and known levels go straight in. Other text takes the same rules as a file."""
+        """Encodes JSON rows. Numbers and levels go straight in; other text is read as in a file."""
         values: list[float] = []
         texts: dict[int, list[tuple[int, str]]] = {}
         misread, width, names = [], len(self._names), self._names
-        for number, cells in enumerate(self._in_order(rows)):
-            if self._are_numbers and _NUMBER_TYPES.issuperset(map(type, cells)):
+        for row_index, cells in enumerate(self._in_feature_order(rows)):
+            if self._all_numeric and _NUMBER_TYPES.issuperset(map(type, cells)):
                 values += cells
                 continue
-            for cell, (is_number, finder) in zip(cells, self._kinds, strict=True):
-                kind = type(cell)
-                if is_number and (kind is float or kind is int):
+            for cell, (is_number, finder) in zip(cells, self._column_readers, strict=True):
+                cell_type = type(cell)
+                if is_number and (cell_type is float or cell_type is int):
                     values.append(cell)
                 elif cell is None or cell != cell:
                     values.append(math.nan)
-                elif finder and kind is not list and kind is not dict:
-                    values.append(finder.find(cell if kind is str else as_text(cell)))
-                elif is_number and kind is str and _WHOLE_NUMBER.fullmatch(cell):
+                elif finder and cell_type is not list and cell_type is not dict:
+                    values.append(finder.find(cell if cell_type is str else as_text(cell)))
+                elif is_number and cell_type is str and _WHOLE_NUMBER.fullmatch(cell):
                     values.append(float(cell))
                 else:
                     at = len(values) % width
                     values.append(math.nan)
-                    if kind is str or (kind is int and not is_number):
-                        texts.setdefault(at, []).append((number, str(cell).strip()))
+                    if cell_type is str or (cell_type is int and not is_number):
+                        texts.setdefault(at, []).append((row_index, str(cell).strip()))
                     else:
                         complaint = UNREADABLE[self.schema.features[at].type]
-                        misread.append(Misread(np.array([number]), names[at], complaint))
+                        misread.append(Misread(np.array([row_index]), names[at], complaint))
         encoded = EncodingResult(
             np.fromiter(values, np.float64, len(values)).reshape(-1, width), misread
         )
         # JSON has no infinity, but binary tensors do.
-        if any_outside(encoded.matrix, *self._finite):
+        if any_outside(encoded.matrix, *self._finite_range):
             for name, is_infinite in zip(names, np.isinf(encoded.matrix).T, strict=True):
                 encoded.note(np.flatnonzero(is_infinite), name, UNREADABLE["numeric"])
         if texts:
             columns = (
-                Texts(at, np.array([row for row, _ in own]), pl.Series([text for _, text in own]))
-                for at, own in texts.items()
+                Texts(
+                    at,
+                    np.array([row for row, _ in row_texts]),
+                    pl.Series([text for _, text in row_texts]),
+                )
+                for at, row_texts in texts.items()
             )
             self._fill(encoded, self._parser.read(columns, {}, is_file=False))
-        return self._without_markers(encoded)
+        return self._blank_missing_numbers(encoded)
 
-    def _in_order(self, rows: list[dict[str, Any]]) -> list[Sequence[Any]]:
+    def _in_feature_order(self, rows: list[dict[str, Any]]) -> list[Sequence[Any]]:
         """Each row's values, in the order of the features."""
         try:
             return list(map(self._pick, rows))
         except KeyError:
             picks: dict[tuple[str, ...], Pick] = {}
-            for number, given in enumerate(map(tuple, rows), 1):
-                if given not in picks:
-                    picks[given] = _picker([given[at] for at in self.locate(given, number)])
+            for row_number, keys in enumerate(map(tuple, rows), 1):
+                if keys not in picks:
+                    picks[keys] = _picker([keys[at] for at in self.locate(keys, row_number)])
             return [picks[tuple(row)](row) for row in rows]
 
     def from_cells(
         self, columns: Iterable[pl.Series], n_rows: int, proofs: Proofs | None = None
     ) -> EncodingResult:
-        """From each feature's cells in turn. `proofs` are the whole file's, if this is a part."""
+        """Encodes text cells, given as one series for each feature, in the order of the schema.
+
+        If these rows are one chunk of a file, pass the whole file's `proofs`, so that every chunk
+        is read by the same conventions.
+        """
         encoded, rows = EncodingResult(np.empty((n_rows, len(self._names)))), np.arange(n_rows)
 
         def all_but_levels() -> Iterator[Texts]:
@@ -177,9 +203,10 @@ class Encoder:
                     yield Texts(at, rows, cells)
 
         self._fill(encoded, self._parser.read(all_but_levels(), proofs or {}, is_file=True))
-        return self._without_markers(encoded)
+        return self._blank_missing_numbers(encoded)
 
     def add_proofs(self, columns: Iterable[pl.Series], proofs: Proofs) -> None:
+        """Adds to `proofs` what one chunk shows of its file's decimal mark and date order."""
         texts = (
             Texts(at, np.arange(len(cells)), cells)
             for at, cells in enumerate(columns)
@@ -193,8 +220,8 @@ class Encoder:
             for complaint, cells in complaints.items():
                 encoded.note(rows[cells], self._names[at], complaint)
 
-    def _without_markers(self, encoded: EncodingResult) -> EncodingResult:
-        """A marker such as -999 means missing however it is sent."""
+    def _blank_missing_numbers(self, encoded: EncodingResult) -> EncodingResult:
+        """Turns a marker such as -999 into NaN, whether it was sent as text or as a number."""
         if self._missing_numbers:
             matrix = encoded.matrix
             matrix[np.isin(matrix, self._missing_numbers) & self._is_number] = np.nan

@@ -1,4 +1,7 @@
-"""Rows with their labels and weights, and how a second dataset is read as such."""
+"""Rows with their labels and weights, and how to read them from a second dataset.
+
+A second dataset is any but the one a model was trained on, such as one for validation.
+"""
 
 from typing import NamedTuple
 
@@ -12,27 +15,35 @@ from service.reading.table import Table
 from service.reading.values.texts import NameFinder
 from service.runtime.arrays import Array
 
-HEAVIEST = 1e30
+HEAVIEST = 1e30  # The largest weight that a row may have.
 
 
 class Rows(NamedTuple):
+    """Encoded rows with their classes. `weights` is None if they all weigh the same."""
+
     matrix: Array
-    labels: Array
+    labels: Array  # int64 (rows,): each row's index among the classes
     weights: Array | None
 
     def take(self, rows: Array) -> "Rows":
+        """The rows that a mask or an array of indices selects."""
         weights = None if self.weights is None else self.weights[rows]
         return Rows(self.matrix[rows], self.labels[rows], weights)
 
 
 def usable_rows(codes: Array, weights: Array | None, target: str, notices: list[Notice]) -> Array:
+    """bool (rows,): which rows have a label and a positive weight.
+
+    `codes` holds each row's class, or NaN. Rows that are left out are reported in `notices`, and an
+    invalid weight raises `Invalid`.
+    """
     usable: Array = ~np.isnan(codes)
     if n_unlabelled := int((~usable).sum()):
         message = f"{n_unlabelled:,} of {len(codes):,} rows have no {target!r} and were left out."
         notices.append(notice("rows_without_target", message, target))
     if weights is not None:
-        if (wrong := usable & ~((weights >= 0) & (weights <= HEAVIEST))).any():
-            row = int(wrong.argmax()) + 1
+        if (is_invalid := usable & ~((weights >= 0) & (weights <= HEAVIEST))).any():
+            row = int(is_invalid.argmax()) + 1
             detail = f"Row {row} has a weight that is missing, negative or over 1e30."
             raise Invalid.at("invalid_weight", detail, row=row)
         if n_weightless := int((usable & (weights == 0)).sum()):
@@ -45,7 +56,7 @@ def usable_rows(codes: Array, weights: Array | None, target: str, notices: list[
 def read_labelled(
     table: Table, schema: Schema, target: Feature, weight: str | None, notices: list[Notice]
 ) -> Rows:
-    """The labelled rows of a second dataset, read by a model's schema."""
+    """Reads the usable rows of a second dataset by a model's schema."""
     return read_numbered(table, schema, target, weight, notices)[0]
 
 
@@ -57,8 +68,11 @@ def read_numbered(
     notices: list[Notice],
     matrix: Array | None = None,
 ) -> tuple[Rows, Array]:
-    """The same, with each row's number from 0. `matrix` is the features, if they have been read."""
-    # Labels such as `.00` and `0` are one class, whichever of them the model has.
+    """Like `read_labelled`, but also returns each row's index in the dataset.
+
+    Pass `matrix` if the dataset's features have already been encoded.
+    """
+    # Labels such as `.00` and `0` are the same class, whichever spelling the model has.
     target = target.model_copy(update={"levels_decimal": target.levels_decimal or "."})
     try:
         matrix = scoring_matrix(table, schema) if matrix is None else matrix

@@ -1,4 +1,4 @@
-"""What a target's labels say about themselves: which is the event, and which is a bad loan."""
+"""Infers from the wording of a target's labels which is the event, and which is a bad loan."""
 
 import re
 from functools import lru_cache
@@ -17,14 +17,15 @@ _MENTIONS_BAD = re.compile(rf"(?<!\bno )(?<!\bnot )(?<!\bnon )(?<!\bnever )\b{_B
 
 @lru_cache(1024)
 def label_key(label: str) -> str:
-    """The same for two spellings of one label, such as `.00` and `0`, or `Good` and `good`."""
+    """A key shared by all spellings of a label, such as `.00` and `0`, or `Good` and `good`."""
     return number_label(label) or text_key(label)
 
 
 def self_described_bad(classes: list[str]) -> str | None:
-    """Of two labels, the one that calls itself bad, such as `default` or `Charged Off`.
+    """Of two labels, the one whose wording means a bad loan, such as `default` or `Charged Off`.
 
-    None if the other may be bad too, as `very bad` is. Among more than two, some other often is.
+    Returns None if the other label may be bad too, as `very bad` is. It also does so for more than
+    two labels, since several of those are often bad.
     """
     words = {label: re.sub(r"[\W_]+", " ", text_key(label)).strip() for label in classes}
     suspects = [label for label in classes if _MENTIONS_BAD.search(words[label])]
@@ -33,17 +34,21 @@ def self_described_bad(classes: list[str]) -> str | None:
 
 
 def conventional_event(classes: list[str]) -> str | None:
-    """Of two labels, the one that marks the event by custom. In a 1/2 coding neither does."""
+    """Of two labels, the one that is by custom the positive class: 1, a bad loan, true or yes.
+
+    Returns None if there is no such custom, as with the labels 1 and 2.
+    """
     keys = {label_key(label): label for label in classes}
     if keys.keys() in ({"0", "1"}, {"-1", "1"}):
         return keys["1"]
     return self_described_bad(classes) or keys.get("true") or keys.get("yes")
 
 
+# A class label in a request. A JSON number or boolean is accepted, and converted to text.
 Label = Annotated[
     str,
     BeforeValidator(
-        lambda given: as_text(given) if isinstance(given, int | float) else given,
+        lambda value: as_text(value) if isinstance(value, int | float) else value,
         json_schema_input_type=str | float | bool,
     ),
 ]

@@ -1,4 +1,4 @@
-"""Matches a text to one of a factor's trained levels, however it is spelled."""
+"""Matches a text to one of a categorical feature's trained levels, however it is spelled."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -6,16 +6,19 @@ from collections.abc import Collection, Sequence
 from service.errors import Invalid, suggest
 from service.reading.values.texts import NO_NUMBER, number_key, number_label, text_key, unambiguous
 
+# The spellings of true and false, so that `yes` can match a level that was trained as `1`.
 TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
-UNSEEN = -1.0
+UNSEEN = -1.0  # The code, in a matrix, of a level that was not seen in training.
 
 
 class LevelFinder:
-    """Gives a text's position among the trained levels, NaN if it is missing, or else UNSEEN.
+    """Looks up texts among a feature's trained levels.
 
-    Given a `decimal` mark, the levels are numbers, and any way of writing one finds it.
+    It tries the exact text, then ignores case and spacing, then compares as numbers, and last as
+    booleans. `markers` are the texts that mean missing. Pass a `decimal` mark if the levels are
+    numbers, so that any way of writing one matches it.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class LevelFinder:
         self._by_truth = unambiguous(truths)
 
     def find(self, text: str) -> float:
+        """The index of the text's level, NaN if the text means missing, or else UNSEEN."""
         if (code := self.exact.get(text)) is not None:
             return code
         key = text_key(text)
@@ -51,6 +55,7 @@ class LevelFinder:
 
 
 def find_class(label: str, classes: list[str], role: str) -> str:
+    """The class that `label` names, as the model spells it. An error names the field `role`."""
     code = LevelFinder(classes, (), ".").find(label)
     if code == UNSEEN:
         detail = f"`{role}` names {label[:100]!r}, which is not a class. {suggest(label, classes)}"

@@ -19,7 +19,10 @@ def file_options(info: TableInfo) -> FileOptions:
 
 
 def schema_of(table: Table, columns: list[StoredColumn], as_levels: list[str]) -> Schema:
-    """A schema for these columns, with every level that the table has."""
+    """A schema for these columns, with every level that the table has.
+
+    Columns named in `as_levels` become categorical whatever their type.
+    """
     factors = [c for c in columns if c.type in ("categorical", "text") or c.name in as_levels]
     levels = {
         column.name: _levels(cells, column, table.info)
@@ -65,19 +68,26 @@ def _numbers_first(level: str) -> tuple[float, str]:
 
 
 def source_matrix(table: Table, schema: Schema, rows: Array | None = None) -> Array:
-    """Of the table that the schema was made from, or of some rows. Its conventions are settled."""
+    """Encodes the table that the schema was made from, or only these rows of it.
+
+    Each column is read by the convention that was decided at upload.
+    """
     columns = [table.info.by_name[name] for name in schema.names]
-    settled = {
+    # A single made-up proof for each column fixes its convention.
+    proofs = {
         at: np.eye(3, dtype=np.int64)[column.notation.convention(column.type) or 0]
         for at, column in enumerate(columns)
     }
-    cells = (whole if rows is None else whole.gather(rows) for whole in table.cells(columns))
+    cells = (
+        column_cells if rows is None else column_cells.gather(rows)
+        for column_cells in table.cells(columns)
+    )
     n_rows = table.info.rows if rows is None else len(rows)
-    return Encoder(schema).from_cells(cells, n_rows, settled).checked()
+    return Encoder(schema).from_cells(cells, n_rows, proofs).checked()
 
 
 def scoring_matrix(table: Table, schema: Schema) -> Array:
-    """The matrix of any other table, read from its text whatever types it was given."""
+    """Encodes any other table by the schema, ignoring the column types decided at upload."""
     encoder = Encoder(schema, file_options(table.info))
     check_headerless(schema, table.info.read_as.header, len(table.info.columns))
     columns = [table.info.columns[at] for at in encoder.locate(list(table.info.by_name))]
@@ -85,7 +95,7 @@ def scoring_matrix(table: Table, schema: Schema) -> Array:
 
 
 def check_headerless(schema: Schema, has_header: bool, width: int) -> None:
-    """Without names, columns can be matched only by position, so they must be training's."""
+    """Refuses a headerless file of the wrong width, since its columns are matched by position."""
     if not has_header and not schema.header and width not in schema.widths:
         raise Invalid(
             "wrong_width",

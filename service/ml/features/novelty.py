@@ -1,4 +1,4 @@
-"""Finds the values of which a model has no experience: unseen levels and far-off numbers."""
+"""Finds values unlike any in training: unseen levels, and numbers far outside the range."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -13,22 +13,23 @@ from service.runtime.arrays import Array
 MOST_NOTICES = 1_000
 
 
-class _Kind(NamedTuple):
+class _NoveltyKind(NamedTuple):
     code: str
-    phrase: str  # For a count of rows.
-    complaint: str  # For one row. It may hold the two ends of the training range.
+    phrase: str  # Completes "12 rows have ...", in a summary.
+    # The warning for one row. Any `{}` are filled with the ends of the training range.
+    complaint: str
 
 
-_SPECIAL = _Kind(
+_SPECIAL = _NoveltyKind(
     "unseen_level", "an unseen special value", "has a special value that no training row had."
 )
-_LEVEL = _Kind(
+_LEVEL = _NoveltyKind(
     "unseen_level",
     "an unseen level",
     "has a level not seen in training. It was scored as the majority of training rows were, "
     "wherever the model looks at it.",
 )
-_NUMBER = _Kind(
+_NUMBER = _NoveltyKind(
     "out_of_range",
     "a value far out of range",
     "is far outside the training range, {} to {}. Check its unit.",
@@ -36,31 +37,34 @@ _NUMBER = _Kind(
 
 
 class Novelty:
-    """The one set of rules for what is novel, in scores, decisions, batches and evaluations."""
+    """Warns of novel values, by the same rules for scores, decisions, batches and evaluations."""
 
     def __init__(self, schema: Schema) -> None:
         self._features = schema.features
         self._lowest, self._highest = np.array([f.plausible() for f in schema.features]).T.copy()
-        self._specials = [(at, f) for at, f in enumerate(schema.features) if f.special_values]
+        self._with_special_values = [
+            (at, f) for at, f in enumerate(schema.features) if f.special_values
+        ]
 
     def marks(self, matrix: Array) -> Array:
-        """bool (rows, features)."""
+        """bool (rows, features): which values are novel. A missing value never is."""
         is_novel: Array = (matrix < self._lowest) | (matrix > self._highest)
-        for at, feature in self._specials:
+        for at, feature in self._with_special_values:
             is_novel[:, at] &= (matrix[:, at, None] != feature.special_values).all(axis=1)
             is_novel[:, at] |= (matrix[:, at, None] == feature.unseen_special_values).any(axis=1)
         return is_novel
 
     def notices(self, matrix: Array, most: int | None = MOST_NOTICES) -> list[Notice]:
-        if not self._specials and not any_outside(matrix, self._lowest, self._highest):
+        """A warning for each novel value, up to `most`, and then one that counts the rest."""
+        if not self._with_special_values and not any_outside(matrix, self._lowest, self._highest):
             return []
-        places = np.argwhere(self.marks(matrix))
+        novel_cells = np.argwhere(self.marks(matrix))
         notices = [
             _notice_of(self._features[at], row + 1, matrix[row, at])
-            for row, at in places[:most].tolist()
+            for row, at in novel_cells[:most].tolist()
         ]
-        if len(places) > len(notices):
-            message = f"{len(places) - len(notices):,} more warnings are not shown."
+        if len(novel_cells) > len(notices):
+            message = f"{len(novel_cells) - len(notices):,} more warnings are not shown."
             notices.append(notice("more_warnings", message))
         return notices
 
@@ -77,7 +81,7 @@ class Novelty:
         return notices
 
 
-def _kind_of(feature: Feature, value: float) -> _Kind:
+def _kind_of(feature: Feature, value: float) -> _NoveltyKind:
     if value in feature.special_values:
         return _SPECIAL
     return _LEVEL if feature.type == "categorical" else _NUMBER

@@ -1,4 +1,10 @@
-"""Reads the text of a model's numbers and dates, in the conventions and units of its training."""
+"""Parses the text of a model's numeric and date features, in rows that are sent for scoring.
+
+The difficulty is text such as 1,250 or 03/04/2024, which has two readings (see
+`service.reading.values.conventions`). The caller's options decide first, then the column's own
+cells, then the other columns, and last the convention seen in training. A cell that stays in doubt,
+or is in another unit than training's, is reported rather than guessed.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -16,11 +22,14 @@ from service.reading.values.numbers import Numbers, may_be_shares, read_numbers,
 from service.reading.values.texts import NO_NUMBER, are_missing, missing_markers
 from service.runtime.arrays import Array
 
+# To overrule the convention of training, a file needs one proof for every so many ambiguous cells
+# in the column.
 CELLS_THAT_ONE_PROOF_CARRIES = 10
 
 Proofs = dict[int, Array]
 """By feature: how many of a file's cells prove each of the two conventions."""
 
+# These three tables hold complaints by feature type. Each follows the feature's name in an error.
 UNREADABLE = {
     "numeric": "is not a number in the unit of training. Send a number, or null or nothing if it "
     "is missing.",
@@ -42,34 +51,48 @@ _AMBIGUOUS = {
 class Texts(NamedTuple):
     """Some of one feature's cells."""
 
-    at: int  # The feature's position.
-    rows: Array
+    at: int  # The feature's index in the schema.
+    rows: Array  # The row of the matrix to which each cell belongs.
     cells: pl.Series
 
 
 class Values(NamedTuple):
+    """The parsed values of some `Texts`, and what was wrong with any of them."""
+
     texts: Texts
     values: Array
-    complaints: dict[str, Array]  # Each with the cells that it is about.
+    complaints: dict[str, Array]  # For each complaint, a mask of the cells that it applies to.
 
 
 class ValueParser:
-    def __init__(self, features: list[Feature], trained: FileOptions, given: FileOptions) -> None:
-        self._features, self._given = features, given
-        self._pattern = given.date_pattern or trained.date_pattern
-        self.markers = missing_markers([*trained.missing, *given.missing])
-        self.own_markers = self.markers - missing_markers([])
+    """Parses numbers and dates, given the options of the training file and of this request."""
+
+    def __init__(
+        self, features: list[Feature], trained: FileOptions, requested: FileOptions
+    ) -> None:
+        self._features, self._requested = features, requested
+        self._pattern = requested.date_pattern or trained.date_pattern
+        self.markers = missing_markers([*trained.missing, *requested.missing])
+        self.own_markers = self.markers - missing_markers([])  # Only those that a user added.
 
     def add_proofs(self, columns: Iterable[Texts], proofs: Proofs) -> None:
-        for texts, readings, _ in self._both_ways(columns, is_file=True):
+        """Adds the proofs in these cells to `proofs`, so that a file can be surveyed in chunks."""
+        for texts, readings, _ in self._read_both_ways(columns, is_file=True):
             proofs[texts.at] = proofs.get(texts.at, 0) + readings.proofs()
 
-    def read(self, columns: Iterable[Texts], known: Proofs, is_file: bool) -> Iterator[Values]:
-        """A column that the others must settle comes a second time, at the end."""
-        proofs, undecided = dict(known), []
-        for texts, readings, unreadable in self._both_ways(columns, is_file):
+    def read(
+        self, columns: Iterable[Texts], known_proofs: Proofs, is_file: bool
+    ) -> Iterator[Values]:
+        """Yields the values of each column. `known_proofs` replace those of the cells at hand.
+
+        A column with ambiguous cells, whose own proofs are absent or contradict training, is
+        yielded twice: first with provisional values, and again at the end, once all the columns'
+        proofs are in. `is_file` is False for JSON rows.
+        """
+        proofs, undecided = dict(known_proofs), []
+        for texts, readings, unreadable in self._read_both_ways(columns, is_file):
             feature = self._features[texts.at]
-            if (verdict := self._given.convention(feature.type)) is None:
+            if (verdict := self._requested.convention(feature.type)) is None:
                 verdict = column_verdict(proofs.setdefault(texts.at, readings.proofs()))
                 trained = feature.notation.convention(feature.type)
                 is_as_trained = verdict is not None and trained in (verdict, None)
@@ -83,35 +106,41 @@ class ValueParser:
             yield Values(texts, values, complaints)
 
         @cache
-        def of_file(kind: str) -> _FileProofs:
-            alike = [own for at, own in proofs.items() if self._features[at].type == kind]
-            return _FileProofs(file_verdict(alike), np.sum(alike, axis=0))
+        def file_proofs_of(kind: str) -> _FileProofs:
+            same_type = [
+                column_proofs
+                for at, column_proofs in proofs.items()
+                if self._features[at].type == kind
+            ]
+            return _FileProofs(file_verdict(same_type), np.sum(same_type, axis=0))
 
         for texts, readings in undecided:
-            feature, own = self._features[texts.at], proofs[texts.at]
-            values, in_doubt = _settle(feature, readings, own, of_file(feature.type), is_file)
+            feature, column_proofs = self._features[texts.at], proofs[texts.at]
+            values, in_doubt = _resolve_ambiguous(
+                feature, readings, column_proofs, file_proofs_of(feature.type), is_file
+            )
             yield Values(texts, values, {_AMBIGUOUS[feature.type]: in_doubt})
 
-    def _both_ways(
+    def _read_both_ways(
         self, columns: Iterable[Texts], is_file: bool
     ) -> Iterator[tuple[Texts, Readings, Array]]:
         """Each column's readings, and which of its cells are neither readable nor missing."""
         for group in in_groups(columns, lambda texts: len(texts.cells)):
-            read = {
-                kind: self._read_together(alike, kind)
+            parsed_by_type = {
+                kind: self._read_together(same_type, kind)
                 for kind in ("numeric", "date")
-                if (alike := [t.cells for t in group if self._features[t.at].type == kind])
+                if (same_type := [t.cells for t in group if self._features[t.at].type == kind])
             }
             for texts in group:
                 feature = self._features[texts.at]
-                (readings, units), is_missing = next(read[feature.type])
+                (readings, units), is_missing = next(parsed_by_type[feature.type])
                 readings.drop(_in_another_unit(feature, readings, units, is_file))
                 yield texts, readings, ~(readings.readable | is_missing)
 
     def _read_together(
         self, columns: list[pl.Series], kind: str
     ) -> Iterator[tuple[Numbers, Array]]:
-        """Each column's readings, and which of its cells are missing."""
+        """Parses columns of one type in one call. Yields each one's readings and missing cells."""
         cells, parts = joined(columns)
         is_date = kind == "date"
         numbers = (
@@ -130,43 +159,53 @@ class ValueParser:
 def _in_another_unit(
     feature: Feature, readings: Readings, units: Array | None, is_file: bool
 ) -> Array:
-    trained = feature.notation.unit
-    foreign: Array = np.zeros(len(readings.first), bool)
-    if units is not None and trained:
-        foreign = (units != "") & (units != trained)
+    """bool (cells,): which cells are, or seem to be, in a different unit from training's."""
+    trained_unit = feature.notation.unit
+    in_other_unit: Array = np.zeros(len(readings.first), bool)
+    if units is not None and trained_unit:
+        in_other_unit = (units != "") & (units != trained_unit)
     elif units is not None and feature.high is not None and feature.high <= 1:
-        foreign = units == "%"  # Where training had shares such as 0.12, 12% must not be 12.
-    elif is_file and trained == "%" and (feature.typical or 0) > 1:
+        # Training had fractions such as 0.12, so 12% must not be read as 12.
+        in_other_unit = units == "%"
+    elif is_file and trained_unit == "%" and (feature.typical or 0) > 1:
         if not (np.fmin(*readings) > 1).any():  # A spreadsheet shows 20% and stores 0.2.
-            foreign = may_be_shares(readings)
-    return foreign
+            in_other_unit = may_be_shares(readings)
+    return in_other_unit
 
 
 class _FileProofs(NamedTuple):
-    """Of all the columns of one type."""
+    """The verdict and the summed proofs of all a file's columns of one type."""
 
     verdict: int | None
     counts: Array
 
 
-def _settle(
-    feature: Feature, readings: Readings, own: Array, of_file: _FileProofs, is_file: bool
+def _resolve_ambiguous(
+    feature: Feature,
+    readings: Readings,
+    column_proofs: Array,
+    file_proofs: _FileProofs,
+    is_file: bool,
 ) -> tuple[Array, Array]:
-    """The values by the convention that the file proves or else training's, and those in doubt."""
+    """Chooses the convention that the file proves, or else the one seen in training.
+
+    Returns the values, and a mask of the cells that remain in doubt.
+    """
     ambiguous, trained = readings.ambiguous, feature.notation.convention(feature.type)
-    nowhere = np.zeros_like(ambiguous)
-    if (proved := column_verdict(own)) is None:
-        proved = of_file.verdict
+    no_cells = np.zeros_like(ambiguous)
+    if (proved := column_verdict(column_proofs)) is None:
+        proved = file_proofs.verdict
     if proved is not None:
-        # One mistyped cell must not turn a file round, nor one JSON row change another's score.
-        carried = CELLS_THAT_ONE_PROOF_CARRIES * of_file.counts[proved]
-        is_sure = trained in (proved, None) or (is_file and carried >= own[2])
-        return readings[proved], nowhere if is_sure else ambiguous
+        # One mistyped cell must not switch the convention of a whole file, and one JSON row must
+        # not change the score of another.
+        n_supported = CELLS_THAT_ONE_PROOF_CARRIES * file_proofs.counts[proved]
+        is_sure = trained in (proved, None) or (is_file and n_supported >= column_proofs[2])
+        return readings[proved], no_cells if is_sure else ambiguous
     if trained is None:
         return readings.first, ambiguous
     if feature.type == "date" or not feature.notation.whole:
-        return readings[trained], nowhere
+        return readings[trained], no_cells
     # Where training had whole numbers only, 1.169 is more likely 1169 than a fraction.
-    shown = shows_thousands(readings)
-    values = readings[trained if shown is None else shown]
+    hinted = shows_thousands(readings)
+    values = readings[trained if hinted is None else hinted]
     return values, ambiguous & (values % 1 != 0)

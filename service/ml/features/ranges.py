@@ -1,4 +1,7 @@
-"""Checks a matrix against each feature's range. For one row, numpy's calls would cost too much."""
+"""Checks a matrix against each feature's range.
+
+It is compiled because, when a single row is scored, the overhead of numpy's calls would dominate.
+"""
 
 from service.runtime.arrays import Array, as_plain
 from service.runtime.compiling import kernel

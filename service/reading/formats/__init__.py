@@ -1,1 +1,6 @@
-"""Step 1: from bytes, in any format, to records of text cells."""
+"""Step 1 of reading: from bytes, in any supported format, to records of text cells.
+
+Read `records` first, for the structure that this step produces, and then `delimited`, which parses
+CSV and its relatives. `unpacking` turns gzip, xlsx and Parquet into delimited text, so that one
+parser serves every format. For the last two it runs `converter` as a child process.
+"""

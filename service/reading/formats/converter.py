@@ -1,7 +1,8 @@
-"""A program that writes a workbook's sheet or a Parquet file as CSV. See `unpacking`.
+"""A program that converts a workbook's sheet or a Parquet file to tab-separated text.
 
-Standard input is the file. Standard output is a line of JSON, and then the CSV unless that line is
-a refusal. It imports nothing of the service, so that it starts quickly.
+`unpacking` runs it as a child process, with its job as a JSON argument and the file on standard
+input. It writes one line of JSON to standard output, and then the table, unless that line reports a
+problem. It imports nothing from the service, so that it starts quickly.
 """
 
 import csv
@@ -14,15 +15,18 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-# A last zero keeps the mark in such a number from being taken for thousands.
+# A number such as 1.250 is written as 1.2500, so that the reader cannot mistake its decimal mark
+# for a thousands separator.
 THREE_DECIMALS = r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$"
 
 
 def announce(**facts: Any) -> None:
+    """Writes the line of JSON that starts the output: a sheet's name, a problem, or nothing."""
     print(json.dumps(facts), flush=True)
 
 
 def convert_parquet(decimal: str) -> None:
+    """Converts the Parquet file on standard input, leaving out pandas' unnamed index."""
     import polars as pl
 
     frame = pl.scan_parquet(sys.stdin.buffer)
@@ -43,18 +47,19 @@ def convert_parquet(decimal: str) -> None:
     return frame.select(texts).sink_csv(sys.stdout.buffer, include_header=False, separator="\t")
 
 
-def convert_workbook(decimal: str, wanted: str | None) -> None:
+def convert_workbook(decimal: str, requested_sheet: str | None) -> None:
+    """Converts the sheet with this name or number, or else the one visible sheet with a table."""
     import python_calamine as calamine
 
     book = calamine.load_workbook(sys.stdin.buffer)
     names = book.sheet_names
-    if wanted is None:
-        shown = calamine.SheetVisibleEnum.Visible
-        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == shown]
-    elif wanted in names:
-        names = [wanted]
-    elif wanted in [str(number + 1) for number in range(len(names))]:
-        names = [names[int(wanted) - 1]]
+    if requested_sheet is None:
+        visible = calamine.SheetVisibleEnum.Visible
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
+    elif requested_sheet in names:
+        names = [requested_sheet]
+    elif requested_sheet in [str(number + 1) for number in range(len(names))]:
+        names = [names[int(requested_sheet) - 1]]
     else:
         return announce(unknown_sheet=names)
     sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)

@@ -18,16 +18,23 @@ from service.errors import Invalid, TooLarge
 from service.reading.formats.records import Records, from_cells, from_lists
 from service.reading.options import Limits
 
-BLOCK = 2 * 2**20  # Characters split at once, which bounds the memory.
-LONGEST_LINE = 4 * 2**20
-SEPARATORS = "\t;,| "  # On a tie the earlier wins: text holds commas and spaces more often.
+BLOCK = 2 * 2**20  # How many characters are split at once, which bounds the memory.
+LONGEST_LINE = 4 * 2**20  # In characters.
+# On a tie the earlier one wins, because ordinary text is more likely to hold commas and spaces.
+SEPARATORS = "\t;,| "
 LINES_TO_SNIFF = 100
-MOST_EMPTY_LINES = 1_100_000  # A spreadsheet can write its every empty row, of 1,048,576.
-LINES_A_CHARACTER = 3  # Allowed besides, so that a double-spaced file can be of any length.
+# A spreadsheet may write out all of its 1,048,576 rows, even the empty ones.
+MOST_EMPTY_LINES = 1_100_000
+# Further lines allowed for each character of data, so that a double-spaced file can be of any
+# length.
+LINES_A_CHARACTER = 3
+# A first line such as `sep=;`, which tells Excel the separator.
 EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
 
 class DelimitedText:
+    """A CSV-like file. An `encoding` or `separator` of None is detected from its contents."""
+
     def __init__(
         self, file: IO[bytes], encoding: str | None, separator: str | None, limits: Limits
     ) -> None:
@@ -35,7 +42,7 @@ class DelimitedText:
         with self._text() as text:
             head = _next_block(text)
         self._hint = EXCEL_HINT.match(head)
-        self.separator = separator or (self._hint[1] if self._hint else _sniff(head))
+        self.separator = separator or (self._hint[1] if self._hint else _detect_separator(head))
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
@@ -55,15 +62,19 @@ class DelimitedText:
                 text.detach()
 
     def blocks(self) -> Iterator[Records]:
+        """Yields the records a block at a time. Each call starts from the top of the file."""
         with self._text() as text:
             line = 1
             if self._hint:
                 text.readline()
                 line += 1
-            n_filled = 0
+            n_data_characters = 0
             while block := _next_block(text):
-                n_filled += len(block) - sum(map(block.count, {*'\n "', self.separator}))
-                if line + block.count("\n") > MOST_EMPTY_LINES + LINES_A_CHARACTER * n_filled:
+                n_data_characters += len(block) - sum(map(block.count, {*'\n "', self.separator}))
+                if (
+                    line + block.count("\n")
+                    > MOST_EMPTY_LINES + LINES_A_CHARACTER * n_data_characters
+                ):
                     detail = f"The file has over {MOST_EMPTY_LINES:,} empty lines. Remove them."
                     raise TooLarge("too_many_empty_lines", detail)
                 split = _split_plain(block, self.separator, line)
@@ -73,7 +84,8 @@ class DelimitedText:
 
 
 def _detect_encoding(file: IO[bytes], limits: Limits) -> str:
-    # Digits and repeats drown the few letters that tell, so chardet is shown each such cell once.
+    # Digits and repeated values would drown out the few letters that reveal the encoding, so
+    # chardet is shown only the cells that are not ASCII, once each.
     file.seek(0)
     blocks = iter(lambda: file.read(BLOCK) + file.readline(LONGEST_LINE), b"")
     block = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
@@ -102,26 +114,30 @@ def _next_block(text: IO[str]) -> str:
     return block + rest_of_line
 
 
-def _sniff(head: str) -> str:
+def _detect_separator(head: str) -> str:
     """The separator that gives the most records of one width."""
     lines = list(islice((line for line in io.StringIO(head) if line.strip()), LINES_TO_SNIFF))
-    best, most = ",", 0
+    best, best_count = ",", 0
     for separator in SEPARATORS:
         widths: list[int] = []
         with suppress(csv.Error):
-            tidied = (_tidy(line, separator) for line in lines)
-            widths.extend(map(len, csv.reader(tidied, delimiter=separator, skipinitialspace=True)))
-        equal = max(Counter(width for width in widths if width > 1).values(), default=0)
-        # Spaces also stand in titles and in padding, so they must do clearly better.
-        needed = max(most + most // 10, len(lines) // 2) if separator == " " else most
-        if equal > needed and (equal > 1 or len(widths) <= 2):
-            best, most = separator, equal
-    # One word above a few words a line is a single column, not a title above a table.
+            stripped = (_strip_padding(line, separator) for line in lines)
+            widths.extend(
+                map(len, csv.reader(stripped, delimiter=separator, skipinitialspace=True))
+            )
+        n_same_width = max(Counter(width for width in widths if width > 1).values(), default=0)
+        # Spaces also occur in titles and padding, so a space must win by a clear margin.
+        needed = (
+            max(best_count + best_count // 10, len(lines) // 2) if separator == " " else best_count
+        )
+        if n_same_width > needed and (n_same_width > 1 or len(widths) <= 2):
+            best, best_count = separator, n_same_width
+    # One word above lines of a few words is a single column, not a title above a table.
     is_one_column = best == " " and len(lines[0].split()) == 1 and len(lines[-1].split()) <= 3
     return "," if is_one_column and "\n\n" not in head[:200] else best
 
 
-def _tidy(text: str, separator: str) -> str:
+def _strip_padding(text: str, separator: str) -> str:
     """Removes the padding that would be taken for cells, or for text after a closing quote."""
     if separator == " ":
         return re.sub(r"(?<! ) +$", "", text.replace("\t", " "), flags=re.MULTILINE)
@@ -131,7 +147,10 @@ def _tidy(text: str, separator: str) -> str:
 
 
 def _split_plain(block: str, separator: str, first_line: int) -> tuple[Records, int] | None:
-    """Splits at every separator, which is quick. None if any quotes do more than wrap a cell."""
+    """The fast path: splits at every separator, and returns the records and the number of lines.
+
+    Returns None if any quote does more than wrap a whole cell, so that a real CSV parser is needed.
+    """
     lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
     if separator == " ":
         lines = lines.str.replace_all("[ \t]+", " ").str.strip_chars(" ")
@@ -149,33 +168,38 @@ def _split_plain(block: str, separator: str, first_line: int) -> tuple[Records, 
 def _split_quoted(
     block: str, rest: IO[str], separator: str, first_line: int
 ) -> tuple[Records, int]:
-    """The last record may run on into the rest of the file, through a line break in quotes."""
-    lines, n_read = io.StringIO(_tidy(block, separator)).readlines(), 0
+    """The slow path: parses with `csv`, and returns the records and the number of lines read.
+
+    If the block ends inside a quoted cell, the remainder of that record is read from `rest`.
+    """
+    lines, n_read = io.StringIO(_strip_padding(block, separator)).readlines(), 0
 
     def lines_from(start: int) -> Iterator[str]:
         yield from (lines[number] for number in range(start, len(lines)))
         while line := rest.readline(LONGEST_LINE):
-            lines.append(_tidy(line, separator))
+            lines.append(_strip_padding(line, separator))
             yield lines[-1]
 
     cells: list[str] = []
-    widths, numbers, quoted, unclosed = [], [], [], []
+    widths, line_numbers, quoted, unclosed = [], [], [], []
     while (start := n_read) < len(lines):
         reader = csv.reader(
             lines_from(start), delimiter=separator, skipinitialspace=True, strict=True
         )
         try:
             while n_read < len(lines):
-                numbers.append(first_line + n_read)
+                line_numbers.append(first_line + n_read)
                 quoted.append(lines[n_read][0] == '"')
                 cells += (row := next(reader))
                 widths.append(len(row))
                 n_read = start + reader.line_num
-        except csv.Error:  # That line is marked, and reading goes on from the next.
+        except csv.Error:  # Mark the line as having an unclosed quote, and go on from the next.
             unclosed.append(len(widths))
             cells.append('"')
             widths.append(1)
             n_read += 1
-    records = from_lists(cells, widths, numbers, quoted)
-    records.unclosed[np.isin(records.lines, np.take(numbers, np.array(unclosed, np.int64)))] = True
+    records = from_lists(cells, widths, line_numbers, quoted)
+    records.unclosed[
+        np.isin(records.lines, np.take(line_numbers, np.array(unclosed, np.int64)))
+    ] = True
     return records, n_read

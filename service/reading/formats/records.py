@@ -9,7 +9,9 @@ import polars as pl
 from service.reading.values.texts import PADDING
 from service.runtime.arrays import Array
 
-CELLS_AT_ONCE = 20_000  # Of Python strings handed to polars, which holds the GIL meanwhile.
+# How many Python strings are handed to polars at a time, since it holds the GIL while it copies
+# them.
+CELLS_AT_ONCE = 20_000
 
 
 class Records(NamedTuple):
@@ -23,21 +25,27 @@ class Records(NamedTuple):
     quoted: Array  # bool (records,): whether each begins with a quote
     unclosed: Array  # bool (records,): whether each has a quote that does not close
 
-    def only(self, chosen: Array | slice) -> "Records":
-        return Records(self.cells, *(part[chosen] for part in self[1:]))
+    def only(self, selection: Array | slice) -> "Records":
+        """The records that a mask or slice selects. They share `cells` with the original."""
+        return Records(self.cells, *(part[selection] for part in self[1:]))
 
     def row(self, number: int) -> list[str]:
+        """The cells of the record at this index."""
         return self.cells.slice(int(self.starts[number]), int(self.widths[number])).to_list()
 
     def columns(self, positions: Sequence[int]) -> list[pl.Series]:
-        """A record that is too short gives the empty cell at the very end."""
-        wanted, n_records = np.array(positions)[:, None], len(self.starts)
-        places = np.where(wanted < self.widths, self.starts + wanted, len(self.cells) - 1)
-        cells = self.cells.gather(places.astype(np.uint32).ravel())
+        """One series for each position, with "" where a record is too short to have that cell.
+
+        `from_cells` appends an empty cell to `cells` for this purpose.
+        """
+        offsets, n_records = np.array(positions)[:, None], len(self.starts)
+        cell_indices = np.where(offsets < self.widths, self.starts + offsets, len(self.cells) - 1)
+        cells = self.cells.gather(cell_indices.astype(np.uint32).ravel())
         return [cells.slice(number * n_records, n_records) for number in range(len(positions))]
 
 
 def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> Records:
+    """Builds records from all their cells laid end to end. Blank records are dropped."""
     cells = pl.concat([cells.str.strip_chars(PADDING), pl.Series([""])], rechunk=True)
     ends = np.cumsum(widths)
     starts = ends - widths
@@ -51,6 +59,7 @@ def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> 
 def from_lists(
     cells: list[str], widths: Sequence[int], lines: Sequence[int], quoted: Sequence[bool]
 ) -> Records:
+    """Like `from_cells`, for Python lists."""
     pieces = [
         pl.Series(cells[first : first + CELLS_AT_ONCE], dtype=pl.String)
         for first in range(0, len(cells) + 1, CELLS_AT_ONCE)

@@ -1,7 +1,7 @@
-"""Turns gzip, xlsx and Parquet into plain files, within the limit on what they unpack to.
+"""Turns gzip, xlsx and Parquet into plain files, within the limit on their unpacked size.
 
-Workbooks and Parquet are decoded in a process of their own: their libraries answer some damaged
-files by aborting, or by asking for all the memory there is, and no `except` can catch that.
+Workbooks and Parquet are decoded in a child process. On some damaged files their libraries abort,
+or try to allocate all available memory, and no `except` can catch that.
 """
 
 import gzip
@@ -20,7 +20,7 @@ from service.errors import Invalid, TooLarge, suggest
 from service.reading.formats import converter
 from service.reading.options import FileOptions, Limits
 
-CONVERTER_MEMORY = 2**30  # What the converter may use for itself, beyond the limit.
+CONVERTER_MEMORY = 2**30  # The bytes that the converter may use on top of `Limits.expanded_bytes`.
 
 
 def _too_large(limits: Limits, what: str = "unpacks") -> TooLarge:
@@ -31,7 +31,7 @@ def _too_large(limits: Limits, what: str = "unpacks") -> TooLarge:
     )
 
 
-def _copy(source: Any, target: IO[bytes], limits: Limits) -> None:
+def _copy_within_limit(source: Any, target: IO[bytes], limits: Limits) -> None:
     while block := source.read(2**20):
         target.write(block)
         if target.tell() > limits.expanded_bytes:
@@ -39,9 +39,10 @@ def _copy(source: Any, target: IO[bytes], limits: Limits) -> None:
 
 
 def gunzip(packed: IO[bytes], target: IO[bytes], limits: Limits) -> None:
+    """Decompresses into `target`. Refuses a file that is damaged or unpacks to too much."""
     try:
         with gzip.open(packed) as source:
-            _copy(source, target, limits)
+            _copy_within_limit(source, target, limits)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise Invalid("unreadable_file", "The gzip file is damaged or cut short.") from None
 
@@ -53,7 +54,7 @@ def to_tabbed_text(
     options: FileOptions,
     limits: Limits,
 ) -> str | None:
-    """Writes the cells to `target` in UTF-8, and returns the name of the sheet if there is one."""
+    """Writes the cells to `target` as tab-separated UTF-8. Returns the sheet's name, if any."""
     damaged = Invalid(
         "unreadable_file",
         "The Parquet file is damaged."
@@ -74,40 +75,42 @@ def to_tabbed_text(
         "memory": limits.expanded_bytes + CONVERTER_MEMORY,
     }
     command = [sys.executable, "-P", converter.__file__, json.dumps(job)]
-    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as complaints:
+    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as error_output:
         file.seek(0)
         shutil.copyfileobj(file, source)
         source.seek(0)
-        # Each of polars' threads takes its share of the memory limit before it does any work.
+        # Every polars thread uses up part of the memory limit before it does any work.
         env = os.environ | {"POLARS_MAX_THREADS": "2"}
         pipe = subprocess.PIPE
         with subprocess.Popen(
-            command, stdin=source, stdout=pipe, stderr=complaints, env=env
+            command, stdin=source, stdout=pipe, stderr=error_output, env=env
         ) as child:
             assert child.stdout is not None
             try:
-                facts = json.loads(child.stdout.readline() or "{}")
-                _refuse_as_told(facts, options)
-                _copy(child.stdout, target, limits)
+                announcement = json.loads(child.stdout.readline() or "{}")
+                _raise_reported_problem(announcement, options)
+                _copy_within_limit(child.stdout, target, limits)
                 child.wait()
             finally:
                 child.kill()
         if child.returncode:
-            complaints.seek(0)
-            if re.search(b"memory|cell limit", complaints.read(10_000).lower()):
+            error_output.seek(0)
+            if re.search(b"memory|cell limit", error_output.read(10_000).lower()):
                 raise _too_large(limits, "is damaged, or unpacks")
             raise damaged
-    sheet: str | None = facts.get("sheet")
+    sheet: str | None = announcement.get("sheet")
     return sheet
 
 
-def _refuse_as_told(facts: dict[str, Any], options: FileOptions) -> None:
-    if (name := facts.get("unreadable_column")) is not None:
+def _raise_reported_problem(announcement: dict[str, Any], options: FileOptions) -> None:
+    if (name := announcement.get("unreadable_column")) is not None:
         detail = f"Column {name!r} holds something other than numbers, text or dates. Drop it."
         raise Invalid.at("unreadable_column", detail, column=name)
-    if (names := facts.get("unknown_sheet")) is not None:
-        wanted = (options.sheet or "")[:100]
-        raise Invalid("unknown_sheet", f"There is no sheet {wanted!r}. {suggest(wanted, names)}")
-    if names := facts.get("ambiguous_sheet"):
+    if (names := announcement.get("unknown_sheet")) is not None:
+        requested = (options.sheet or "")[:100]
+        raise Invalid(
+            "unknown_sheet", f"There is no sheet {requested!r}. {suggest(requested, names)}"
+        )
+    if names := announcement.get("ambiguous_sheet"):
         detail = f"The sheets {names[0]!r} and {names[1]!r} both hold a table. Choose one with the "
         raise Invalid("ambiguous_sheet", detail + "option `sheet`.")

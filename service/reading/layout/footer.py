@@ -1,4 +1,4 @@
-"""Tells a note or a line of totals under a table from its last row."""
+"""Recognises a note or a line of totals below a table, so that it is not read as a row."""
 
 import re
 
@@ -9,7 +9,9 @@ from service.reading.layout.header import is_value
 from service.reading.values.numbers import read_numbers
 from service.reading.values.texts import text_key
 
+# A note starts with a comment mark, a bracket or a label such as "Source: ", or has three words.
 _NOTE = re.compile(r"[#(*`]|\w+: |\S+ \S+ \S+")
+# The labels with which a line of totals begins.
 TOTALS = {
     "average",
     "mean",
@@ -37,6 +39,9 @@ def is_footer(records: Records, width: int) -> bool:
         return False
     if not all(row[:width]) or text_key(label) in ("average", "mean"):
         return True
-    # Total is also a company. A line of totals has at least the sum of what stands above it.
-    columns = (np.nan_to_num(side) for cells in others for side in read_numbers(cells).readings)
+    # "Total" is also a company's name, so a full row counts as totals only if one of its numbers is
+    # at least about the sum of those above it.
+    columns = (
+        np.nan_to_num(reading) for cells in others for reading in read_numbers(cells).readings
+    )
     return any(column[-1] >= 0.999 * column[:-1].sum() > column[:-1].max() for column in columns)

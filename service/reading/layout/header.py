@@ -1,4 +1,10 @@
-"""Finds the table among a file's first records: past any title, with or without a header."""
+"""Finds where the table starts among a file's first records, and whether it has a header.
+
+Exported files often begin with a title or notes. The table is taken to start at the first row that
+is as wide as most rows and mostly filled. That row is a header if it looks unlike the rows below
+it, as text above a column of numbers does. When the column names are known in advance, the row that
+has the most of them is the header.
+"""
 
 import math
 import re
@@ -12,32 +18,37 @@ from service.reading.values.dates import read_date
 from service.reading.values.numbers import UNITS
 from service.reading.values.texts import MISSING_MARKERS, NO_NUMBER, NameFinder
 
-HEAD_ROWS = 100
-TITLE_ROWS = 30
-COLUMNS_TO_JUDGE = 100
-INDEX_NAMES = ("", "Unnamed: 0")  # What pandas and R call their row names.
+HEAD_ROWS = 100  # How many records are examined.
+TITLE_ROWS = 30  # How far down a header is searched for by its names.
+COLUMNS_TO_JUDGE = 100  # How many of a row's cells are used to tell whether it is a header.
+INDEX_NAMES = ("", "Unnamed: 0")  # The headings that R and pandas give a column of row names.
 _NUMBER = re.compile(rf"(?:{UNITS}|[-+(., ])*\d[\d\W]*(?:[eE][-+]?\d+)?(?:{UNITS})?")
 
 Row = list[str]
 
 
 class Expected(NamedTuple):
-    """What a model knows of the files that it scores."""
+    """The columns that a file should have, such as the features of the model that scores it."""
 
     names: Sequence[str]
-    header: bool  # Whether its training file had one.
+    header: bool  # False if the file may well lack a header, as a model's training file did.
 
 
 class Layout(NamedTuple):
-    first_row: int  # Of the data, among the records.
+    """Where a table's data starts, and what its columns are called."""
+
+    first_row: int  # The index of the first record that holds data.
     names: dict[int, str]  # By position in a record. An unnamed column has "".
     width: int
-    widest: int  # Of a sound row: all may end with a separator that the header lacks.
+    # The most cells a valid row may have. It can exceed `width`, as when every row ends with a
+    # separator that the header lacks.
+    widest: int
     header: bool
     notices: list[Notice]
 
 
 def find_layout(records: Records, header: bool | None, expected: Expected | None) -> Layout:
+    """Finds the table in a file's first block of records. A `header` of None means detect it."""
     rows = [records.row(number) for number in range(min(len(records.starts), HEAD_ROWS))]
     top = _row_with_names(rows, expected.names) if expected and header is not False else None
     if top is not None:
@@ -62,14 +73,16 @@ def find_layout(records: Records, header: bool | None, expected: Expected | None
         and _usual_width(body) == len(names) + 1
         and records.quoted[top + 1 :][:HEAD_ROWS].all()
     ):
-        if any(row[-1] for row in body):  # Else it is a separator at the end of each row.
+        if any(row[-1] for row in body):  # Otherwise each row just ends with a separator.
             names.insert(0, "")  # R's write.table leaves its row names out of the header.
     by_position = dict(enumerate(names))
     if len(names) > 1 and names[0] in INDEX_NAMES and _are_row_names([row[0] for row in body]):
         del by_position[0]
         notices.append(notice("row_names_skipped", "The unnamed first column holds row names."))
-    wanted = NameFinder(expected.names if expected else names)
-    _check_names([name for name in names if wanted.find(name) is not None], int(records.lines[top]))
+    needed_names = NameFinder(expected.names if expected else names)
+    _check_names(
+        [name for name in names if needed_names.find(name) is not None], int(records.lines[top])
+    )
     widest = max(len(names), _usual_width(body) if body else 0)
     return Layout(top + 1, by_position, len(names), widest, True, notices)
 
@@ -87,59 +100,67 @@ def _check_names(names: list[str], line: int) -> None:
 
 
 def _row_with_names(rows: list[Row], names: Sequence[str]) -> int | None:
-    finder, best, most = NameFinder(names), None, 0
+    """The index of the row that holds the most of these names, or None if no row has any."""
+    finder, best_row, most_matches = NameFinder(names), None, 0
     for number, row in enumerate(rows[:TITLE_ROWS]):
-        found = len({finder.find(cell) for cell in row} - {None})
-        if found > most:
-            best, most = number, found
-        if found == len(names):
+        n_matches = len({finder.find(cell) for cell in row} - {None})
+        if n_matches > most_matches:
+            best_row, most_matches = number, n_matches
+        if n_matches == len(names):
             break
-    return best
+    return best_row
 
 
 def _find_top(rows: list[Row], records: Records, header: bool | None) -> tuple[int, bool]:
     """The table's first row, and whether it is a header."""
-    width, filled = _usual_width(rows), [sum(map(bool, row)) for row in rows]
+    width, n_filled = _usual_width(rows), [sum(map(bool, row)) for row in rows]
     regular = [number for number, row in enumerate(rows) if len(row) == width]
-    most, used = max(filled[at] for at in regular), max(records.used[at] for at in regular)
+    most_filled, most_used = (
+        max(n_filled[at] for at in regular),
+        max(records.used[at] for at in regular),
+    )
     top = next(
         number
         for number, row in enumerate(rows)
-        if 2 * filled[number] > most and (len(row) == width or records.used[number] == used)
+        if 2 * n_filled[number] > most_filled
+        and (len(row) == width or records.used[number] == most_used)
     )
     # Notes such as "Exported,2024-01-31," can be as wide as a narrow table, but not as full.
     for number in range(top + 1, min(len(rows), TITLE_ROWS)):
-        if filled[number] > max(filled[:number]) and _judge(rows, number).only_names:
+        if n_filled[number] > max(n_filled[:number]) and _judge_header(rows, number).only_names:
             top = number
-    verdict = _judge(rows, top)
-    if top > 0 and filled[top - 1] > 1 and not verdict.only_names:
-        # The row above is no title: it is a header of the wrong width, or a row of data.
-        nearly_as_wide = filled[top - 1] >= width - 1
+    verdict = _judge_header(rows, top)
+    if top > 0 and n_filled[top - 1] > 1 and not verdict.only_names:
+        # The row above is not a title. It is a header of the wrong width, or a row of data.
+        nearly_as_wide = n_filled[top - 1] >= width - 1
         if nearly_as_wide or not verdict.is_header:
             top -= 1
-            verdict = _judge(rows, top)
+            verdict = _judge_header(rows, top)
             if nearly_as_wide and not any(map(is_value, rows[top])):
                 return top, header is not False
     if header is None:
         header = verdict.is_header
-    while not header and top > 0 and (filled[top - 1] > 1 or any(map(is_value, rows[top - 1]))):
+    while not header and top > 0 and (n_filled[top - 1] > 1 or any(map(is_value, rows[top - 1]))):
         top -= 1
     return top, header
 
 
 def _usual_width(rows: list[Row]) -> int:
+    """The commonest row width. Narrow rows count for less, since they are often titles or notes."""
     counts = Counter(map(len, rows))
     return max(counts, key=lambda width: counts[width] * min(width, 4))
 
 
-class _Verdict(NamedTuple):
+class _HeaderVerdict(NamedTuple):
     is_header: bool
-    only_names: bool  # It has text above every column of numbers, and there is at least one.
+    only_names: bool  # The row has no numbers, and has text above at least one column of numbers.
 
 
-def _judge(rows: list[Row], number: int) -> _Verdict:
-    """Compares a row with the columns under it: names differ from their values, data does not."""
+def _judge_header(rows: list[Row], number: int) -> _HeaderVerdict:
+    """Tells whether a row is a header: names differ from the values below them; data does not."""
     row, body = rows[number][:COLUMNS_TO_JUDGE], rows[number + 1 : number + 41]
+    # Of the row's other texts, `recurring` counts those that appear again in their column, as data
+    # would. `novel` counts those that do not, although the column's values repeat.
     names_above_numbers = recurring = novel = texts = 0
     numbers: list[str] = []
     for position, cell in enumerate(row):
@@ -165,7 +186,7 @@ def _judge(rows: list[Row], number: int) -> _Verdict:
         first = int(numbers[0]) if re.fullmatch("[0-9]{1,4}", numbers[0]) else -1
         counts_up = len(numbers) > 1 and numbers == [str(first + n) for n in range(len(numbers))]
         is_header = counts_up and not recurring and (novel > 0 or len(numbers) > 2)
-    return _Verdict(is_header, names_above_numbers > 0 and not numbers)
+    return _HeaderVerdict(is_header, names_above_numbers > 0 and not numbers)
 
 
 def _is_missing(cell: str) -> bool:

@@ -1,4 +1,7 @@
-"""Lays short columns end to end: a call into polars costs as much as a thousand cells."""
+"""Joins short columns end to end, so that polars can process many of them in one call.
+
+The overhead of each call equals the work on about a thousand cells, which adds up in a wide file.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, pairwise
@@ -7,12 +10,13 @@ from typing import TypeVar
 import polars as pl
 
 Item = TypeVar("Item")
-CELLS_TOGETHER = 50_000
+CELLS_TOGETHER = 50_000  # The default size of a group.
 
 
 def in_groups(
     items: Iterable[Item], n_cells: Callable[[Item], int], enough: int | None = None
 ) -> Iterator[list[Item]]:
+    """Yields consecutive items in lists, ending each list once it holds `enough` cells."""
     group, size = [], 0
     for item in items:
         group.append(item)
@@ -24,6 +28,6 @@ def in_groups(
 
 
 def joined(columns: list[pl.Series]) -> tuple[pl.Series, list[slice]]:
-    """All the cells, and where each column's stand among them."""
+    """Concatenates columns. Returns all the cells, and the slice that each column occupies."""
     parts = [slice(*ends) for ends in pairwise(accumulate(map(len, columns), initial=0))]
     return pl.concat(columns, rechunk=len(columns) > 1), parts

@@ -1,4 +1,9 @@
-"""Decides what each column holds, looking at each of its distinct texts once."""
+"""Decides whether each column holds numbers, dates or levels, from its distinct texts.
+
+This takes two passes. The first types each column by itself. A column whose cells are ambiguous,
+such as 1,250 or 03/04/2024, and do not show which convention they follow, waits for the second
+pass, which applies the convention that the file's other columns prove. See `conventions`.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -17,7 +22,7 @@ from service.reading.values.summaries import FEW, levels_column, measured_column
 from service.reading.values.texts import missing_markers, missing_numbers
 from service.runtime.arrays import Array
 
-# As in 0, 1, 2, 3+.
+# A range or open end in an ordinal scale, such as the last of 0, 1, 2, 3+.
 STEP_OF_A_SCALE = r"^(?:[<>≤≥]=? ?[0-9]+|[0-9]+ ?(?:\+|or more|(?:-|to) ?[0-9]+)|(?i:5?more))$"
 ZERO_PADDED = r"^0[0-9]+$"
 TOO_LONG_FOR_A_FLOAT = r"^[0-9]{16,}$"
@@ -25,28 +30,29 @@ TOO_LONG_FOR_A_FLOAT = r"^[0-9]{16,}$"
 
 @dataclass
 class Undecided:
-    """A column of numbers or dates whose reading hangs on what the other columns prove."""
+    """A numeric or date column whose convention must be taken from the other columns."""
 
     type: str
-    finish: Callable[[int], StoredColumn]
-    refusal: Invalid
-    fallback: int | None
+    finish: Callable[[int], StoredColumn]  # Builds the column, once given the convention.
+    refusal: Invalid  # Raised if nothing decides the convention.
+    fallback: int | None  # The convention to use if the other columns do not decide it.
 
 
 class ColumnTyper:
-    """Types a file's columns one at a time, and then settles those that needed the others."""
+    """Types the columns of one file. Warnings collect in `notices`."""
 
     def __init__(self, options: TableOptions, read_as: ReadAs) -> None:
         self._options, self._read_as = options, read_as
         self._markers = missing_markers(options.missing)
         self._proofs: dict[str, list[Array]] = {"numeric": [], "date": []}
-        self._given = {kind: options.convention(kind) for kind in self._proofs}
+        self._requested = {kind: options.convention(kind) for kind in self._proofs}
         self.notices: list[Notice] = []
 
     def type_all(self, columns: Iterable[Cells]) -> list[StoredColumn]:
-        typed = [self._type(cells) for cells in surveyed(columns, self._markers)]
+        """Types every column, and records the file's decimal mark and date format in `read_as`."""
+        typed = [self._type_column(cells) for cells in surveyed(columns, self._markers)]
         verdicts = {
-            kind: file_verdict(proofs) if self._given[kind] is None else self._given[kind]
+            kind: file_verdict(proofs) if self._requested[kind] is None else self._requested[kind]
             for kind, proofs in self._proofs.items()
         }
         decimal, order = verdicts["numeric"], verdicts["date"]
@@ -70,37 +76,38 @@ class ColumnTyper:
             settled.append(column)
         return settled
 
-    def _type(self, cells: Cells) -> StoredColumn | Undecided:
+    def _type_column(self, cells: Cells) -> StoredColumn | Undecided:
         if cells.name in self._options.categorical:
-            return self._levels(cells)
+            return self._as_levels(cells)
         present, numbers = cells.present, cells.plain_numbers
         forced, pattern = cells.name in self._options.numeric, self._options.date_pattern
         if not present.any():
-            return self._levels(cells)
+            return self._as_levels(cells)
         if not forced and (pattern or numbers is None):
             sample = cells.texts.gather(cells.to_try)
-            # A pattern such as %Y%m%d must not claim a column of amounts that it half fits.
+            # A pattern such as %Y%m%d fits some amounts by chance, so it must fit nearly all of the
+            # sample.
             if dates.read_dates(sample, pattern).readable.mean() > (0.9 if pattern else 0.5):
-                return self._dates(cells, present)
+                return self._as_dates(cells, present)
             if not read_numbers(sample).readings.readable.any():
-                return self._levels(cells)
+                return self._as_levels(cells)
         numbers = numbers or read_numbers(cells.texts)
         readable = numbers.readings.readable & present
         if not forced and not self._holds_numbers(cells, present, readable, numbers.readings):
-            return self._levels(cells)
+            return self._as_levels(cells)
         _refuse_strays(cells, present & ~readable, "numbers")
-        if codes := missing_numbers(self._options.missing):
-            present &= ~np.isin(np.fmin(*numbers.readings), codes)
+        if missing_codes := missing_numbers(self._options.missing):
+            present &= ~np.isin(np.fmin(*numbers.readings), missing_codes)
         if not present.any():
-            return self._levels(cells)
-        readings = Readings(*(np.where(present, side, np.nan) for side in numbers.readings))
+            return self._as_levels(cells)
+        readings = Readings(*(np.where(present, reading, np.nan) for reading in numbers.readings))
         notation = Notation(unit=_unit_of(cells, readings, numbers.units))
-        return self._settle(cells, "numeric", readings, notation)
+        return self._choose_convention(cells, "numeric", readings, notation)
 
     def _holds_numbers(
         self, cells: Cells, present: Array, readable: Array, readings: Readings
     ) -> bool:
-        """Whether it is meant as numbers. If so, any other text in it is a fault."""
+        """Whether the column is meant to be numeric. If so, any other text in it is an error."""
         stray = present & ~readable
         n_numbers, n_strays = np.count_nonzero(readable), np.count_nonzero(stray)
         if n_numbers <= n_strays and cells.counts[readable].sum() <= 2 * cells.counts[stray].sum():
@@ -120,10 +127,11 @@ class ColumnTyper:
             return True
         if not texts.str.contains("^[0-9]+$").all():
             return True
-        # Codes with leading zeros, unless zero itself is among many: those are padded amounts.
+        # Digits with leading zeros, or too many for a float, are codes. The exception is a column
+        # of many values that include zero itself, which holds padded amounts.
         return bool(n_numbers > FEW and (readings.first[readable] == 0).any())
 
-    def _dates(self, cells: Cells, present: Array) -> StoredColumn | Undecided:
+    def _as_dates(self, cells: Cells, present: Array) -> StoredColumn | Undecided:
         readings = dates.read_dates(cells.texts, self._options.date_pattern)
         _refuse_strays(cells, present & ~readings.readable, "dates")
         if not self._options.date_format and dates.may_be_year_first(cells.texts[:1000].to_list()):
@@ -133,12 +141,13 @@ class ColumnTyper:
                 "which may start with the day or the year. Give `date_format`, as `day_first` or a "
                 "pattern such as `%y-%m-%d`.",
             )
-        readings = Readings(*(np.where(present, side, np.nan) for side in readings))
-        return self._settle(cells, "date", readings, Notation())
+        readings = Readings(*(np.where(present, reading, np.nan) for reading in readings))
+        return self._choose_convention(cells, "date", readings, Notation())
 
-    def _settle(
+    def _choose_convention(
         self, cells: Cells, kind: Any, readings: Readings, notation: Notation
     ) -> StoredColumn | Undecided:
+        """Finishes a column if the options or its own cells decide its convention, or defers it."""
         name, position, counts, n_rows = cells.name, cells.position, cells.counts, len(cells.all)
 
         def finish(verdict: int | None) -> StoredColumn:
@@ -150,10 +159,10 @@ class ColumnTyper:
             return measured_column(name, position, kind, values, counts, n_rows, notation)
 
         self._proofs[kind].append(proofs := readings.proofs())
-        verdict = column_verdict(proofs) if self._given[kind] is None else self._given[kind]
+        verdict = column_verdict(proofs) if self._requested[kind] is None else self._requested[kind]
         if verdict is not None:
             if (misfit := readings.readable & np.isnan(readings[verdict])).any():
-                how = _WRITTEN[kind][verdict]
+                how = _CONVENTION_PHRASES[kind][verdict]
                 complaint = f"but the column is read {how}. Write all its values in one way."
                 raise cells.refusal("mixed_conventions", misfit, complaint)
             return finish(verdict)
@@ -162,15 +171,15 @@ class ColumnTyper:
         fallback = shows_thousands(readings) if kind == "numeric" else None
         if kind == "numeric" and self._read_as.separator == ",":
             if not cells.texts.str.contains(",", literal=True).any():
-                fallback = 0  # Between commas, a bare 1.250 has a decimal point.
+                fallback = 0  # In a comma-separated file, 1.250 is taken to have a decimal point.
         code, complaint = _AMBIGUOUS[kind]
         return Undecided(kind, finish, cells.refusal(code, ambiguous, complaint), fallback)
 
-    def _levels(self, cells: Cells) -> StoredColumn:
+    def _as_levels(self, cells: Cells) -> StoredColumn:
         return levels_column(cells, self._options, self.notices)
 
 
-_WRITTEN = {
+_CONVENTION_PHRASES = {
     "numeric": ("with a decimal point", "with a decimal comma"),
     "date": ("with the day first", "with the month first"),
 }
@@ -189,14 +198,17 @@ _AMBIGUOUS = {
 
 
 def _unit_of(cells: Cells, readings: Readings, units: Array | None) -> str | None:
+    """The column's currency or percent sign, if it has one. Refuses a mixture of units."""
     if units is None or not (has_unit := readings.readable & (units != "")).any():
         return None
     unit = str(units[has_unit][0])
-    other = has_unit & (units != unit)
+    in_other_unit = has_unit & (units != unit)
     if unit == "%":
-        other |= ~has_unit & may_be_shares(readings)
-    if other.any():
-        raise cells.refusal("mixed_units", other, f"but other values in {unit}. Use one unit.")
+        in_other_unit |= ~has_unit & may_be_shares(readings)
+    if in_other_unit.any():
+        raise cells.refusal(
+            "mixed_units", in_other_unit, f"but other values in {unit}. Use one unit."
+        )
     return unit
 
 

@@ -13,7 +13,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FIRST_YEAR, LAST_YEAR = 1600, 9999
 LAST_SHORT_YEAR = 2049  # As in Excel: 49 is 2049, and 50 is 1950.
 NO_DATE = (math.nan, math.nan)
-_LAST_SECOND = 253_402_300_799  # Of the year 9999, which a time zone could carry past its end.
+# The end of the year 9999, in seconds since 1970. A time zone could push a date beyond it.
+_LAST_SECOND = 253_402_300_799
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -44,19 +45,24 @@ _SPELLINGS = [
         rf"{_MONTH}-(?P<year>\d\d)",
     )
 ]
-# With points and a short year, all parts need two digits: 1.2.10 is a version.
+# A date whose day and month could be in either order. With full stops and a two-digit year, every
+# part needs two digits, because 1.2.10 is a version number.
 _EITHER_ORDER = re.compile(
     r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)", re.ASCII
 )
 
 
 def read_dates(texts: pl.Series, pattern: str | None) -> Readings:
+    """Applies `read_date` to every text. `pattern` is a `strptime` format to try first."""
     both = per_distinct(texts, lambda text: read_date(text, pattern)).reshape(-1, 2)
     return Readings(both[:, 0], both[:, 1])
 
 
 def read_date(text: str, pattern: str | None = None) -> tuple[float, float]:
-    """The date if the day comes first, and if the month does. Most spellings give one for both."""
+    """Days since 1970 if the day comes first, and if the month does. NaN where it is no date.
+
+    Most spellings are unambiguous, and give the same value twice.
+    """
     if len(text) > 60:
         return NO_DATE
     try:
@@ -66,22 +72,28 @@ def read_date(text: str, pattern: str | None = None) -> tuple[float, float]:
     except ValueError:
         exact = None
     if exact is not None:
-        return (_days(exact),) * 2
+        return (_days_since_epoch(exact),) * 2
     text, time_of_day = _split_time(_WEEKDAY.sub("", text_key(text)))
     if match := _EITHER_ORDER.fullmatch(text):
         if pattern:
-            return NO_DATE  # It was said how such dates are written, and this one is not.
+            # The caller gave a pattern for such dates, and this one does not fit it.
+            return NO_DATE
         one, _, other, year = match.groups()
-        return _on(year, other, one) + time_of_day, _on(year, one, other) + time_of_day
+        return _days_from_parts(year, other, one) + time_of_day, _days_from_parts(
+            year, one, other
+        ) + time_of_day
     for spelling in _SPELLINGS:
         if match := spelling.fullmatch(text):
             parts = match.groupdict()
-            return (_on(parts["year"], parts["month"], parts.get("day", "1")) + time_of_day,) * 2
+            return (
+                _days_from_parts(parts["year"], parts["month"], parts.get("day", "1"))
+                + time_of_day,
+            ) * 2
     return NO_DATE
 
 
 def may_be_year_first(texts: list[str]) -> bool:
-    """Whether dates like 22-07-23 vary at the start as years do, not as days do."""
+    """Whether dates like 22-07-23 may start with the year, judged by how each part varies."""
     parts = [match.groups() for text in texts if (match := _EITHER_ORDER.match(text))]
     if not parts or any(len(last) > 2 or not 1 <= int(last) <= 31 for *_, last in parts):
         return False
@@ -93,6 +105,7 @@ def may_be_year_first(texts: list[str]) -> bool:
 
 
 def as_iso(days: float) -> str:
+    """Writes days since 1970 as an ISO 8601 date, with the time unless it is midnight."""
     moment = EPOCH + timedelta(seconds=min(round(days * 86_400), _LAST_SECOND))
     return moment.date().isoformat() if days % 1 == 0 else moment.isoformat()[:19]
 
@@ -108,26 +121,28 @@ def _split_time(text: str) -> tuple[str, float]:
     """The date's text, and the time of day in UTC as a share of a day."""
     if not (match := _TIME.search(text)):
         return text, 0.0
-    hour, minute, second, half, zone_hours, zone_minutes = match.groups()
-    if int(hour) > (12 if half else 24) or int(minute) > 59:
+    hour, minute, second, am_pm, zone_hours, zone_minutes = match.groups()
+    if int(hour) > (12 if am_pm else 24) or int(minute) > 59:
         return text, math.nan
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
-    zone = int(zone_hours) * 60 + int(zone_hours[0] + (zone_minutes or "0")) if zone_hours else 0
-    seconds = (hours * 60 + int(minute) - zone) * 60 + float(second or 0)
+    hours = int(hour) % 12 + 12 * (am_pm == "pm") if am_pm else int(hour)
+    zone_offset_minutes = (
+        int(zone_hours) * 60 + int(zone_hours[0] + (zone_minutes or "0")) if zone_hours else 0
+    )
+    seconds = (hours * 60 + int(minute) - zone_offset_minutes) * 60 + float(second or 0)
     return text[: match.start()], seconds / 86_400
 
 
-def _on(year: str, month: str, day: str) -> float:
+def _days_from_parts(year: str, month: str, day: str) -> float:
     full_year = int(year)
     if len(year) == 2:
         full_year += 2000 if 2000 + full_year <= LAST_SHORT_YEAR else 1900
     try:
-        return _days(datetime(full_year, _MONTHS.get(month) or int(month), int(day)))
+        return _days_since_epoch(datetime(full_year, _MONTHS.get(month) or int(month), int(day)))
     except ValueError:
         return math.nan
 
 
-def _days(moment: datetime) -> float:
+def _days_since_epoch(moment: datetime) -> float:
     if not FIRST_YEAR <= moment.year <= LAST_YEAR:
         return math.nan
     since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH

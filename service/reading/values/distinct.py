@@ -1,4 +1,8 @@
-"""A file's columns as their distinct texts, with all that is quicker to find for many at once."""
+"""Reduces each column to its distinct texts and their counts, so that each text is parsed once.
+
+The first checks, for missing values and plain numbers, are also made here, because they are quicker
+for many columns at once.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,12 +19,16 @@ from service.reading.values.texts import NO_NUMBER, are_missing
 from service.runtime.arrays import Array
 from service.runtime.threads import read_ahead
 
-TEXTS_TO_TRY = 200
+TEXTS_TO_TRY = 200  # How many of a column's distinct texts are sampled to guess its type.
 
 
 @dataclass
 class Cells:
-    """One column's cells. `surveyed` fills in the rest, by distinct text in order of appearance."""
+    """One column's cells, and the line of the file on which each stands.
+
+    `surveyed` fills in the fields from `texts` on. They have one entry for each distinct text, in
+    order of first appearance.
+    """
 
     name: str
     position: int
@@ -28,17 +36,18 @@ class Cells:
     lines: Array
     texts: pl.Series = field(init=False)
     counts: Array = field(init=False)
-    present: Array = field(init=False)  # Not missing, if these are numbers or dates.
-    plain_numbers: Numbers | None = None  # If the first texts are numbers as a program writes them.
+    present: Array = field(init=False)  # False where the text means missing among numbers or dates.
+    # The texts as numbers, set only if all the sampled ones parse as plain floats.
+    plain_numbers: Numbers | None = None
 
     @property
     def to_try(self) -> Array:
-        """The first texts that are present."""
+        """The sample: indices into `texts` of the first few that are not missing."""
         return np.flatnonzero(self.present)[:TEXTS_TO_TRY]
 
-    def refusal(self, code: str, which: Array, complaint: str) -> Invalid:
-        """Points at the first of the distinct texts that `which` marks."""
-        text = self.texts[int(which.argmax())]
+    def refusal(self, code: str, is_faulty: Array, complaint: str) -> Invalid:
+        """An error that quotes the first distinct text marked in `is_faulty`, with its line."""
+        text = self.texts[int(is_faulty.argmax())]
         row = int((self.all == text).arg_max() or 0)
         line = int(self.lines[row])
         detail = f"Column {self.name!r} has {text[:40]!r} on line {line}, {complaint}"
@@ -46,17 +55,18 @@ class Cells:
 
 
 def surveyed(columns: Iterable[Cells], markers: Collection[str]) -> Iterator[Cells]:
+    """Yields each column with its remaining fields filled in. `markers` are the missing texts."""
     groups = in_groups(columns, lambda cells: len(cells.all))
-    for group in read_ahead(map(_counted, groups)):
+    for group in read_ahead(map(_count_distinct, groups)):
         texts, parts = joined([cells.texts for cells in group])
-        present, tried = ~are_missing(texts, {*markers, NO_NUMBER}), []
+        present, samples = ~are_missing(texts, {*markers, NO_NUMBER}), []
         for cells, part in zip(group, parts, strict=True):
             cells.present = present[part]
-            tried.append(part.start + cells.to_try)
+            samples.append(part.start + cells.to_try)
         is_text = np.zeros(len(texts), bool)
-        at = np.concatenate(tried)
+        at = np.concatenate(samples)
         is_text[at] = texts.gather(at).cast(pl.Float64, strict=False).is_null().to_numpy()
-        plain = [cells for cells, at in zip(group, tried, strict=True) if not is_text[at].any()]
+        plain = [cells for cells, at in zip(group, samples, strict=True) if not is_text[at].any()]
         if plain:
             texts, parts = joined([cells.texts for cells in plain])
             numbers = read_numbers(texts)
@@ -65,7 +75,8 @@ def surveyed(columns: Iterable[Cells], markers: Collection[str]) -> Iterator[Cel
         yield from group
 
 
-def _counted(group: list[Cells]) -> list[Cells]:
+def _count_distinct(group: list[Cells]) -> list[Cells]:
+    """Sets `texts` and `counts` on a group of columns, with a single group-by for them all."""
     frame = pl.DataFrame({"text": joined([cells.all for cells in group])[0]})
     if len(group) > 1:
         frame = frame.with_columns(column=np.arange(len(group)).repeat(len(group[0].all)))

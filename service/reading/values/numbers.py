@@ -1,4 +1,8 @@
-"""Reads numbers as people write them, with a decimal point and with a decimal comma."""
+"""Parses numbers as people write them: with thousands separators, currencies or percent signs.
+
+Each text is parsed twice, once for a decimal point and once for a decimal comma. `conventions`
+chooses between the two results.
+"""
 
 from typing import NamedTuple
 
@@ -11,20 +15,24 @@ from service.runtime.arrays import Array
 UNITS = r"(?:US|[RAC])?\$|[€£¥₩₹₽₺%원]|USD|EUR|GBP|CHF|JPY|KRW|CAD|AUD|PLN|zł|Kč|kr"
 SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "KRW": "₩", "원": "₩"}
 MAY_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+# The fewest distinct values like 1,169 that `shows_thousands` needs.
 GROUPS_THAT_SHOW_THOUSANDS = 10
 
 
 class Numbers(NamedTuple):
+    """Some cells parsed as numbers: first with a decimal point, and second with a decimal comma."""
+
     readings: Readings
     units: Array | None  # Each cell's currency or percent sign, or ""; None if no cell has one.
 
     def only(self, cells: slice) -> "Numbers":
+        """The numbers of a slice of the cells."""
         units = None if self.units is None or (self.units[cells] == "").all() else self.units[cells]
         return Numbers(Readings(self.readings.first[cells], self.readings.second[cells]), units)
 
 
 def read_numbers(texts: pl.Series) -> Numbers:
-    """A sign such as % or $ is set aside, and the number is kept as it is written."""
+    """Parses texts under both conventions. A unit is recorded but not applied: 12% gives 12."""
     point = _floats(texts)
     has_point = texts.str.contains(".", literal=True).to_numpy()
     comma = np.where(has_point, np.nan, point)
@@ -32,22 +40,22 @@ def read_numbers(texts: pl.Series) -> Numbers:
     if len(at):
         at = at[texts.gather(at).str.contains(MAY_BE_THOUSANDS).to_numpy()]
         comma[at] = np.round(point[at] * 1000)
-    # A cast settles most cells. Only the rest pay for the full rules.
+    # A plain cast parses most cells. Only the rest go through the slower full rules.
     unsettled = np.isnan(point) & (texts.str.len_bytes().to_numpy() > 0)
     if not unsettled.any():
         return Numbers(Readings(point, comma), None)
     at = np.flatnonzero(unsettled)
-    read = texts.gather(at).to_frame("text").select(_FULL_RULES)
-    point[at], comma[at] = _floats(read["point"]), _floats(read["comma"])
+    parsed = texts.gather(at).to_frame("text").select(_FULL_RULES)
+    point[at], comma[at] = _floats(parsed["point"]), _floats(parsed["comma"])
     units = None
-    if read["unit"].null_count() < len(at):
+    if parsed["unit"].null_count() < len(at):
         units = np.full(len(texts), "", "U3")
-        units[at] = read["unit"].fill_null("").to_numpy()
+        units[at] = parsed["unit"].fill_null("").to_numpy()
     return Numbers(Readings(point, comma), units)
 
 
 def may_be_shares(readings: Readings) -> Array:
-    """Where percentages are expected, a bare 0.12 may well mean 12%."""
+    """bool (cells,): which values lie between 0 and 1 in size, so that 0.12 might mean 12%."""
     size = np.fmin(abs(readings.first), abs(readings.second))
     return (size > 0) & (size < 1)  # type: ignore[no-any-return]
 
@@ -59,12 +67,14 @@ def _floats(texts: pl.Series) -> Array:
 
 
 def _full_rules() -> dict[str, pl.Expr]:
+    """Expressions that give a text's unit, and its plain digits under each decimal mark."""
     text = pl.col("text").str.normalize("NFKC")
     bare = (
-        text.str.replace(rf"^(?:{UNITS}) *-$|^- *(?:{UNITS})$", "0")  # Accountants' zero.
+        # Accounts write zero as "$ -".
+        text.str.replace(rf"^(?:{UNITS}) *-$|^- *(?:{UNITS})$", "0")
         .str.replace(rf" *(?:{UNITS}) *", "")
         .str.replace("\u2212", "-", literal=True)
-        .str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")  # Accountants' (12) and 12-.
+        .str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")  # Accounts write -12 as (12) or 12-.
     )
 
     def with_marks(decimal: str, thousands: str) -> pl.Expr:
@@ -84,10 +94,11 @@ _FULL_RULES = [rule.alias(name) for name, rule in _full_rules().items()]
 
 
 def shows_thousands(readings: Readings) -> int | None:
-    """The convention, if many values like 1,169 and 5,950 stand beside plain ones like 250.
+    """Guesses the convention when many values like 1,169 and 5,950 stand beside ones like 250.
 
-    As decimals they would be written either always to three places or never with a last zero.
-    This is a sign and not a proof, so it counts only where nothing else decides.
+    Such marks must be thousands separators: decimals would be written either always to three places
+    or never with a trailing zero. Returns None if the values lack this pattern. It is a hint rather
+    than a proof, so it is used only where nothing else decides.
     """
     ambiguous = readings.ambiguous
     first, second = abs(readings.first[ambiguous]), abs(readings.second[ambiguous])

@@ -14,8 +14,8 @@ from service.reading.values.distinct import Cells
 from service.reading.values.texts import are_missing, merge_spellings, missing_markers
 from service.runtime.arrays import Array
 
-FEW = 20  # Distinct values. Up to here a column can be a short list of levels.
-NEARLY_UNIQUE = 0.9
+FEW = 20  # A column with at most this many distinct values may be a short list of levels.
+NEARLY_UNIQUE = 0.9  # Distinct values per non-missing row, from which a column counts as free text.
 NAMED_LIKE_AN_ID = re.compile(
     r"(?i:(^|[\W_])(id|key|no|nr|num|number|ref|reference|uuid|index|idx|row)\.?$|^id[\W_])"
     r"|[a-z](ID|Id|Key|No|Number)$|^(?i:(row|cust|customer|client|user|member|loan|account)id)$"
@@ -23,6 +23,10 @@ NAMED_LIKE_AN_ID = re.compile(
 
 
 def levels_column(cells: Cells, options: TableOptions, notices: list[Notice]) -> StoredColumn:
+    """Describes a column as categorical, or as free text if nearly every value is different.
+
+    Variant spellings of a level are merged. Any warnings are appended to `notices`.
+    """
     texts, counts = cells.texts, cells.counts
     present = ~are_missing(texts, missing_markers(options.missing))
     others, is_na = texts.filter(present), (texts == "NA").to_numpy()
@@ -75,12 +79,18 @@ def measured_column(
     n_rows: int,
     notation: Notation,
 ) -> StoredColumn:
-    """A column of numbers or dates, from its distinct values in order of first appearance."""
+    """Describes a numeric or date column, and sets `notation.whole`.
+
+    `values` has one entry for each distinct text, in order of first appearance, with NaN for a
+    missing one. `counts` says how many rows have each.
+    """
     present = ~np.isnan(values)
     values, counts = values[present], counts[present]
     order, n_present = np.argsort(values), int(counts.sum())
-    ascending, reached = values[order], np.cumsum(counts[order])
-    middle = ascending[np.searchsorted(reached, [(n_present + 1) // 2, n_present // 2 + 1])]
+    ascending, cumulative_counts = values[order], np.cumsum(counts[order])
+    middle = ascending[
+        np.searchsorted(cumulative_counts, [(n_present + 1) // 2, n_present // 2 + 1])
+    ]
     low, median, high = float(ascending[0]), float((middle / 2).sum()), float(ascending[-1])
     distinct = 1 + int(np.count_nonzero(ascending[1:] != ascending[:-1]))
     notation.whole = bool((values == np.floor(values)).all())
@@ -105,6 +115,9 @@ def measured_column(
 
 
 def _in_row_order(values: Array) -> bool:
-    """A few values can rise by chance, so a short column must also rise in steps of one."""
+    """Whether the values rise from row to row, as row numbers do.
+
+    A few values can rise by chance, so a short column must rise in steps of exactly one.
+    """
     steps = np.diff(values)
     return bool((steps > 0).all() if len(values) > FEW else len(values) >= 5 and (steps == 1).all())

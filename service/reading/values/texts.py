@@ -1,4 +1,4 @@
-"""When two texts are the same level, and which texts mean that a value is missing."""
+"""Decides when two texts are the same level or name, and which texts mean a missing value."""
 
 import re
 import unicodedata
@@ -11,12 +11,14 @@ import polars as pl
 
 from service.runtime.arrays import Array
 
-PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"
+PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"  # Stripped from both ends of every cell.
+# In lower case. The second set holds spreadsheets' error values.
 MISSING_MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "<na>", "null", "\\n", "nan", "-nan", "nat", "?", "."}
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"}
 )
-NO_NUMBER = "none"  # Missing among numbers and dates, but a real level among levels.
+# Means missing in a numeric or date column, but is a real level in a categorical one.
+NO_NUMBER = "none"
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\xad\u200b\u200e\u200f\u2060\ufeff]")
 _WITH_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+", re.ASCII)
@@ -30,13 +32,16 @@ _GROUPED = {
 
 
 def text_key(text: str) -> str:
-    """The same for texts that differ only in case, spacing, Unicode form or a last full stop."""
+    """A key that ignores case, spacing, Unicode form, invisible characters and a last full stop."""
     visible = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
     return " ".join(visible.casefold().split()).removesuffix(".")
 
 
 def number_key(key: str) -> str | None:
-    """The same for `7`, `07` and `7.0`, exactly, however many digits there are."""
+    """A key that is the same for `7`, `07` and `7.0`, or None if the text is not a number.
+
+    It works on the digits, so long codes stay distinct where floats would round them together.
+    """
     if _WITH_THOUSANDS.fullmatch(key):
         return key.replace(",", "")
     if len(key) > 400 or not (match := _PLAIN_NUMBER.fullmatch(key)):
@@ -46,7 +51,10 @@ def number_key(key: str) -> str | None:
 
 
 def number_label(text: str, decimal: str = ".") -> str | None:
-    """The number in its shortest plain form: `0` for `.00` or `-0`, and `1` for `1.0e+00`."""
+    """The number in its shortest plain form, or None if the text is not a number.
+
+    For example, `.00` and `-0` give `0`, and `1.0e+00` gives `1`.
+    """
     text = text.strip().lower()
     if _GROUPED[decimal].fullmatch(text):
         text = text.replace("," if decimal == "." else ".", "")
@@ -57,7 +65,7 @@ def number_label(text: str, decimal: str = ".") -> str | None:
 
 
 def as_text(value: str | float | bool) -> str:
-    """A typed value as a level or label: `1`, never `1.0`."""
+    """Writes a JSON value as a level or label: `1` rather than `1.0`, and `true` for True."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float) and value.is_integer():
@@ -66,6 +74,7 @@ def as_text(value: str | float | bool) -> str:
 
 
 def missing_markers(extra: Iterable[str]) -> frozenset[str]:
+    """The usual texts that mean missing, together with the caller's `extra` ones, in lower case."""
     return MISSING_MARKERS | {form for text in extra for form in (text.lower(), text_key(text))}
 
 
@@ -75,6 +84,7 @@ def missing_numbers(markers: Iterable[str]) -> list[float]:
 
 
 def are_missing(texts: pl.Series, markers: Collection[str]) -> Array:
+    """bool (texts,): which texts are among the lower-case `markers`, ignoring case."""
     if any(marker[-1:].isdigit() for marker in markers):
         return texts.str.to_lowercase().is_in(list(markers)).to_numpy(writable=True)
     # Changing case is slow, and a text that ends in a digit cannot be one of these markers.
@@ -84,7 +94,7 @@ def are_missing(texts: pl.Series, markers: Collection[str]) -> Array:
 
 
 def per_distinct(cells: pl.Series, read: Callable[[str], Any]) -> Array:
-    """`read` of every cell, as floats, calling it once for each distinct text."""
+    """Applies `read` to every cell, giving floats. A long column's distinct texts are read once."""
     if len(cells) <= 100:
         return np.array([read(text) for text in cells.to_list()], np.float64)
     distinct = cells.unique()
@@ -102,19 +112,21 @@ def merge_spellings(texts: Sequence[str], counts: Sequence[int]) -> dict[str, st
 
 
 class NameFinder:
-    """Finds a name as it is written or, where only one fits, in another case or spacing."""
+    """Matches a name exactly or, failing that, ignoring case and spacing if only one name fits."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact = {name: at for at, name in enumerate(names)}
         self._by_key = unambiguous((text_key(name), at) for at, name in enumerate(names))
 
     def find(self, name: str) -> int | None:
+        """The index of the matching name, or None."""
         at = self._exact.get(name)
         return self._by_key.get(text_key(name)) if at is None else at
 
 
 def unambiguous(pairs: Iterable[tuple[Any, int]]) -> dict[Any, int]:
-    found: dict[Any, int | None] = {}
+    """Makes a dict of (key, index) pairs, leaving out None and any key that occurs twice."""
+    index_by_key: dict[Any, int | None] = {}
     for key, at in pairs:
-        found[key] = None if key in found else at
-    return {key: at for key, at in found.items() if key is not None and at is not None}
+        index_by_key[key] = None if key in index_by_key else at
+    return {key: at for key, at in index_by_key.items() if key is not None and at is not None}
