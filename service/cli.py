@@ -32,7 +32,7 @@ keys_app = typer.Typer(
     help="Manage API keys. Once one exists, the service always needs a key.", no_args_is_help=True
 )
 app.add_typer(keys_app, name="keys")
-SECONDS_UNTIL_KNOWN = 1  # Running servers learn of a change to the keys within this time.
+SECONDS_UNTIL_KNOWN = 1  # Running servers notice a new or revoked key within this time.
 
 
 @app.command()
@@ -44,7 +44,7 @@ def serve(
     processes: Annotated[int, typer.Option(min=1, help="How many API processes.")] = 1,
 ) -> None:
     """Migrate the database, then run the API and a worker."""
-    # prometheus_client reads these as it is imported. Woodlot shares its metrics by itself.
+    # prometheus_client reads these on import. Woodlot sets up its own folder for shared metrics.
     for preset in ("PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"):
         os.environ.pop(preset, None)
     from service.api import server
@@ -53,7 +53,7 @@ def serve(
     from service.worker.runner import Worker
     from service.workflows.demo import DEPLOYMENT, add_demo
 
-    if demo:  # Through the environment, so that every API process learns of it.
+    if demo:  # Set in the environment, so that every API process sees it.
         os.environ.setdefault("WOODLOT_SERVED_DEPLOYMENT", DEPLOYMENT)
     with _migrated() as context:
         context.keyring.refresh()
@@ -64,7 +64,8 @@ def serve(
             )
         _warm_up()
         allow_many_connections()
-        # uvicorn raises the signal again once it has stopped. The worker must still be stopped.
+        # uvicorn raises the signal again once it has shut down. Turning that into an ordinary exit
+        # lets the `with` block below stop the worker.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         with SlowLane(context, processes) as slow_lane, ExitStack() as stack:
             if demo:
@@ -141,6 +142,7 @@ def revoke_key(key_id: Annotated[str, typer.Argument(help="Its id, from `list`."
 
 @contextmanager
 def _migrated() -> Iterator["Context"]:
+    """Yields a context whose database is up to date. A refusal ends the command with a message."""
     from service.workflows.context import Context
 
     try:

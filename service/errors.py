@@ -1,4 +1,8 @@
-"""What can go wrong, in terms that a caller can act on."""
+"""The errors and warnings that the service reports, in terms that a caller can act on.
+
+An expected failure is a `Refusal`, whose subclass decides the HTTP status (see `api.problems`). A
+`Fault` locates one mistake in the input. A `Notice` is a warning that accompanies a result.
+"""
 
 import errno
 from collections.abc import Iterable, Sequence
@@ -31,11 +35,15 @@ class Notice(TypedDict):
 
 
 def notice(code: str, message: str, column: str | None = None, row: int | None = None) -> Notice:
+    """Builds a warning, optionally about one column or row."""
     return {"code": code, "message": message, "column": column, "row": row}
 
 
 class Refusal(Exception):
-    """A request that cannot be met. `detail` names the cause and the mend."""
+    """A request that cannot be met.
+
+    `code` is a stable name for programs to test. `detail` tells a person the cause and the fix.
+    """
 
     def __init__(self, code: str, detail: str, faults: Sequence[Fault] = ()) -> None:
         super().__init__(detail)
@@ -54,6 +62,7 @@ class Invalid(Refusal):
         row: int | None = None,
         line: int | None = None,
     ) -> "Invalid":
+        """Builds a refusal with a single fault, at this column, row or line."""
         return cls(code, detail, [{"message": detail, "column": column, "row": row, "line": line}])
 
 
@@ -62,11 +71,11 @@ class NotFound(Refusal):
 
 
 class Conflict(Refusal):
-    """The request is sound, but not in the present state of things."""
+    """The request is valid, but conflicts with the current state of a resource."""
 
 
 class TooLarge(Refusal):
-    """The input is past a stated limit."""
+    """The input exceeds a documented limit."""
 
 
 class Unauthenticated(Refusal):
@@ -82,7 +91,7 @@ class Unavailable(Refusal):
 
 
 class Overloaded(Refusal):
-    """Too much is waiting already."""
+    """Too many requests or jobs are waiting already."""
 
 
 class StorageFull(Unavailable):
@@ -94,31 +103,36 @@ class StorageFull(Unavailable):
 
 
 def as_refusal(error: BaseException) -> Refusal | None:
-    """None if it is a fault of ours."""
+    """The refusal that an exception amounts to, or None if it is an internal error."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return StorageFull()
     return error if isinstance(error, Refusal) else None
 
 
 def near_miss(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` most resembles, ignoring case, or None if none is close."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    found = get_close_matches(name.lower()[:100], by_lower_case, n=1)
-    return by_lower_case[found[0]] if found else None
+    matches = get_close_matches(name.lower()[:100], by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
 
 
 def suggest(name: str, known: Sequence[str]) -> str:
-    """A sentence that offers the near miss or, failing that, the choices."""
+    """A sentence that suggests the closest known name or, failing that, lists the choices."""
     if (close := near_miss(name, known)) is not None:
         return f"Did you mean {close!r}?"
     return f"Choose from {listed(known)}."
 
 
 def unknown_column(option: str, name: str, known: Sequence[str], what: str) -> Invalid:
-    """`what` is the kind of column that the option must name, such as "a feature"."""
+    """The refusal for an option that names no suitable column.
+
+    `what` is the kind of column that the option must name, such as "a feature".
+    """
     detail = f"`{option}` names {name[:100]!r}, which is not {what}. {suggest(name, known)}"
     return Invalid.at("unknown_column", detail, name[:100])
 
 
 def listed(names: Sequence[str], most: int = 10) -> str:
+    """Quotes the first `most` names for a message, and says how many more there are."""
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -10,6 +10,8 @@ MIB = 2**20
 
 
 class Settings(BaseSettings):
+    """The service's configuration. The field `max_queue` is set by WOODLOT_MAX_QUEUE, and so on."""
+
     model_config = SettingsConfigDict(
         env_prefix="WOODLOT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
@@ -50,10 +52,10 @@ class Settings(BaseSettings):
 
     @field_validator("root_path")
     @classmethod
-    def _as_a_prefix(cls, given: str) -> str:
-        return f"/{given.strip('/')}".rstrip("/")
+    def _as_a_prefix(cls, path: str) -> str:
+        return f"/{path.strip('/')}".rstrip("/")
 
     @field_validator("encodings", mode="before")
     @classmethod
-    def _split_at_commas(cls, given: object) -> object:
-        return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
+    def _split_at_commas(cls, value: object) -> object:
+        return [name.strip() for name in value.split(",")] if isinstance(value, str) else value

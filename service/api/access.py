@@ -1,4 +1,4 @@
-"""Decides who is calling and whether they may, before any route runs or any body is read."""
+"""Authenticates and authorises a request before any route runs or any body is read."""
 
 import ipaddress
 from functools import lru_cache
@@ -8,11 +8,13 @@ from service.api.route_rules import RouteRules
 from service.errors import Forbidden, Unauthenticated
 from service.workflows.keys import ANYONE, Caller, Keyring, Role
 
-STRANGER = Caller(None, Role.SCORE)  # On a public path, where the role is never looked at.
+# The caller on a public route, where the role is never checked.
+STRANGER = Caller(None, Role.SCORE)
 
 
 @lru_cache(64)
 def is_loopback(host: str) -> bool:
+    """Whether a host name or IP address can only refer to this machine."""
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -20,7 +22,7 @@ def is_loopback(host: str) -> bool:
 
 
 def admit(keyring: Keyring, rules: RouteRules, headers: dict[bytes, bytes]) -> Caller:
-    """Who is calling. Refuses them unless the route's rules let them in."""
+    """Identifies the caller, and raises unless the route's rules allow them in."""
     if not keyring.is_locked:
         _refuse_other_sites(headers.get(b"host", b""), headers.get(b"origin"))
     if rules.is_public:
@@ -36,12 +38,15 @@ def admit(keyring: Keyring, rules: RouteRules, headers: dict[bytes, bytes]) -> C
 
 
 def _refuse_other_sites(host: bytes, origin: bytes | None) -> None:
-    """Without a key, a web page elsewhere must not reach the service through a browser."""
+    """Protects a service that has no API key from other sites' pages in the user's browser.
+
+    Checking `Host` stops DNS rebinding, and checking `Origin` stops cross-site requests.
+    """
     try:
-        name = urlsplit(f"//{host.decode('latin-1')}").hostname or ""
+        hostname = urlsplit(f"//{host.decode('latin-1')}").hostname or ""
     except ValueError:
-        name = ""
-    if not is_loopback(name):
+        hostname = ""
+    if not is_loopback(hostname):
         detail = "With no key, the service answers only as localhost. Set WOODLOT_API_KEY."
         raise Forbidden("foreign_host", detail)
     if origin is not None and origin.partition(b"://")[2] != host:

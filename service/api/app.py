@@ -31,7 +31,7 @@ from service.api.routes import (
 from service.errors import Forbidden, Invalid, Overloaded, StorageFull, Unauthenticated, Unavailable
 from service.workflows.context import Context
 
-# Routes are matched in turn, so the busier come first. Swagger UI follows the tags instead.
+# Routes are tried in order, so the busiest come first. Swagger UI is ordered by `tags` instead.
 ROUTERS = (
     scoring,
     inference,
@@ -50,7 +50,10 @@ ROUTERS = (
 
 
 def create_app(context: Context, slow_lane: relay.Address) -> ASGIApp:
-    """The fast lane, which the server calls. A request passes these layers from the outside in."""
+    """Builds the ASGI application that uvicorn serves, which is the fast lane.
+
+    A request passes through the middleware, the fast path and the lane dispatcher, in that order.
+    """
     app, routes = create_routes(lambda _: fast_lane_tasks(context))
     dispatcher = LaneDispatcher(app, context, slow_lane)
     return RequestMiddleware(FastPath(dispatcher, context), context, routes)
@@ -75,8 +78,8 @@ def create_routes(lifespan: Lifespan[FastAPI] | None = None) -> tuple[FastAPI, R
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         lifespan=lifespan,
     )
-    ours = [route for module in ROUTERS for route in module.router.routes]
-    routes = RouteTable(ours, public=app.routes)
+    declared_routes = [route for module in ROUTERS for route in module.router.routes]
+    routes = RouteTable(declared_routes, public=app.routes)
     for module in ROUTERS:
         app.include_router(module.router)
     problems.install(app)

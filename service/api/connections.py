@@ -1,4 +1,7 @@
-"""Drops a client that stalls in the middle of a request or of an answer. uvicorn waits for ever."""
+"""Drops a client that stalls while sending a request or reading a response.
+
+uvicorn by itself would wait for such a client for ever.
+"""
 
 import asyncio
 from typing import Any
@@ -8,20 +11,25 @@ from uvicorn.protocols.http.zttp_impl import ZttpProtocol
 from service.api.problems import problem, problem_response
 from service.settings import Settings
 
-LEAST_BYTES = 1024  # In the whole of the time allowed, so that a drip does not count as headway.
+# A client must send this much within the stall timeout, so that a trickle is not progress.
+LEAST_BYTES = 1024
+# How many times a connection is checked within one stall timeout.
 LOOKS = 4
 
 
 class Connection(ZttpProtocol):
-    """Looks now and then, since a timer for each request would cost more than scoring a row."""
+    """uvicorn's HTTP protocol, with a periodic check for a stalled client.
+
+    The check is periodic because a timer for each request would cost more than scoring a row.
+    """
 
     seconds = Settings.model_fields["stall_seconds"].default
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._received, self._idle_looks = 0, 0
+        self._received, self._idle_checks = 0, 0
         self._waiting_since: tuple[Any, int, int] | None = None
-        self._timer = self.loop.call_later(self.seconds / LOOKS, self._look)
+        self._timer = self.loop.call_later(self.seconds / LOOKS, self._check_progress)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
@@ -31,14 +39,14 @@ class Connection(ZttpProtocol):
         self._received += len(data)
         super().data_received(data)
 
-    def _look(self) -> None:
-        self._timer = self.loop.call_later(self.seconds / LOOKS, self._look)
-        now = (self.cycle, self._received, self.transport.get_write_buffer_size())
-        then, is_waiting = self._waiting_since, self._waits_for_client()
-        if not is_waiting or then is None or _has_moved(then, now):
-            self._waiting_since, self._idle_looks = now if is_waiting else None, 0
-        elif (looks := self._idle_looks + 1) < LOOKS:
-            self._idle_looks = looks
+    def _check_progress(self) -> None:
+        self._timer = self.loop.call_later(self.seconds / LOOKS, self._check_progress)
+        snapshot = (self.cycle, self._received, self.transport.get_write_buffer_size())
+        earlier, is_waiting = self._waiting_since, self._waits_for_client()
+        if not is_waiting or earlier is None or _has_progressed(earlier, snapshot):
+            self._waiting_since, self._idle_checks = snapshot if is_waiting else None, 0
+        elif (n_checks := self._idle_checks + 1) < LOOKS:
+            self._idle_checks = n_checks
         else:
             self._drop()
 
@@ -46,7 +54,8 @@ class Connection(ZttpProtocol):
         cycle = self.cycle
         if self.transport.get_write_buffer_size():
             return True
-        if cycle is None or cycle.response_complete:  # Between requests, keep-alive has its timer.
+        # Between requests, uvicorn's keep-alive timer closes an idle connection.
+        if cycle is None or cycle.response_complete:
             return self.timeout_keep_alive_task is None
         return cycle.more_body and not (cycle.waiting_for_100_continue or self.flow.read_paused)
 
@@ -60,5 +69,8 @@ class Connection(ZttpProtocol):
         self.transport.abort()
 
 
-def _has_moved(then: tuple[Any, int, int], now: tuple[Any, int, int]) -> bool:
-    return now[0] is not then[0] or now[1] - then[1] >= LEAST_BYTES or now[2] != then[2]
+def _has_progressed(earlier: tuple[Any, int, int], later: tuple[Any, int, int]) -> bool:
+    """Compares two snapshots of (current request, bytes received, bytes waiting to be sent)."""
+    return (
+        later[0] is not earlier[0] or later[1] - earlier[1] >= LEAST_BYTES or later[2] != earlier[2]
+    )

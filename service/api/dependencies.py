@@ -15,6 +15,7 @@ ID_PREFIXES = ("ds_", "mdl_")
 
 
 def context_of(request: Request) -> Context:
+    """The `Context` that the middleware or the slow lane attached to the request."""
     context: Context = request.scope["context"]
     return context
 
@@ -30,6 +31,7 @@ def _not_an_id(name: str) -> str:
 
 
 def reference(kind: str, example: str | None = "demo") -> Any:
+    """Declares a path parameter that takes the id or name of a resource of this kind."""
     examples: Any = {example: {"value": example}} if example else None
     return Path(description=f"The {kind}'s id or name.", openapi_examples=examples)
 
@@ -44,7 +46,7 @@ Name = Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100), AfterValid
 NAME_RULE = "A unique name, which works wherever the id does. Default: none."
 
 WAIT_RULE = "Seconds to hold the answer until the work ends, up to 300. Default: none."
-# With a default of 0, Swagger UI would show that in place of the example.
+# The default is None because Swagger UI would show a default of 0 in place of the example.
 Wait = Annotated[
     float | None,
     Query(ge=0, le=300, description=WAIT_RULE, openapi_examples={"a minute": {"value": 60}}),
@@ -52,6 +54,8 @@ Wait = Annotated[
 
 
 class PageQuery(BaseModel):
+    """The query parameters with which a list is paged."""
+
     model_config = ConfigDict(extra="forbid")
 
     limit: int = Field(50, ge=1, le=1000, description="The most items to return.")
@@ -67,7 +71,7 @@ class PageQuery(BaseModel):
 
 
 async def cached_model(context: Context, reference: str) -> CachedModel:
-    """The model that an id or a name stands for. One not in memory is loaded off the loop."""
+    """The model that an id or name refers to, loaded in a thread if it is not in memory."""
     cache = context.models
     return (cache.cached(reference) or await pools.LOADING.run(cache.served, reference)).champion
 

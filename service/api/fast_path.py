@@ -21,7 +21,10 @@ _JSON = (b"content-type", b"application/json")
 
 
 class FastPath:
-    """An ASGI layer under the middleware, so the caller has been admitted already."""
+    """An ASGI layer that answers small scoring requests itself and passes on all others.
+
+    It runs inside the middleware, so the caller has already been authorised.
+    """
 
     def __init__(self, app: ASGIApp, context: Context) -> None:
         self._app, self._context = app, context
@@ -31,13 +34,17 @@ class FastPath:
         if (cached := self._model_asked_for(scope)) is None:
             await self._app(scope, receive, send)
             return
-        first = await receive()
-        sent, context = first.get("body", b""), self._context
-        if first.get("more_body") or len(sent) > self._most_bytes or not sent.startswith(b"{"):
-            await self._app(scope, starting_with(first, receive), send)
+        first_message = await receive()
+        request_body, context = first_message.get("body", b""), self._context
+        if (
+            first_message.get("more_body")
+            or len(request_body) > self._most_bytes
+            or not request_body.startswith(b"{")
+        ):
+            await self._app(scope, starting_with(first_message, receive), send)
             return
-        check_json(sent, context.settings.max_json_depth)
-        json_rows = rows.only_rows(parse_json(sent))
+        check_json(request_body, context.settings.max_json_depth)
+        json_rows = rows.only_rows(parse_json(request_body))
         encoded = scoring.from_json(context, cached.model, json_rows, NO_OPTIONS)
         body = as_json(scoring.predict(cached, encoded))
         headers = [_JSON, (b"content-length", b"%d" % len(body))]
@@ -45,7 +52,7 @@ class FastPath:
         await send({"type": "http.response.body", "body": body})
 
     def _model_asked_for(self, scope: Scope) -> CachedModel | None:
-        """None unless this is `predict_proba`, as JSON with no options, of a model in memory."""
+        """The model, if this is a JSON `predict_proba` with no options and it is in memory."""
         if (route := scope.get("declared_route")) is None or route.endpoint is not predict_proba:
             return None
         if scope["query_string"] or _JSON not in scope["headers"]:

@@ -1,4 +1,4 @@
-"""The `Idempotency-Key` header. `workflows.idempotency` does all that it promises."""
+"""Reads the `Idempotency-Key` header. `workflows.idempotency` implements its guarantees."""
 
 from typing import IO, Annotated, Any
 
@@ -19,12 +19,13 @@ IdempotencyHeader = Annotated[
 ]
 
 
-# A stored fingerprint covers a request's defaults as 0.1.0 had them. Later options count only when
-# they are given, so that a request repeated across an upgrade is still the same request.
+# A stored fingerprint includes the request's defaults as they were in 0.1.0. Options added since
+# then count only when they are set, so that a request retried across an upgrade still matches.
 LATER_OPTIONS = ("population_rate",)
 
 
 def content_of(body: BaseModel) -> dict[str, Any]:
+    """The body as the JSON values from which its fingerprint is computed."""
     content = body.model_dump(mode="json")
     return {k: v for k, v in content.items() if v is not None or k not in LATER_OPTIONS}
 
@@ -32,7 +33,10 @@ def content_of(body: BaseModel) -> dict[str, Any]:
 def key_for(
     request: Request, header: str | None, content: Any = None, file: IO[bytes] | None = None
 ) -> IdempotencyKey | None:
-    """The key, if one was sent, with the path, query, content and file that a repeat must match."""
+    """Bundles the header with the path, query, content and file that a retry must match.
+
+    Returns None if the request has no `Idempotency-Key`.
+    """
     if header is None:
         return None
     query = sorted(pair for pair in request.query_params.multi_items() if pair[0] != "wait")

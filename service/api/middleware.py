@@ -1,6 +1,7 @@
-"""What every request passes through: its id, its route's rules, its log line and its timing.
+"""Gives every request an id, checks its access, and logs and times it.
 
-It is plain ASGI, since a middleware class or a dependency would cost more than scoring a row.
+This is plain ASGI, since a Starlette middleware class or a FastAPI dependency would cost more than
+scoring a row.
 """
 
 import logging
@@ -24,9 +25,10 @@ _SAFE_ID = re.compile(rb"[\w.-]{1,64}")
 
 
 class RequestMiddleware:
-    """Admits a request, and leaves its `context`, `caller` and `rules` in the ASGI scope.
+    """Authorises a request, and puts its `context`, `caller` and `rules` in the ASGI scope.
 
-    For the fast path it also leaves `declared_route`, and `route_path`: the path less any prefix.
+    For the fast path it also adds `declared_route`, and `route_path`, which is the path without the
+    root path.
     """
 
     def __init__(self, app: ASGIApp, context: Context, routes: RouteTable) -> None:
@@ -57,21 +59,23 @@ class RequestMiddleware:
         try:
             keyring = self._context.keyring
             if keyring.is_stale and not route.rules.is_public:
-                # This process may only have been frozen, so the database gets a chance to answer.
+                # The keys may be stale only because this process was suspended, so try the database
+                # before refusing the request.
                 await self._rereading_keys.run(keyring.refresh)
             scope["caller"] = access.admit(keyring, route.rules, headers)
             await self._app(scope, receive, send_with_id)
         except Exception as error:
-            if status:  # Too late for an answer: the server cuts the connection.
+            if status:  # The response has started, so the server can only cut the connection.
                 raise
             await problems.response_to(error, route.rules)(scope, receive, send_with_id)
         finally:
             self._observe(scope, route, status, time.perf_counter() - began)
 
     def _observe(self, scope: Scope, route: Route, status: int, seconds: float) -> None:
-        # The route's pattern, never the path or the query: those hold users' names and references.
+        # Record the route's pattern, never the path or query, which hold users' names and
+        # references.
         method = scope["method"]
-        # Each label is kept for good, so a caller must not be able to make up new ones.
+        # Prometheus keeps every label for ever, so a caller must not be able to invent new ones.
         method_label = method if route.methods else "other"
         prometheus.latency(method_label, route.path, status).observe(seconds)
         if status >= 400 or log.isEnabledFor(route.rules.log_level):

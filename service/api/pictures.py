@@ -1,4 +1,4 @@
-"""What the routes that answer with a picture or a page share."""
+"""Helpers for the routes that return a plot or an HTML report."""
 
 from collections.abc import Collection
 from typing import Annotated, Any
@@ -11,6 +11,7 @@ MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
 NO_SCRIPTS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 }
+# The OpenAPI `responses` of a route that returns a plot.
 ANSWER: dict[int | str, dict[str, Any]] = {
     200: {
         "content": {
@@ -22,7 +23,7 @@ ANSWER: dict[int | str, dict[str, Any]] = {
 
 
 def choice(description: str, choices: Collection[str]) -> Any:
-    """A part of the path that Swagger UI offers as a list."""
+    """Declares a path parameter that Swagger UI offers as a drop-down list."""
     return Path(
         description=description,
         json_schema_extra={"enum": list(choices)},
@@ -30,14 +31,16 @@ def choice(description: str, choices: Collection[str]) -> Any:
     )
 
 
-def known(given: str, choices: Collection[str], kind: str) -> str:
-    if given not in choices:
-        detail = f"There is no {kind} {given[:100]!r}. {suggest(given, list(choices))}"
+def known(value: str, choices: Collection[str], kind: str) -> str:
+    """Returns `value` if it is one of the choices, or raises `NotFound` with a suggestion."""
+    if value not in choices:
+        detail = f"There is no {kind} {value[:100]!r}. {suggest(value, list(choices))}"
         raise NotFound(f"{kind}_not_found", detail)
-    return given
+    return value
 
 
 def response(picture: bytes, kind: str) -> Response:
+    """Serves an image in the format `kind`, with a header that forbids scripts in it."""
     return Response(picture, media_type=MEDIA_TYPES[kind], headers=NO_SCRIPTS)
 
 

@@ -49,28 +49,33 @@ class Problem(BaseModel):
 
 
 def documented(*kinds: type[Refusal]) -> dict[int | str, dict[str, Any]]:
-    """The `responses` of a route that can refuse in these ways."""
+    """The OpenAPI `responses` of a route that can raise these kinds of refusal."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {STATUSES[k][0]: {"description": STATUSES[k][1], "content": content} for k in kinds}
 
 
 def problem(status: int, code: str, detail: str, faults: Sequence[Fault] = ()) -> Problem:
+    """Builds a problem document, titled with the standard phrase for its status."""
     title = HTTPStatus(status).phrase
     return Problem(title=title, status=status, code=code, detail=detail, errors=list(faults))
 
 
 def problem_response(body: Problem) -> Response:
+    """Serialises a problem document, with any headers that its status calls for."""
     return Response(
         orjson.dumps(body.model_dump()), body.status, HEADERS.get(body.status), MEDIA_TYPE
     )
 
 
-def _describe(found: list[Any]) -> errors.Invalid:
-    """Never repeats the input, which may be private, huge or not valid JSON."""
+def _describe(validation_errors: list[Any]) -> errors.Invalid:
+    """Summarises pydantic's errors as one refusal, with a fault for each field.
+
+    It never repeats the input, which may be private, huge or not valid JSON.
+    """
     complaints: dict[str, list[str]] = {}
-    for error in found[:20]:
+    for error in validation_errors[:20]:
         # pydantic names the branches of a union in the path; users know only the fields.
-        path = [str(part)[:100] for part in error["loc"] if not _is_branch(part)]
+        path = [str(part)[:100] for part in error["loc"] if not _is_union_branch(part)]
         message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
         if error["type"] == "extra_forbidden":
             message = "is not a known option; /docs lists them"
@@ -78,25 +83,26 @@ def _describe(found: list[Any]) -> errors.Invalid:
             message = "is required"
         complaints.setdefault(".".join(path[1:] if len(path) > 1 else path), []).append(message)
     faults: list[Fault] = [
-        {"message": f"`{where}`: {', or '.join(dict.fromkeys(messages)).rstrip('.')}"}
-        for where, messages in complaints.items()
+        {"message": f"`{field_path}`: {', or '.join(dict.fromkeys(messages)).rstrip('.')}"}
+        for field_path, messages in complaints.items()
     ]
     for fault in faults:
         fault["message"] += "" if fault["message"].endswith("?") else "."
     return errors.Invalid("invalid_request", " ".join(f["message"] for f in faults[:5]), faults)
 
 
-def _is_branch(part: object) -> bool:
+def _is_union_branch(part: object) -> bool:
     return isinstance(part, str) and ("[" in part or part.startswith("constrained-"))
 
 
 def response_to(error: Exception, rules: RouteRules) -> Response:
-    """The answer to any failure, in the form that the route declares."""
+    """The response to any exception, in the error format that the route declares."""
     body = _as_problem(error)
     if rules.error_form is None:
         response = problem_response(body)
     else:
-        status = 400 if body.status == 422 else body.status  # As those protocols call wrong input.
+        # The other protocols report invalid input as 400.
+        status = 400 if body.status == 422 else body.status
         content = rules.error_form.of(status, body.detail).model_dump_json()
         response = Response(content, status, HEADERS.get(status), "application/json")
     if isinstance(error, HTTPException):
@@ -123,10 +129,13 @@ def _as_problem(error: Exception) -> Problem:
 
 
 def invalid_options(error: ValidationError) -> errors.Invalid:
-    return _describe([found | {"loc": ("body", *found["loc"])} for found in error.errors()])
+    """Converts an error from validating input by hand into the usual refusal."""
+    return _describe([entry | {"loc": ("body", *entry["loc"])} for entry in error.errors()])
 
 
 def install(app: FastAPI) -> None:
+    """Registers the exception handlers that send every failure through `response_to`."""
+
     async def handle(request: Request, error: Exception) -> Response:
         return response_to(error, request.scope["rules"])
 

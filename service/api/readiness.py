@@ -7,11 +7,13 @@ from service.errors import StorageFull, Unavailable
 from service.store.database import unreachable
 from service.workflows.context import Context
 
+# How long the database has to answer.
 SECONDS = 8
 _checking = SharedCheck()
 
 
 async def check(context: Context) -> None:
+    """Raises `Unavailable` unless the database proves in time that it can take writes."""
     try:
         await asyncio.wait_for(_checking.run(context.check_ready), SECONDS)
     except TimeoutError:

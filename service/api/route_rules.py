@@ -24,19 +24,19 @@ class Lane(Enum):
     """Which of the API's processes answers. See `lanes`."""
 
     SLOW = auto()
-    FAST = auto()  # Its work is always small.
-    FAST_IF_SMALL = auto()  # Its work is small if its body is.
+    FAST = auto()  # The route's work is always small.
+    FAST_IF_SMALL = auto()  # The route's work is small if the request's body is.
 
 
 class ErrorForm(Protocol):
-    """Another protocol's error body, which its routes give in place of a problem document."""
+    """The error body of another protocol, which its routes return instead of a `Problem`."""
 
     @classmethod
     def of(cls, status: int, detail: str) -> BaseModel: ...
 
 
 class RouteRules(NamedTuple):
-    """See `route_rules`."""
+    """What one route has declared with the `route_rules` decorator."""
 
     roles: frozenset[str]
     lane: Lane = Lane.SLOW
@@ -48,6 +48,7 @@ class RouteRules(NamedTuple):
         return PUBLIC in self.roles
 
     def allows(self, role: Role) -> bool:
+        """Whether a key with this role may call the route."""
         return role == Role.ADMIN or role in self.roles
 
 
@@ -61,10 +62,10 @@ def route_rules(
     log_level: int = logging.INFO,
     error_form: type[ErrorForm] | None = None,
 ) -> Callable[[Endpoint], Endpoint]:
-    """Declares an endpoint's rules. It goes under the router's decorator.
+    """Declares an endpoint's rules. Put it below the router's decorator.
 
-    An admin key may call every route, and other keys only those that name their role. A request
-    that succeeds is logged only if `log_level` is on; one that fails, always.
+    An admin key may call every route, and other keys only those that name their role. A successful
+    request is logged only if `log_level` is enabled. A failed one is always logged.
     """
 
     def declare(endpoint: Endpoint) -> Endpoint:
@@ -80,7 +81,7 @@ class Route(NamedTuple):
     """A route as the middleware knows it."""
 
     path: str  # With its placeholders, as in `/v1/models/{model}`.
-    methods: Collection[str] | None  # None is any.
+    methods: Collection[str] | None  # None matches any method.
     pattern: re.Pattern[str]
     endpoint: Callable[..., Any] | None
     rules: RouteRules
@@ -99,17 +100,24 @@ class RouteTable:
         self.routes += [_route(route, _rules_of(route)) for route in ours]
 
     def find(self, method: str, path: str) -> Route:
+        """The first route that matches, or a copy of `NO_ROUTE` if none does."""
         for route in self.routes:
             if (route.methods is None or method in route.methods) and route.pattern.match(path):
                 return route
         return NO_ROUTE._replace(rules=self._rules_near(path))
 
     def _rules_near(self, path: str) -> RouteRules:
-        """A wrong method, or a wrong path under `/v2`, still fails as its neighbours would."""
-        top = "/" + path[1:].partition("/")[0]
-        near = next((r for p in (path, top) for r in self.routes if r.pattern.match(p)), NO_ROUTE)
-        roles = near.rules.roles if near.rules.is_public else NO_ROUTE.rules.roles
-        return RouteRules(roles, error_form=near.rules.error_form)
+        """The rules for an unmatched request, from the route at its path or its first segment.
+
+        So a wrong method, or a wrong path under `/v2`, fails in the same format as the routes near
+        it.
+        """
+        first_segment = "/" + path[1:].partition("/")[0]
+        nearest = next(
+            (r for p in (path, first_segment) for r in self.routes if r.pattern.match(p)), NO_ROUTE
+        )
+        roles = nearest.rules.roles if nearest.rules.is_public else NO_ROUTE.rules.roles
+        return RouteRules(roles, error_form=nearest.rules.error_form)
 
 
 def _rules_of(route: Any) -> RouteRules:

@@ -21,10 +21,13 @@ from service.settings import Settings
 from service.workflows.context import Context
 
 SECONDS_TO_FINISH_REQUESTS = 5
-SLOW_LANE = "_WOODLOT_SLOW_LANE"  # uvicorn passes its processes nothing but the environment.
+# The environment variable that holds the slow lane's port and secret. uvicorn passes nothing but
+# the environment to the processes that it starts.
+SLOW_LANE = "_WOODLOT_SLOW_LANE"
 
 
 def app_of_new_process() -> ASGIApp:
+    """The application factory that uvicorn calls in each process, when there are several."""
     settings = Settings()
     logs.configure(settings.log_level)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
@@ -45,21 +48,27 @@ def _stop_with_parent() -> None:
 
 
 def serve(context: Context, slow_lane: relay.Address, host: str, port: int, processes: int) -> None:
-    is_alone = processes == 1
-    with nullcontext() if is_alone else tempfile.TemporaryDirectory(prefix="woodlot-") as folder:
+    """Runs the fast lane in this many processes, and blocks until the server is stopped."""
+    is_single_process = processes == 1
+    with (
+        nullcontext()
+        if is_single_process
+        else tempfile.TemporaryDirectory(prefix="woodlot-") as folder
+    ):
         if folder:
             os.environ[SHARED_FOLDER] = folder
             os.environ[SLOW_LANE] = f"{slow_lane.port} {slow_lane.secret}"
         uvicorn.run(
             _app_of_this_process(context, slow_lane)
-            if is_alone
+            if is_single_process
             else f"{__name__}:{app_of_new_process.__name__}",
-            factory=not is_alone,
+            factory=not is_single_process,
             workers=processes,
             host=host,
             port=port,
             root_path=context.settings.root_path,
-            # httptools drops the body of a request that offers `Upgrade: h2c`, as Java's do.
+            # This is not based on httptools, which drops the body of a request that offers
+            # `Upgrade: h2c`, as Java's HTTP client does.
             http=Connection,
             ws="none",
             access_log=False,

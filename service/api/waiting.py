@@ -1,4 +1,4 @@
-"""`?wait=`: holds an answer until a job ends, without holding a thread."""
+"""Implements `?wait=`, which delays a response until a job ends without occupying a thread."""
 
 import asyncio
 import time
@@ -14,11 +14,12 @@ from service.store.jobs import OPEN
 from service.store.resources import Job, JobResource
 from service.workflows import jobs
 
+# The bounds, in seconds, on the pause between two polls of a job's status.
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 0.5
 
 
 def answers(model: type) -> dict[int | str, dict[str, Any]]:
-    """The `responses` of a route that starts a job."""
+    """The OpenAPI `responses` of a route that starts a job."""
     return documented(NotFound, Conflict, TooLarge, Overloaded) | {
         201: {"description": "It ended within `wait`: see its `status`.", "model": model},
         202: {"description": "It is queued or running: poll `Location`."},
@@ -33,7 +34,8 @@ async def waited_for(
         return record
     context, began = context_of(request), time.monotonic()
     while (waited := time.monotonic() - began) < seconds:
-        # Short work is noticed soon, and a job costs few queries.
+        # The pause grows with the wait, so a short job is noticed soon and a long one costs few
+        # queries.
         pause = min(max(waited / 20, SHORTEST_PAUSE), LONGEST_PAUSE, seconds - waited)
         await asyncio.sleep(pause)
         if not await run_in_threadpool(jobs.is_open, context, record.id):

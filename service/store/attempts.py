@@ -1,7 +1,8 @@
-"""A worker's writes to a job, each fenced by the number of its attempt.
+"""A worker's writes to a job, with the attempt number as a fencing token.
 
-Each try raises `attempt`, and every later write needs that attempt and an open status. So a
-worker that wakes up late, or whose job was cancelled, can change nothing.
+Claiming a job increments its `attempt`. Every later write applies only if the job is still running
+under that number, and returns False otherwise. So a worker that was presumed dead, or whose job was
+cancelled, can change nothing.
 """
 
 from typing import Any, NamedTuple
@@ -12,6 +13,12 @@ from service.store.tables import jobs, now
 
 
 class Attempt(NamedTuple):
+    """One run of a job by a worker.
+
+    `number` rises with every claim. `tries` counts towards the limit on retries, and leaves out the
+    attempts that were given back.
+    """
+
     job_id: str
     kind: str
     number: int
@@ -19,6 +26,7 @@ class Attempt(NamedTuple):
 
 
 def claim(connection: Connection, job_id: str) -> Attempt | None:
+    """Marks a job as running under a new attempt. Returns None if it has ended or is gone."""
     claimed = connection.execute(
         jobs.update()
         .where(jobs.c.id == job_id, jobs.c.status.in_(OPEN))
@@ -30,21 +38,24 @@ def claim(connection: Connection, job_id: str) -> Attempt | None:
 
 
 def _update(connection: Connection, attempt: Attempt, **values: Any) -> bool:
-    """False if the job is no longer this attempt's."""
-    is_own = (jobs.c.id == attempt.job_id) & (jobs.c.attempt == attempt.number)
-    change = jobs.update().where(is_own, jobs.c.status == "running").values(values)
+    """Updates the job. Returns False if this attempt no longer holds it."""
+    is_this_attempt = (jobs.c.id == attempt.job_id) & (jobs.c.attempt == attempt.number)
+    change = jobs.update().where(is_this_attempt, jobs.c.status == "running").values(values)
     return connection.execute(change).rowcount == 1
 
 
 def report(connection: Connection, attempt: Attempt, stage: str, progress: float) -> bool:
+    """Records the job's stage and progress."""
     return _update(connection, attempt, stage=stage, progress=progress)
 
 
 def succeed(connection: Connection, attempt: Attempt) -> bool:
+    """Marks the job as ready. Store its results in the same transaction, if this returns True."""
     return _update(connection, attempt, status="ready", progress=1, stage=None, finished_at=now())
 
 
 def fail(connection: Connection, attempt: Attempt, code: str, detail: str) -> bool:
+    """Marks the job as failed, with the error that its user will see."""
     error = {"code": code, "detail": detail}
     return _update(connection, attempt, status="failed", error=error, stage=None, finished_at=now())
 

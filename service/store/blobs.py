@@ -1,7 +1,8 @@
-"""Large bytes, kept in chunks so that writing them never holds other writers up for long.
+"""Stores large binary objects in chunks, so that writing one never blocks other writers for long.
 
-A blob is written unpublished, a chunk to a transaction. Its owner publishes it in the small
-transaction that makes the owner visible. Whatever stays unpublished is removed.
+A blob starts out *unpublished*, and is written one chunk per transaction. The dataset, model or
+batch that owns it then publishes it, in the same small transaction that makes the owner refer to
+it. A blob that stays unpublished is garbage, and is removed.
 """
 
 import hashlib
@@ -19,6 +20,7 @@ from service.store.lookup import new_id
 from service.store.tables import blobs, chunks, now
 
 CHUNK_BYTES = 2**20
+# `sweep` removes an unpublished blob that has not been written to for this long.
 ABANDONED_AFTER = timedelta(hours=1)
 
 
@@ -29,7 +31,7 @@ class _Blob(NamedTuple):
 
 @contextmanager
 def staged(db: Database, pieces: Iterable[bytes]) -> Iterator[str]:
-    """Writes the pieces as one blob, and removes it again unless the caller publishes it."""
+    """Writes the pieces as one blob and yields its id. Removes it unless the block publishes it."""
     blob_id, digest, size = new_id("blob"), hashlib.sha256(), 0
     with db.write() as connection:
         connection.execute(blobs.insert().values(id=blob_id))
@@ -49,7 +51,7 @@ def staged(db: Database, pieces: Iterable[bytes]) -> Iterator[str]:
 
 
 def write_and_remove(db: Database, data: bytes) -> None:
-    """Raises if there is no room for so much."""
+    """Tests for free space by writing `data` and deleting it. Raises if it does not fit."""
     blob_id = new_id("blob")
     with db.write() as connection:
         connection.execute(blobs.insert().values(id=blob_id))
@@ -58,6 +60,7 @@ def write_and_remove(db: Database, data: bytes) -> None:
 
 
 def _in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Regroups the pieces into full chunks, followed by one shorter chunk, which may be empty."""
     pending = bytearray()
     for piece in pieces:
         for start in range(0, len(piece), CHUNK_BYTES):
@@ -69,25 +72,28 @@ def _in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def set_published(connection: Connection, blob_id: str | None, published: bool) -> None:
+    """Makes a blob readable and permanent or, with False, marks it for removal."""
     connection.execute(blobs.update().where(blobs.c.id == blob_id).values(published=published))
 
 
 def remove_unpublished(db: Database, blob_id: str | None) -> None:
-    with suppress(Unavailable):  # Then the sweep removes it later.
+    """Deletes a blob, one chunk per transaction. Does nothing if it is published or gone."""
+    with suppress(Unavailable):  # If the database is down, `sweep` removes it later.
         with db.read() as connection:
             query = sa.select(blobs.c.size).where(blobs.c.id == blob_id, ~blobs.c.published)
             if (blob := connection.execute(query).first()) is None:
                 return
         for number in range(blob.size // CHUNK_BYTES + 1):
             with db.write_step() as connection:
-                is_it = (chunks.c.blob_id == blob_id) & (chunks.c.number == number)
-                connection.execute(chunks.delete().where(is_it))
+                is_chunk = (chunks.c.blob_id == blob_id) & (chunks.c.number == number)
+                connection.execute(chunks.delete().where(is_chunk))
         with db.write() as connection:
             connection.execute(blobs.delete().where(blobs.c.id == blob_id))
             scrubbing.request(connection, chunks)
 
 
 def sweep(db: Database) -> None:
+    """Removes the unpublished blobs that a crash or an outage has left behind."""
     abandoned = ~blobs.c.published & (blobs.c.touched_at < now() - ABANDONED_AFTER)
     with db.read() as connection:
         blob_ids = connection.scalars(sa.select(blobs.c.id).where(abandoned)).all()
@@ -96,11 +102,15 @@ def sweep(db: Database) -> None:
 
 
 def size_of(db: Database, blob_id: str | None) -> int:
+    """The size of a published blob, in bytes."""
     return _published(db, blob_id).size
 
 
 def stream(db: Database, blob_id: str | None) -> Iterator[bytes]:
-    """The blob's chunks. Raises before the last if they are not what was written."""
+    """Yields a blob's chunks.
+
+    If the checksum does not match, raises instead of yielding the last.
+    """
     blob, digest = _published(db, blob_id), hashlib.sha256()
     last = blob.size // CHUNK_BYTES
     for number in range(last + 1):
@@ -111,10 +121,12 @@ def stream(db: Database, blob_id: str | None) -> Iterator[bytes]:
 
 
 def read(db: Database, blob_id: str | None) -> bytes:
+    """The whole blob, verified against its checksum."""
     return b"".join(stream(db, blob_id))
 
 
 def read_range(db: Database, blob_id: str | None, start: int, end: int) -> bytes:
+    """The bytes from `start` up to `end`. They are not verified against the checksum."""
     numbers = range(start // CHUNK_BYTES, (end - 1) // CHUNK_BYTES + 1)
     data = b"".join(_chunk(db, blob_id, number) for number in numbers)
     return data[start % CHUNK_BYTES :][: end - start]
@@ -122,8 +134,8 @@ def read_range(db: Database, blob_id: str | None, start: int, end: int) -> bytes
 
 def _published(db: Database, blob_id: str | None) -> _Blob:
     with db.read() as connection:
-        is_it = (blobs.c.id == blob_id) & blobs.c.published
-        query = sa.select(blobs.c.size, blobs.c.sha256).where(is_it)
+        is_wanted = (blobs.c.id == blob_id) & blobs.c.published
+        query = sa.select(blobs.c.size, blobs.c.sha256).where(is_wanted)
         if (blob := connection.execute(query).first()) is None:
             raise NotFound("deleted", "It was deleted while it was being read.")
     return _Blob(*blob)

@@ -18,8 +18,10 @@ from service.store import migrating, postgres, sqlite
 
 __all__ = ["Connection", "Database"]
 
+# SQLite's error names and Postgres's SQLSTATE codes.
 DISK_FULL = ("SQLITE_FULL", "53100")
 READ_ONLY = ("SQLITE_READONLY", "25006")
+# The message for each SQLSTATE that means Postgres was set up wrongly for Woodlot.
 UNSUITABLE = {
     "42501": "The database user lacks a right that Woodlot needs, such as CREATE.",
     "3F000": "The database has no schema that this user may create tables in.",
@@ -28,6 +30,8 @@ UNSUITABLE = {
 
 
 class Database:
+    """A pool of connections to the database at a URL. Use it through `read` and `write`."""
+
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
@@ -46,12 +50,14 @@ class Database:
             json_serializer=_as_json,
             json_deserializer=orjson.loads,
         )
-        # SQLite's own lock is polled, so a busy process's writers would starve one another.
+        # Threads queue on this lock. SQLite's own lock is polled, so the writers of a busy process
+        # would otherwise starve one another.
         self.write_lock: AbstractContextManager[Any] = (
             threading.RLock() if self.is_sqlite else nullcontext()
         )
         if self.is_sqlite:
-            # It will hold applicants. SQLite gives its log the same permissions.
+            # The file will hold applicants' data, so only its owner may read it. SQLite gives the
+            # write-ahead log the same permissions.
             with suppress(OSError):
                 Path(self.location).touch(0o600, exist_ok=False)
             sa.event.listen(self.engine, "connect", sqlite.configure)
@@ -67,6 +73,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
+        """Lends a connection, and turns outages and a full disk into `Unavailable` refusals."""
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -75,14 +82,14 @@ class Database:
                 raise StorageFull from error
             if _code_of(error) in READ_ONLY:
                 raise _read_only() from error
-            passing = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
-            if not isinstance(error, passing):
+            transient = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+            if not isinstance(error, transient):
                 raise
             raise unreachable() from error
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """One transaction, committed on leaving."""
+        """Runs the block as one transaction, which commits unless the block raises."""
         with self.write_lock, self.read() as connection, connection.begin():
             if self.is_sqlite:
                 sqlite.begin(connection)
@@ -92,7 +99,10 @@ class Database:
 
     @contextmanager
     def write_step(self) -> Iterator[Connection]:
-        """A short step of a long write. After it, a decision in another process can get in."""
+        """Like `write`, for one short step of a long series of writes.
+
+        On SQLite it pauses after the commit, so that another process can record a decision.
+        """
         with self.write_lock:
             with self.write() as connection:
                 yield connection
@@ -100,20 +110,22 @@ class Database:
                 time.sleep(sqlite.SECONDS_OF_GIVING_WAY)
 
     def no_write_open(self) -> AbstractContextManager[Any]:
-        """Around a call that holds the GIL for long, and so stops every thread of this process.
+        """Keeps this process's other threads out of SQLite write transactions during a block.
 
-        On SQLite, a write that was stopped midway would hold up another process's decisions.
+        Use it around a call that holds the GIL for long. A thread that was stopped in the middle of
+        a write would keep the database locked, and so delay another process's decisions.
         """
         return self.write_lock
 
     def check_takes_writes(self) -> None:
-        """A Postgres standby answers queries, but can record no decision."""
+        """Raises on a read-only Postgres, such as a standby, which could record no decision."""
         if not self.is_sqlite:
             with self.read() as connection:
                 if connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on":
                     raise _read_only()
 
     def migrate(self) -> None:
+        """Creates Woodlot's tables, or brings them up to date."""
         if self.is_sqlite:
             sqlite.close_to_others(self.location)
         with explaining_setup(), self.write() as connection:
@@ -121,12 +133,13 @@ class Database:
             migrating.upgrade(connection)
 
     def close(self) -> None:
+        """Closes the pool's connections."""
         self.engine.dispose()
 
 
 @contextmanager
 def explaining_setup() -> Iterator[None]:
-    """Turns what is wrong with the way a database was set up into a refusal that names it."""
+    """Turns an error caused by the database's setup into a refusal that explains it."""
     try:
         yield
     except sa.exc.DBAPIError as error:
@@ -136,7 +149,7 @@ def explaining_setup() -> Iterator[None]:
 
 
 def _as_json(value: Any) -> str:
-    """A JSON column takes a pydantic model as it is."""
+    """Serialises the value of a JSON column, which may contain pydantic models."""
     return orjson.dumps(value, default=partial(BaseModel.model_dump, mode="json")).decode()
 
 
@@ -146,6 +159,7 @@ def _code_of(error: Exception) -> str:
 
 
 def unreachable() -> Unavailable:
+    """The refusal for a database that is down or is not answering."""
     detail = "The database cannot be reached or written just now. Try again shortly."
     return Unavailable("database_unavailable", detail)
 
@@ -155,16 +169,16 @@ def _read_only() -> Unavailable:
 
 
 def _parse(text: str) -> sa.URL:
-    wrong = Invalid(
+    invalid_url = Invalid(
         "invalid_setting",
         "WOODLOT_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.",
     )
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
-        raise wrong from None
+        raise invalid_url from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise wrong
+        raise invalid_url
     return url.set(database=str(Path(str(url.database)).resolve()))

@@ -17,6 +17,7 @@ from service.store.usage import open_jobs_using, refuse_if_used
 
 
 def check_name_is_free(connection: Connection, name: str | None) -> None:
+    """Raises `Conflict` if a dataset already has this name."""
     if name and connection.scalar(sa.select(datasets.c.id).where(datasets.c.name == name)):
         raise lookup.name_taken("dataset", name)
 
@@ -24,6 +25,7 @@ def check_name_is_free(connection: Connection, name: str | None) -> None:
 def add(
     connection: Connection, name: str | None, blob_id: str, sha256: str, size: int, info: TableInfo
 ) -> StoredDataset:
+    """Inserts a dataset, and publishes the staged blob that holds its rows."""
     dataset_id = lookup.new_id("ds")
     with lookup.on_conflict(lookup.name_taken("dataset", name)):
         connection.execute(
@@ -36,16 +38,19 @@ def add(
 
 
 def get(connection: Connection, reference: str) -> StoredDataset:
+    """Finds a dataset by its id or name, or raises `NotFound`."""
     query = sa.select(datasets).where(lookup.is_called(datasets, reference))
     return lookup.one(connection, query, StoredDataset, "dataset", reference)
 
 
 def page(connection: Connection, paging: Paging, name: str | None) -> Page[StoredDataset]:
+    """One page of datasets, newest first, optionally filtered by name."""
     query = lookup.having(sa.select(datasets), datasets, name=name)
     return lookup.newest_first(connection, query, StoredDataset, datasets, paging)
 
 
 def delete(connection: Connection, dataset: StoredDataset) -> None:
+    """Deletes a dataset and unpublishes its blob. Refuses if a model or an open job uses it."""
     uses = (models.c.dataset_id == dataset.id) | (models.c.validation_dataset_id == dataset.id)
     users = connection.scalars(sa.select(models.c.id).where(uses).order_by(models.c.id)).all()
     refuse_if_used("dataset", sorted({*users, *open_jobs_using(connection, "dataset", dataset.id)}))
@@ -57,7 +62,10 @@ def delete(connection: Connection, dataset: StoredDataset) -> None:
 
 
 def erase(connection: Connection, dataset: StoredDataset) -> None:
-    """Leaves the names, types and counts of the columns, so that its models keep their origin."""
+    """Removes a dataset's rows and everything that quotes them.
+
+    The columns' names, types and counts remain, as a record of what its models were trained on.
+    """
     blank = {"summary": Summary(), "respelled": {}}
     columns = [column.model_copy(update=blank) for column in dataset.info.columns]
     info = dataset.info.model_copy(update={"columns": columns, "warnings": []})
@@ -73,7 +81,7 @@ def erase(connection: Connection, dataset: StoredDataset) -> None:
 
 
 def erased_at(connection: Connection, dataset_id: str) -> datetime | None:
-    """Keeps the rows from being erased until the caller's transaction ends."""
+    """When the rows were erased, if ever. Blocks an erasure until the caller's transaction ends."""
     query = sa.select(datasets.c.erased_at).where(datasets.c.id == dataset_id)
     moment: datetime | None = connection.scalar(query.with_for_update(read=True))
     return moment

@@ -18,6 +18,8 @@ _INSERT = decisions.insert()
 
 
 class Selection(NamedTuple):
+    """A filter on decisions. A field that is None matches all, and `until` is exclusive."""
+
     deployment: str | None = None
     reference: str | None = None
     decision: str | None = None
@@ -25,6 +27,7 @@ class Selection(NamedTuple):
     until: datetime | None = None
 
     def narrow(self, query: lookup.Query) -> lookup.Query:
+        """Adds this filter's conditions to a query on the decisions table."""
         query = lookup.having(
             query,
             decisions,
@@ -38,6 +41,7 @@ class Selection(NamedTuple):
 
 
 def add(connection: Connection, decision: StoredDecision) -> None:
+    """Inserts a decision. Raises `NotFound` if its deployment has been deleted meanwhile."""
     try:
         connection.execute(_INSERT, vars(decision))
     except sa.exc.IntegrityError:
@@ -45,11 +49,13 @@ def add(connection: Connection, decision: StoredDecision) -> None:
 
 
 def get(connection: Connection, decision_id: str) -> StoredDecision:
+    """Finds a decision by its id, or raises `NotFound`."""
     query = sa.select(decisions).where(lookup.is_called(decisions, decision_id))
     return lookup.one(connection, query, StoredDecision, "decision", decision_id)
 
 
 def page(connection: Connection, paging: Paging, selection: Selection) -> Page[StoredDecision]:
+    """One page of the selected decisions, newest first."""
     return lookup.newest_first(
         connection, selection.narrow(sa.select(decisions)), StoredDecision, decisions, paging
     )
@@ -58,28 +64,29 @@ def page(connection: Connection, paging: Paging, selection: Selection) -> Page[S
 def scan(
     db: Database, selection: Selection, columns: Sequence[str]
 ) -> Iterator[dict[str, Sequence[Any]]]:
-    """The ids and these columns, by name, for a few thousand decisions at a time, oldest first.
+    """Yields the selected decisions in batches, oldest first, as a dictionary of columns.
 
-    JSON stays text. No transaction stays open in between.
+    The `id` column is always included, and JSON columns are left as text. No transaction stays open
+    between batches.
     """
     names = list(dict.fromkeys(["id", *columns]))
-    chosen = (
+    selected = (
         sa.cast(column, sa.Text).label(column.name) if isinstance(column.type, sa.JSON) else column
         for column in (decisions.c[name] for name in names)
     )
-    query = selection.narrow(sa.select(*chosen)).order_by(decisions.c.id).limit(ROWS_AT_ONCE)
-    after = ""
+    query = selection.narrow(sa.select(*selected)).order_by(decisions.c.id).limit(ROWS_AT_ONCE)
+    last_id = ""
     while True:
         with db.read() as connection:
-            rows = connection.execute(query.where(decisions.c.id > after)).all()
+            rows = connection.execute(query.where(decisions.c.id > last_id)).all()
         if not rows:
             return
         yield dict(zip(names, zip(*rows, strict=True), strict=True))
-        after = rows[-1].id
+        last_id = rows[-1].id
 
 
 class DecisionColumns(NamedTuple):
-    """What monitoring reads of many decisions. By column, as a record for each would cost more."""
+    """A batch of decisions for monitoring, held by column since a record for each costs more."""
 
     id: Sequence[str]
     revision: Sequence[int]
@@ -94,6 +101,7 @@ class DecisionColumns(NamedTuple):
 def scan_for_monitoring(
     db: Database, selection: Selection, with_applicants: bool
 ) -> Iterator[DecisionColumns]:
+    """Like `scan`, with the columns that monitoring needs. Reads applicants only if asked."""
     names = [name for name in DecisionColumns._fields if with_applicants or name != "applicant"]
     return (DecisionColumns(**columns) for columns in scan(db, selection, names))
 
@@ -108,7 +116,10 @@ class Loan(NamedTuple):
 def set_outcomes(
     connection: Connection, deployment: str, labels: Sequence[tuple[Loan, str | None]]
 ) -> set[Loan]:
-    """Returns the loans found. A label of None clears the outcome."""
+    """Records each loan's label on its decision, and returns the loans that were found.
+
+    A label of None clears the outcome.
+    """
     ids = _decision_ids(connection, deployment, {loan for loan, _ in labels})
     latest = {ids[loan]: label for loan, label in labels if loan in ids}
     if changes := [{"which": id_, "label": label} for id_, label in latest.items()]:
@@ -119,32 +130,38 @@ def set_outcomes(
 
 
 def _decision_ids(connection: Connection, deployment: str, loans: set[Loan]) -> dict[Loan, str]:
-    """A reference stands for the decision that has its outcome already, so that sending a file
-    again changes nothing. Otherwise it is the latest that can have led to a loan: not a decline.
+    """Finds the id of each loan's decision in a deployment.
+
+    Several decisions may share a reference. One that already has an outcome is preferred, so that
+    sending a file again changes nothing. Next comes the latest that was not a decline, since only
+    such a decision can have led to a loan.
     """
     columns = ("id", "reference", "deployment", "decision", "outcome")
 
-    def having(column: str, values: list[str | None]) -> list[Any]:
-        # Not the deployment too: given that, SQLite picks the wrong index.
+    def rows_where(column: str, values: list[str | None]) -> list[Any]:
+        # The deployment is filtered in Python: in the query, it makes SQLite pick the wrong index.
         is_named = decisions.c[column].in_([v for v in values if v and lookup.can_be_stored(v)])
-        found = connection.execute(sa.select(*decisions.c[columns]).where(is_named))
-        return [row for row in found if row.deployment == deployment]
+        rows = connection.execute(sa.select(*decisions.c[columns]).where(is_named))
+        return [row for row in rows if row.deployment == deployment]
 
-    referred = having("reference", [loan.reference for loan in loans if not loan.decision_id])
-    referred.sort(key=lambda row: (row.outcome is not None, row.decision != "decline", row.id))
-    ids = {Loan(row.reference, None): row.id for row in referred}
-    for row in having("id", [loan.decision_id for loan in loans]):
+    by_reference = rows_where(
+        "reference", [loan.reference for loan in loans if not loan.decision_id]
+    )
+    by_reference.sort(key=lambda row: (row.outcome is not None, row.decision != "decline", row.id))
+    ids = {Loan(row.reference, None): row.id for row in by_reference}
+    for row in rows_where("id", [loan.decision_id for loan in loans]):
         ids |= {Loan(None, row.id): row.id, Loan(row.reference, row.id): row.id}
     return ids
 
 
 def _lock(connection: Connection, decision_ids: Collection[str]) -> None:
-    """Always in the order of the ids, so that two changes to many rows cannot deadlock."""
+    """Locks decisions in the order of their ids, so that two bulk updates cannot deadlock."""
     query = sa.select(decisions.c.id).where(decisions.c.id.in_(list(decision_ids)))
     connection.execute(query.order_by(decisions.c.id).with_for_update()).all()
 
 
 def erase(connection: Connection, decision_ids: list[str]) -> int:
+    """Removes the applicants' values from these decisions. Returns how many were newly erased."""
     _lock(connection, decision_ids)
     idempotency.erase_fingerprints(connection, decision_ids)
     scrubbing.request(connection, decisions, tables.idempotency_keys)

@@ -16,11 +16,13 @@ _CURRENT = _REVISIONS.where(revisions.c.revision == deployments.c.revision)
 
 
 def current(connection: Connection, wanted: Collection[str]) -> dict[str, StoredRevision]:
+    """The latest revision of each named deployment, by name. Unknown names are left out."""
     query = _CURRENT.where(deployments.c.name.in_(list(filter(lookup.can_be_stored, wanted))))
     return {record.name: record for record in lookup.every(connection, query, StoredRevision)}
 
 
 def get(connection: Connection, name: str) -> StoredRevision:
+    """The latest revision of a deployment. Raises `NotFound` if there is no such deployment."""
     return lookup.one(
         connection,
         lookup.having(_CURRENT, deployments, name=name),
@@ -31,11 +33,12 @@ def get(connection: Connection, name: str) -> StoredRevision:
 
 
 def page(connection: Connection, paging: Paging) -> Page[StoredRevision]:
+    """One page of deployments, newest first, each as its latest revision."""
     return lookup.newest_first(connection, _CURRENT, StoredRevision, deployments, paging)
 
 
 def history(connection: Connection, name: str) -> list[StoredRevision]:
-    """Newest first."""
+    """All the revisions of a deployment, newest first."""
     query = _REVISIONS.where(revisions.c.name == get(connection, name).name)
     return lookup.every(connection, query.order_by(revisions.c.revision.desc()), StoredRevision)
 
@@ -43,7 +46,10 @@ def history(connection: Connection, name: str) -> list[StoredRevision]:
 def add_revision(
     connection: Connection, name: str, after: int, content: RevisionContent
 ) -> StoredRevision:
-    """Refuses unless `after` is still the latest revision: 0 for a new deployment."""
+    """Adds the revision that follows number `after`, which is 0 for a new deployment.
+
+    Raises `Conflict` if `after` is no longer the latest revision.
+    """
     if after == 0:
         names.take(connection, name)
         connection.execute(
@@ -63,17 +69,18 @@ def add_revision(
 
 
 def naming(connection: Connection, model_id: str) -> list[str]:
-    """The deployments of which any revision names this model."""
+    """The names of the deployments with this model as champion or challenger in any revision."""
     uses = (revisions.c.model_id == model_id) | (revisions.c.challenger_id == model_id)
     return list(connection.scalars(sa.select(revisions.c.name).where(uses).distinct()))
 
 
 def delete(connection: Connection, name: str) -> None:
-    has_records = Conflict(
-        "in_use", "The deployment has made decisions, and their record needs it."
+    """Deletes a deployment with its revisions. Refuses if it has made any decision."""
+    in_use = Conflict("in_use", "The deployment has made decisions, and their record needs it.")
+    its_decisions = sa.select(decisions.c.id).where(
+        decisions.c.deployment == get(connection, name).name
     )
-    made = sa.select(decisions.c.id).where(decisions.c.deployment == get(connection, name).name)
-    if connection.scalar(made.limit(1)):
-        raise has_records
-    with lookup.on_conflict(has_records):
+    if connection.scalar(its_decisions.limit(1)):
+        raise in_use
+    with lookup.on_conflict(in_use):
         names.release(connection, name)

@@ -56,6 +56,7 @@ class FeatureView(BaseModel):
 
     @classmethod
     def of(cls, feature: Feature) -> "FeatureView":
+        """Summarises a model's feature for display."""
         is_factor = feature.type == "categorical"
         return cls(
             name=feature.name,

@@ -13,46 +13,58 @@ from service.store.tables import idempotency_keys, now
 
 KEPT_FOR = timedelta(days=30)
 SWEPT_AT_ONCE = 500
-ERASED = ""  # In place of a fingerprint.
+ERASED = ""  # Replaces the fingerprint of a request whose applicant has been erased.
 
 
 class KeyUse(NamedTuple):
-    """An Idempotency-Key, with who sent it and with what."""
+    """An Idempotency-Key, with its sender and the request that it came with."""
 
-    key_id: str  # Of the API key. Each has its own set of idempotency keys.
+    key_id: str  # The API key's id. Each API key has its own set of idempotency keys.
     key: str
-    fingerprint: str  # Of the request.
+    fingerprint: str  # A hash of the request.
 
 
-def _is(use: KeyUse) -> sa.ColumnElement[bool]:
+def _matches(use: KeyUse) -> sa.ColumnElement[bool]:
     return (idempotency_keys.c.key_id == use.key_id) & (idempotency_keys.c.key == use.key)
 
 
 def record(use: KeyUse, connection: Connection, created: str) -> None:
+    """Stores the id of what a request created. Raises `Conflict` if the key is already in use."""
     with lookup.on_conflict(Conflict("repeated", "That Idempotency-Key has just been used.")):
         connection.execute(idempotency_keys.insert().values(**use._asdict(), created=created))
 
 
 def created_by(connection: Connection, use: KeyUse) -> str | None:
-    if (found := connection.execute(sa.select(idempotency_keys).where(_is(use))).first()) is None:
+    """The id of what this key created earlier, or None if the key is new.
+
+    Raises if the key came with a different request, or if an erasure makes that impossible to tell.
+    """
+    if (
+        earlier := connection.execute(sa.select(idempotency_keys).where(_matches(use))).first()
+    ) is None:
         return None
-    if found.fingerprint == ERASED:
-        detail = f"That Idempotency-Key made {found.created}, whose applicant has been erased, so "
+    if earlier.fingerprint == ERASED:
+        detail = (
+            f"That Idempotency-Key made {earlier.created}, whose applicant has been erased, so "
+        )
         raise Conflict("request_erased", detail + "it cannot be told if this is the same request.")
-    if found.fingerprint != use.fingerprint:
+    if earlier.fingerprint != use.fingerprint:
         detail = "That Idempotency-Key came before with another request. Use a new key for each."
         raise Invalid("idempotency_key_reused", detail)
-    return str(found.created)
+    return str(earlier.created)
 
 
 def erase_fingerprints(connection: Connection, created: Collection[str]) -> None:
-    """A hash of a few guessable values gives them away. The key stays taken."""
+    """Blanks the fingerprints of the requests that created these ids. Their keys stay in use.
+
+    A hash of a few guessable values would reveal them, so it must be erased with the applicant.
+    """
     change = idempotency_keys.update().where(idempotency_keys.c.created.in_(created))
     connection.execute(change.values(fingerprint=ERASED))
 
 
 def forget(connection: Connection, created: str) -> None:
-    """Frees the key that made something which has been deleted."""
+    """Frees the key that created a resource, when that resource is deleted."""
     if connection.execute(
         idempotency_keys.delete().where(idempotency_keys.c.created == created)
     ).rowcount:
@@ -60,22 +72,22 @@ def forget(connection: Connection, created: str) -> None:
 
 
 def release(connection: Connection, use: KeyUse, created: str) -> None:
-    """Frees a key whose thing turns out to be gone, unless a twin request has used it again."""
+    """Frees a key whose resource no longer exists, unless a concurrent retry has reused the key."""
     connection.execute(
-        idempotency_keys.delete().where(_is(use), idempotency_keys.c.created == created)
+        idempotency_keys.delete().where(_matches(use), idempotency_keys.c.created == created)
     )
 
 
 def sweep(db: Database) -> None:
-    """A few at a time, so that other writers get their turn."""
-    names = (idempotency_keys.c.key_id, idempotency_keys.c.key)
+    """Deletes expired keys, a few at a time so that other writers are not blocked."""
+    primary_key = (idempotency_keys.c.key_id, idempotency_keys.c.key)
     expired = (
-        sa.select(*names)
+        sa.select(*primary_key)
         .where(idempotency_keys.c.created_at < now() - KEPT_FOR)
         .limit(SWEPT_AT_ONCE)
     )
     n_removed = SWEPT_AT_ONCE
     while n_removed == SWEPT_AT_ONCE:
         with db.write_step() as connection:
-            removal = idempotency_keys.delete().where(sa.tuple_(*names).in_(expired))
+            removal = idempotency_keys.delete().where(sa.tuple_(*primary_key).in_(expired))
             n_removed = connection.execute(removal).rowcount

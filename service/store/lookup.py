@@ -18,16 +18,17 @@ Record = TypeVar("Record", bound=BaseModel)
 
 
 def new_id(prefix: str) -> str:
-    """Sorts by time, to the microsecond."""
+    """A unique id. Those with the same prefix sort by creation time, to the microsecond."""
     return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
 
 
 def can_be_stored(text: str) -> bool:
-    """Postgres refuses even to look for a text with a NUL."""
+    """False for text that contains a NUL, which Postgres rejects even in a WHERE clause."""
     return "\0" not in text
 
 
 def is_called(table: sa.Table, reference: str) -> sa.ColumnElement[bool]:
+    """The condition that a row's id, or its name if the table has names, equals `reference`."""
     if not can_be_stored(reference):
         return sa.false()
     if "name" in table.c:
@@ -43,7 +44,7 @@ def every(connection: Connection, query: Query, record: type[Record]) -> list[Re
 def one(
     connection: Connection, query: Query, record: type[Record], kind: str, reference: str
 ) -> Record:
-    """The record that the query finds. `kind` and `reference` are for the refusal if none."""
+    """The query's first record. If there is none, raises `NotFound` for `kind` and `reference`."""
     if not (records := every(connection, query, record)):
         raise NotFound(f"{kind}_not_found", f"There is no {kind} {reference[:100]!r}.")
     return records[0]
@@ -52,7 +53,7 @@ def one(
 def newest_first(
     connection: Connection, query: Query, record: type[Record], table: sa.Table, paging: Paging
 ) -> Page[Record]:
-    """One page, in the order of the table's ids. The cursor is the last id shown."""
+    """One page of a query, in descending order of the table's ids. The cursor is the last id."""
     if paging.cursor:
         query = query.where(table.c.id < paging.cursor)
     rows = connection.execute(query.order_by(table.c.id.desc()).limit(paging.limit + 1)).all()
@@ -63,7 +64,7 @@ def newest_first(
 
 
 def having(query: Query, table: sa.Table, **values: str | None) -> Query:
-    """Narrows a query by each of the values that is given."""
+    """Filters a query by `column == value` for each keyword whose value is not None."""
     for name, value in values.items():
         if value is not None:
             query = query.where(table.c[name] == value if can_be_stored(value) else sa.false())
@@ -71,12 +72,13 @@ def having(query: Query, table: sa.Table, **values: str | None) -> Query:
 
 
 def name_taken(kind: str, name: str | None) -> Conflict:
+    """The refusal for a name that another resource of this kind already has."""
     return Conflict("name_taken", f"A {kind} is named {name!r} already. Choose another name.")
 
 
 @contextmanager
 def on_conflict(refusal: Conflict) -> Iterator[None]:
-    """Turns a broken constraint, from a race that no earlier check could see, into a refusal."""
+    """Raises `refusal` if the block violates a constraint, as in a race that no check could see."""
     try:
         yield
     except sa.exc.IntegrityError:

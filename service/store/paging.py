@@ -1,4 +1,4 @@
-"""Lists come a page at a time, from the database to the answer."""
+"""Cursor pagination, shared by the queries and the API's responses."""
 
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -23,9 +23,10 @@ class Page(BaseModel, Generic[Item]):
     next_cursor: str | None = Field(description="The `cursor` of the next page; null at the end.")
 
     def map(self, convert: Callable[[Item], Shown]) -> "Page[Shown]":
+        """The same page, with each item converted."""
         return Page(data=list(map(convert, self.data)), next_cursor=self.next_cursor)
 
     @classmethod
     def model_parametrized_name(cls, params: tuple[Any, ...]) -> str:
-        """`ModelPage`, say: Swagger UI shows this, and generated clients name a class by it."""
+        """Names the schema `ModelPage`, for example, for Swagger UI and generated clients."""
         return f"{params[0].__name__}Page"

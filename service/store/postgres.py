@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from psycopg.pq import TransactionStatus
 
 SECONDS_FOR_A_PING, SECONDS_FOR_A_STATEMENT, SECONDS_FOR_MAINTENANCE = 2, 60, 24 * 3600
-# No `options`, which PgBouncer refuses and which would replace the URL's own; and no prepared
-# statements, which do not survive its transaction pooling.
+# `options` is not set, because PgBouncer refuses it and it would replace any in the URL. Prepared
+# statements are off, because they do not survive PgBouncer's transaction pooling.
 OPTIONS: dict[str, Any] = {
     "connect_timeout": 5,
     "client_encoding": "utf8",
@@ -23,10 +23,13 @@ LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 
 class ImpatientConnection(psycopg.Connection[Any]):
+    """A connection that waits at most `seconds` for the server to answer."""
+
     seconds: float = SECONDS_FOR_A_STATEMENT
 
     def wait(self, *arguments: Any, **options: Any) -> Any:
-        if "timeout" in options:  # As when DBOS listens for notifications.
+        """Adds the timeout to psycopg's wait, and closes the connection if it expires."""
+        if "timeout" in options:  # The caller has its own, as when DBOS listens for notifications.
             return super().wait(*arguments, **options)
         try:
             return super().wait(*arguments, **options, timeout=self.seconds)  # type: ignore[misc]
@@ -37,12 +40,16 @@ class ImpatientConnection(psycopg.Connection[Any]):
 
 
 def connect(engine: sa.Engine) -> ImpatientConnection:
+    """Opens a connection to the engine's URL, whose own parameters override `OPTIONS`."""
     arguments, options = engine.dialect.create_connect_args(engine.url)
     return ImpatientConnection.connect(*arguments, **OPTIONS | dict(options))
 
 
 def ping_briefly(engine: sa.Engine) -> None:
-    """The pool pings a connection between these two events."""
+    """Gives the pool's liveness ping a much shorter timeout than ordinary statements have.
+
+    The pool pings a connection after its `checkin` event and before its next `checkout` event.
+    """
 
     def allow(seconds: float, connection: ImpatientConnection | None, *_: object) -> None:
         if connection is not None:
@@ -53,6 +60,8 @@ def ping_briefly(engine: sa.Engine) -> None:
 
 
 def allow_maintenance(connection: sa.Connection) -> None:
-    """Migrating and vacuuming take as long as the tables are large."""
-    if isinstance(own := connection.connection.driver_connection, ImpatientConnection):
-        own.seconds = SECONDS_FOR_MAINTENANCE
+    """Extends a Postgres connection's timeout, since migrating or vacuuming can take hours."""
+    if isinstance(
+        driver_connection := connection.connection.driver_connection, ImpatientConnection
+    ):
+        driver_connection.seconds = SECONDS_FOR_MAINTENANCE

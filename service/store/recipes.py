@@ -1,7 +1,8 @@
-"""Training and search requests as they were stored, with every default of their day filled in.
+"""Training and search requests as they are stored, with the defaults of that time filled in.
 
-These have no limits, no lists of choices, and keep fields that they do not know. So a model can
-be shown after the request's own rules have changed. Only a job about to run validates its recipe.
+Unlike the request models, these have no limits or lists of choices, and they keep unknown fields.
+So an old model can still be shown after the rules for requests have changed. A recipe is validated
+against the current rules only when its job is about to run.
 """
 
 from typing import Any

@@ -17,7 +17,7 @@ CreatedAt = Annotated[datetime, Field(description="When it was made, in UTC.")]
 
 
 class StoredTableInfo(TableSummary, extra="allow"):
-    """A `TableInfo`, of which the rest is validated only when the rows are read."""
+    """A stored `TableInfo`. Only its summary is validated until the rows are read."""
 
 
 class StoredDataset(BaseModel):
@@ -54,29 +54,32 @@ class JobState(BaseModel):
 
 
 class StoredJob(JobState):
-    """A resource that a job makes. It has the id of its job."""
+    """The base of the resources that a job produces. Each shares its id with its job."""
 
     kind: str
 
     @property
     def blob_ids(self) -> list[str]:
-        """The blobs that must go when it is deleted."""
+        """The blobs to remove when this resource is deleted."""
         return []
 
     def require_ready(self) -> Self:
-        """Itself, or else a refusal that says what to do."""
+        """Returns this record if it is ready, or raises a `Conflict` that says what to do."""
         if self.status == "ready":
             return self
         if self.status in ("queued", "running"):
-            mend = "Wait for it with `?wait=60` on its GET."
+            advice = "Wait for it with `?wait=60` on its GET."
         else:
-            mend = self.error.detail if self.error else "Start it again."
-        detail = f"The {self.kind} {self.id} is not ready: its status is {self.status}. {mend}"
+            advice = self.error.detail if self.error else "Start it again."
+        detail = f"The {self.kind} {self.id} is not ready: its status is {self.status}. {advice}"
         raise Conflict(f"{self.kind}_not_ready", detail)
 
 
 class StoredModel(StoredJob):
-    """A model. Once it is ready, its blobs hold the artifact and the `SavedScores`."""
+    """A model.
+
+    Once it is ready, `blob_id` is its artifact and `evidence_blob_id` its saved scores.
+    """
 
     name: str | None
     dataset_id: str
@@ -92,7 +95,7 @@ class StoredModel(StoredJob):
 
 
 class StoredSearch(StoredJob):
-    """A search among algorithms. `model_name` is for its winner."""
+    """A search among algorithms. `model_name` is the name to give the winning model."""
 
     model_name: str | None
     dataset_id: str

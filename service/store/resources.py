@@ -20,7 +20,11 @@ Job = TypeVar("Job", bound=StoredJob)
 
 
 class JobResource(Generic[Job]):
-    """A table whose rows each have a job of the same id. Its records hold both rows' columns."""
+    """The queries for one kind of job: models, searches, evaluations or batches.
+
+    Each kind has a table whose rows share their id with a row in `jobs`. The records that are
+    returned have the columns of both.
+    """
 
     def __init__(self, table: sa.Table, record: type[Job], kind: str, prefix: str) -> None:
         self.table, self.kind, self._record, self._prefix = table, kind, record, prefix
@@ -34,33 +38,34 @@ class JobResource(Generic[Job]):
         return job_id
 
     def add_ready(self, connection: Connection, **values: Any) -> str:
-        """For what another job has made, such as the winner of a search."""
+        """Adds a finished resource that another job produced, such as the winner of a search."""
         job_id = self.add(connection, **values)
         done = {"status": "ready", "progress": 1, "started_at": now(), "finished_at": now()}
         connection.execute(tables.jobs.update().where(tables.jobs.c.id == job_id).values(done))
         return job_id
 
     def get(self, connection: Connection, reference: str) -> Job:
-        """By its id or, if it can have one, its name."""
+        """Finds a resource by its id or, if this kind has names, by its name."""
         query = self._with_state.where(lookup.is_called(self.table, reference))
         return lookup.one(connection, query, self._record, self.kind, reference)
 
     def page(
         self, connection: Connection, paging: Paging, status: str | None, **values: str | None
     ) -> Page[Job]:
-        """Newest first, narrowed by the status and by each of the values that is given."""
+        """One page, newest first, filtered by the status and column values that are not None."""
         query = lookup.having(self._with_state, self.table, **values)
         query = lookup.having(query, tables.jobs, status=status)
-        # The ids are the same in both tables, but only that of jobs has an index by status.
+        # The ids are the same in both tables, but only `jobs` has an index on (status, id).
         ordered_by = tables.jobs if status else self.table
         return lookup.newest_first(connection, query, self._record, ordered_by, paging)
 
     def open_ids(self, connection: Connection, **values: str | None) -> list[str]:
-        """Of those with these values that are queued or running."""
+        """The ids of the queued and running jobs that have these column values."""
         query = lookup.having(self._with_state, self.table, **values)
         return list(connection.scalars(query.where(tables.jobs.c.status.in_(jobs.OPEN))))
 
     def update(self, connection: Connection, job_id: str, **values: Any) -> None:
+        """Sets columns in the resource's own table, leaving the job's state alone."""
         connection.execute(self.table.update().where(self.table.c.id == job_id).values(values))
 
 

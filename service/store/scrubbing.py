@@ -17,56 +17,64 @@ from service.store.lookup import new_id
 from service.store.tables import scrubs
 
 TRIES, PAUSE_SECONDS = 10, 0.02
+# The longest that truncating SQLite's log may wait for readers while it blocks writers.
 HOLD_UP_WRITERS_MILLISECONDS = 20
-_UNSEEN = sa.text(  # The erasure is older than every open transaction and snapshot.
+_CAN_VACUUM = sa.text(  # The erasure is older than every open transaction and snapshot.
     "age(scrubs.xmin) > (SELECT coalesce(max(greatest(age(backend_xmin), age(backend_xid))), -1) "
     "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid())"
 )
 
 
 def request(connection: Connection, *tables: sa.Table) -> None:
-    asked = [{"id": new_id("scrub"), "table_name": table.name} for table in tables]
-    connection.execute(scrubs.insert(), asked)
+    """Records that these tables need a scrub. Call it in the transaction that erases their rows."""
+    rows = [{"id": new_id("scrub"), "table_name": table.name} for table in tables]
+    connection.execute(scrubs.insert(), rows)
 
 
 def finish(db: Database, tries: int = TRIES) -> None:
-    """Does the scrubs that are waiting. If it cannot just now, they wait for the next call."""
+    """Carries out the pending scrubs. Any that cannot be done yet are left for the next call."""
     with suppress(Unavailable):
         with db.read() as connection:
-            waiting = connection.scalars(sa.select(scrubs.c.id).limit(1_000)).all()
-        if not waiting:
+            scrub_ids = connection.scalars(sa.select(scrubs.c.id).limit(1_000)).all()
+        if not scrub_ids:
             return
         if not db.is_sqlite:
-            waiting = _vacuum(db, tries)
+            scrub_ids = _vacuum(db, tries)
         elif not empty_the_log(db, tries):
             return
-        if waiting:
+        if scrub_ids:
             with db.write() as connection:
-                connection.execute(scrubs.delete().where(scrubs.c.id.in_(waiting)))
+                connection.execute(scrubs.delete().where(scrubs.c.id.in_(scrub_ids)))
 
 
 def _vacuum(db: Database, tries: int) -> Sequence[str]:
-    """The ids of the scrubs done. VACUUM silently keeps rows that an open snapshot can see."""
+    """Vacuums the Postgres tables that are ready for it, and returns the ids of their scrubs.
+
+    VACUUM silently keeps rows that an open snapshot can see, so a scrub must wait for those to end.
+    """
     with db.read() as connection:
         connection.execution_options(isolation_level="AUTOCOMMIT")
         postgres.allow_maintenance(connection)
         for attempt in range(tries):
             time.sleep(PAUSE_SECONDS if attempt else 0)
-            if due := connection.execute(sa.select(scrubs).where(_UNSEEN).limit(1_000)).all():
+            if due := connection.execute(sa.select(scrubs).where(_CAN_VACUUM).limit(1_000)).all():
                 connection.exec_driver_sql(f"VACUUM {', '.join({s.table_name for s in due})}")
                 return [scrub.id for scrub in due]
         return []
 
 
 def empty_the_log(db: Database, tries: int = TRIES) -> bool:
-    """False while a reader still needs the log. Waiting for it would hold up every writer."""
+    """Checkpoints and truncates SQLite's write-ahead log.
+
+    Returns False if a reader still needs the log, since waiting for it would block every writer.
+    """
     with db.read() as connection:
         run = connection.exec_driver_sql
         run(f"PRAGMA busy_timeout={HOLD_UP_WRITERS_MILLISECONDS}")
         try:
             for attempt in range(tries):
                 time.sleep(PAUSE_SECONDS if attempt else 0)
-                # This kind takes no lock, and does nearly all the copying.
+                # A passive checkpoint blocks no writer, and does nearly all the copying.
                 is_busy, frames, copied = run("PRAGMA wal_checkpoint(PASSIVE)").one()
                 if not is_busy and frames == copied:
                     with db.write_lock:

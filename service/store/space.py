@@ -1,6 +1,7 @@
-"""Keeps SQLite able to delete when its disk is full.
+"""Keeps SQLite able to delete data when its disk is full.
 
-Deleting writes to the log first, so it needs room. A file beside the database holds some back.
+A deletion is first written to the write-ahead log, so it needs free space. A reserve file beside
+the database holds some space back, and is removed when a deletion needs it.
 """
 
 import random
@@ -12,12 +13,13 @@ from service.errors import Unavailable
 from service.store import blobs, scrubbing
 from service.store.database import Database
 
-RESERVE_BYTES = 8 * 2**20  # The log is copied into the database at about half of this.
-PROBE_BYTES = 64 * 1024  # A few decisions
+RESERVE_BYTES = 8 * 2**20  # SQLite checkpoints its log at about half this size.
+PROBE_BYTES = 64 * 1024  # The size of the test write: enough for a few decisions.
 PAGES_AT_ONCE = 128
 
 
 def is_short(db: Database) -> bool:
+    """Whether the database is SQLite and its disk is nearly full."""
     return db.is_sqlite and shutil.disk_usage(Path(db.location).parent).free < 2 * RESERVE_BYTES
 
 
@@ -26,7 +28,7 @@ def _reserve(db: Database) -> Path:
 
 
 def keep_reserve(db: Database) -> None:
-    """When space is short, gives the disk what deletions have freed inside the database."""
+    """Shrinks the database while space is short, and creates the reserve once there is room."""
     if not db.is_sqlite:
         return
     with suppress(OSError, Unavailable):
@@ -34,22 +36,29 @@ def keep_reserve(db: Database) -> None:
             pass
         if not is_short(db) and not (reserve := _reserve(db)).exists():
             reserve.touch(0o600)
-            reserve.write_bytes(random.randbytes(RESERVE_BYTES))  # Zeros may take no space.
+            # Random bytes, since a file system may store zeros without using space.
+            reserve.write_bytes(random.randbytes(RESERVE_BYTES))
 
 
 def _shrink(db: Database) -> bool:
-    """False if there is nothing to give. A file made by 0.1.0 can only use its pages again."""
+    """Returns some free pages to the file system. False means that no more can be returned now.
+
+    A database created by 0.1.0 has no auto-vacuum, so it can reuse its free pages but never
+    shrinks.
+    """
     with db.read() as connection:
         run = connection.exec_driver_sql
         if not run("PRAGMA auto_vacuum").scalar() or not run("PRAGMA freelist_count").scalar():
             return False
     with db.write_step() as connection:
-        for _ in range(PAGES_AT_ONCE):  # Python's driver runs only the first step of a larger one.
+        # One page at a time, since Python's driver runs only the first step of a larger vacuum.
+        for _ in range(PAGES_AT_ONCE):
             connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
     return scrubbing.empty_the_log(db)
 
 
 def make_room_to_delete(db: Database) -> None:
+    """Frees the reserve and empties the log if space is short. Call it before a deletion."""
     if is_short(db):
         _reserve(db).unlink(missing_ok=True)
         with suppress(Unavailable):
@@ -57,6 +66,9 @@ def make_room_to_delete(db: Database) -> None:
 
 
 def check_room(db: Database) -> None:
-    """Little free space is not yet none, and the database may have free pages. So it tries."""
+    """Raises `StorageFull` if a small write does not fit.
+
+    Only a real write can tell: a little space may be enough, and the database may have free pages.
+    """
     if is_short(db):
         blobs.write_and_remove(db, bytes(PROBE_BYTES))

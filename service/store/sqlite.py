@@ -1,4 +1,4 @@
-"""How SQLite is set up, and how its one lock for writing is taken."""
+"""Configures SQLite connections, and acquires the database's single write lock."""
 
 import sqlite3
 import stat
@@ -8,16 +8,19 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+# How long to wait for a lock before giving up.
 WAIT_MILLISECONDS = 30_000
 SECONDS_BETWEEN_TRIES = 0.001
+# The pause between the steps of a long write, in which a waiting writer can take the lock.
 SECONDS_OF_GIVING_WAY = 3 * SECONDS_BETWEEN_TRIES
 
 
 def configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # `begin` begins transactions, and the driver does not.
+    """Sets up a new connection for durable writes, foreign keys, secure deletion and WAL mode."""
+    connection.isolation_level = None  # Transactions are started by `begin`, not by the driver.
     for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
-    # Turning a new file to WAL does not wait for another process that is doing the same.
+    # Switching a new file to WAL fails at once if another process is doing the same, so retry.
     for _ in range(100):
         with suppress(sqlite3.OperationalError):
             _set_up_file(connection)
@@ -33,28 +36,33 @@ def _set_up_file(connection: sqlite3.Connection) -> None:
 
 
 def begin(connection: sa.Connection) -> None:
-    """Takes the lock at the start, since waiting for it does not work later.
+    """Starts a transaction with the write lock held, since a later upgrade could not wait for it.
 
-    SQLite's own waiting sleeps for longer and longer, and so misses a long writer's short pauses.
+    It polls for the lock itself. SQLite's busy handler sleeps for longer and longer, and so would
+    miss the short pauses that a long write leaves between its steps.
     """
-    own, deadline = connection.connection.cursor(), time.monotonic() + WAIT_MILLISECONDS / 1000
-    own.execute("PRAGMA busy_timeout=0")
+    cursor, deadline = connection.connection.cursor(), time.monotonic() + WAIT_MILLISECONDS / 1000
+    cursor.execute("PRAGMA busy_timeout=0")
     try:
         while time.monotonic() < deadline:
             try:
-                own.execute("BEGIN IMMEDIATE")
+                cursor.execute("BEGIN IMMEDIATE")
                 return
             except sqlite3.OperationalError as error:
                 if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
                     break
             time.sleep(SECONDS_BETWEEN_TRIES)
-        connection.exec_driver_sql("BEGIN IMMEDIATE")  # Raises as any other statement would.
+        # One last try through SQLAlchemy, so that a failure raises the usual exception.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
     finally:
-        own.execute(f"PRAGMA busy_timeout={WAIT_MILLISECONDS}")
+        cursor.execute(f"PRAGMA busy_timeout={WAIT_MILLISECONDS}")
 
 
 def close_to_others(database: str) -> None:
-    """0.1.0 left its files readable by everyone. One that is open only to a group stays so."""
+    """Makes world-readable database files, as 0.1.0 created them, private to their owner.
+
+    A file that is open only to a group is left as it is.
+    """
     for file in (Path(database + ending) for ending in ("", "-wal", "-shm")):
         with suppress(OSError):
             if file.stat().st_mode & stat.S_IROTH:

@@ -1,4 +1,4 @@
-"""The tables. A test holds the migrations equal to them, and `records` explains the columns."""
+"""The database schema. `records` explains the columns, and a test checks the migrations match."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -32,6 +32,7 @@ class Moment(sa.TypeDecorator[datetime]):
 
 
 def now() -> datetime:
+    """The current time, in UTC."""
     return datetime.now(UTC)
 
 
@@ -116,7 +117,7 @@ models = sa.Table(
     sa.Column("evidence_blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
 )
 
-# Metrics, importance and the like, by name: a new one needs no migration.
+# A model's metrics, importance and so on, stored by name so that a new kind needs no migration.
 documents = sa.Table(
     "documents",
     metadata,
@@ -157,7 +158,7 @@ batches = sa.Table(
     sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
 )
 
-# Models and deployments share one set of names. A deployment's has no model here.
+# Models and deployments share one namespace. `model_id` is null for a deployment's name.
 names = sa.Table(
     "names",
     metadata,

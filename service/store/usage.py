@@ -28,6 +28,7 @@ def open_jobs_using(connection: Connection, kind: str, used_id: str) -> list[str
 
 
 def refuse_if_used(kind: str, users: list[str]) -> None:
+    """Raises `Conflict` if `users`, the ids of what depends on a resource, is not empty."""
     if users:
         detail = f"The {kind} is used by {listed(users)}. Delete those first, or let them end."
         raise Conflict("in_use", detail)

@@ -17,6 +17,7 @@ def _seconds_now(connection: Connection) -> sa.ColumnElement[Any]:
 
 
 def beat(connection: Connection, worker_id: str) -> None:
+    """Records that a worker is alive now, registering it if necessary."""
     seconds = _seconds_now(connection)
     change = workers.update().where(workers.c.id == worker_id).values(heartbeat=seconds)
     if connection.execute(change).rowcount == 0:
@@ -24,15 +25,17 @@ def beat(connection: Connection, worker_id: str) -> None:
 
 
 def retire(connection: Connection, worker_id: str) -> None:
-    """Lets the next worker that looks take over this one's job without waiting."""
+    """Removes a worker that is stopping, so that another can take over its jobs without waiting."""
     connection.execute(workers.delete().where(workers.c.id == worker_id))
 
 
 def forget_silent(connection: Connection, seconds: float) -> None:
+    """Removes the workers that have sent no heartbeat for `seconds`."""
     connection.execute(
         workers.delete().where(workers.c.heartbeat < _seconds_now(connection) - seconds)
     )
 
 
 def every(connection: Connection) -> set[str]:
+    """The ids of all the registered workers."""
     return set(connection.scalars(sa.select(workers.c.id)))

@@ -1,4 +1,8 @@
-"""A worker: takes a short and a long job at a time from DBOS, and runs each in a child process."""
+"""The worker, which takes jobs from DBOS and supervises each in a child process.
+
+It runs one short and one long job at a time. A job whose process dies, or runs out of time or
+memory, is tried again up to a limit.
+"""
 
 import logging
 import threading
@@ -22,6 +26,7 @@ from service.workflows.jobs import running as job_workflows
 log = logging.getLogger(__name__)
 
 MOST_TRIES = 3
+# How often a running job's limits are checked and its progress is stored.
 WATCH_SECONDS = 0.25
 FAILURES = {
     TryResult.DIED: "Its process or its worker died",
@@ -31,20 +36,26 @@ FAILURES = {
 
 
 class Stopping(BaseException):
-    """Not an `Exception`, so that DBOS records no outcome and the job can be recovered."""
+    """Abandons a job because the worker is shutting down.
+
+    It is not an `Exception`, so that DBOS records no outcome and the job can be recovered.
+    """
 
 
 class Worker:
-    """A context manager. DBOS allows one in a process."""
+    """A context manager that runs jobs in the background. DBOS allows only one in a process."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._id = context, new_id("wrk")
         self._stopping = threading.Event()
-        self._places = threading.Semaphore(len(queue.QUEUES))
-        self._idle: list[Child] = []  # A second child starts when a job first passes another.
+        self._job_slots = threading.Semaphore(len(queue.QUEUES))
+        # A second child is started only when two jobs first run at once.
+        self._idle: list[Child] = []
         self._waker = QueueWaker(context.db, self._stopping)
-        beat = (context, self._id, self._stopping)
-        self._heart = threading.Thread(target=send_heartbeats, args=beat, daemon=True)
+        heartbeat_args = (context, self._id, self._stopping)
+        self._heartbeat_thread = threading.Thread(
+            target=send_heartbeats, args=heartbeat_args, daemon=True
+        )
 
     def __enter__(self) -> Self:
         self._idle.append(child := Child(self._context.settings))
@@ -58,19 +69,19 @@ class Worker:
             raise
         self._context.wake_worker = self._waker.nudge
         self._waker.thread.start()
-        self._heart.start()
+        self._heartbeat_thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._waker.nudge()
-        for thread in (self._waker.thread, self._heart):
+        for thread in (self._waker.thread, self._heartbeat_thread):
             thread.join(10)
         for _queue in queue.QUEUES:
-            self._places.acquire()
+            self._job_slots.acquire()
         for child in self._idle:
             child.kill()
-        self._places.release(len(queue.QUEUES))
+        self._job_slots.release(len(queue.QUEUES))
         DBOS.destroy(destroy_registry=True)
         with suppress(Unavailable), self._context.db.write() as connection:
             workers.retire(connection, self._id)
@@ -81,7 +92,8 @@ class Worker:
                 "name": queue.APPLICATION,
                 "system_database_url": self._context.queue.url,
                 "application_version": queue.APPLICATION_VERSION,
-                # Fresh each time: under a shared id, a starting worker would seize healthy jobs.
+                # The id is new at each start. With a shared id, DBOS would make a starting worker
+                # take over jobs that are running well elsewhere.
                 "executor_id": self._id,
                 "serializer": DBOSPortableJSONSerializer(),
                 "run_migrations": False,
@@ -93,72 +105,80 @@ class Worker:
 
         @DBOS.step(name="see_through")
         def see_through(job_id: str) -> None:
-            with self._places:
-                self._see_through(job_id)
+            with self._job_slots:
+                self._run_with_retries(job_id)
             self._waker.nudge()
 
         @DBOS.workflow(
             name=queue.WORKFLOW,
             serialization_type=WorkflowSerializationFormat.PORTABLE,
-            max_recovery_attempts=None,  # Tries are counted in our own row.
+            max_recovery_attempts=None,  # Tries are counted in the `jobs` table instead.
         )
         def run_job(job_id: str) -> None:
             see_through(job_id)
 
         DBOS.launch()
 
-    def _see_through(self, job_id: str) -> None:
-        """Returns only when the job has ended or is another worker's."""
-        attempt, ending = None, TryResult.DONE
+    def _run_with_retries(self, job_id: str) -> None:
+        """Tries a job until it has ended or another worker has taken it, waiting out outages."""
+        attempt, result = None, TryResult.DONE
         while True:
             try:
-                if attempt and not self._tries_again(attempt, ending):
+                if attempt and not self._settle_try(attempt, result):
                     return
                 attempt = None
                 if self._stopping.is_set():
                     raise Stopping
                 if (attempt := job_workflows.claim(self._context, job_id)) is None:
                     return
-                ending = self._try(attempt) if attempt.tries <= MOST_TRIES else TryResult.DIED
+                result = (
+                    self._supervise_try(attempt) if attempt.tries <= MOST_TRIES else TryResult.DIED
+                )
                 log.info(
-                    "job_tried", extra={"job": job_id, "attempt": attempt.number, "ending": ending}
+                    "job_tried", extra={"job": job_id, "attempt": attempt.number, "ending": result}
                 )
             except Unavailable:
                 if self._stopping.wait(1):
                     raise Stopping from None
 
-    def _tries_again(self, attempt: Attempt, ending: TryResult) -> bool:
-        if ending == TryResult.DONE:
+    def _settle_try(self, attempt: Attempt, result: TryResult) -> bool:
+        """Records how a try ended, and returns whether the job should be tried again."""
+        if result == TryResult.DONE:
             return False
         with self._context.db.write() as connection:
-            if ending == TryResult.INTERRUPTED:
+            if result == TryResult.INTERRUPTED:
                 return attempts.give_back(connection, attempt)
             if attempt.tries < MOST_TRIES:
                 return attempts.report(connection, attempt, "starting", 0)
             detail = (
-                f"{FAILURES[ending]} on the last of {MOST_TRIES} tries. Ask for less, or "
+                f"{FAILURES[result]} on the last of {MOST_TRIES} tries. Ask for less, or "
                 "give it more."
             )
-            attempts.fail(connection, attempt, ending, detail)
+            attempts.fail(connection, attempt, result, detail)
             return False
 
-    def _try(self, attempt: Attempt) -> TryResult:
+    def _supervise_try(self, attempt: Attempt) -> TryResult:
+        """Runs one attempt in a child process, and watches it until it ends or must be stopped."""
         child = self._take_child()
         child.start(attempt)
-        state, deadline = ("starting", 0.0), time.monotonic() + self._context.settings.job_seconds
-        can_stay = False
+        progress, deadline = (
+            ("starting", 0.0),
+            time.monotonic() + self._context.settings.job_seconds,
+        )
+        is_reusable = False
         try:
             while not isinstance(message := child.listen(WATCH_SECONDS), TryResult):
-                state = message or state
-                if ending := self._reason_to_stop(child, attempt, state, deadline):
-                    # It may only just have ended.
-                    if ending == TryResult.DONE:
-                        can_stay = isinstance(child.listen(WATCH_SECONDS), TryResult)
-                    return ending
-            can_stay = message not in FAILURES
+                progress = message or progress
+                if result := self._reason_to_stop(child, attempt, progress, deadline):
+                    # The job is no longer running here, but that may be because the child has just
+                    # finished it. If so, the child can be reused.
+                    if result == TryResult.DONE:
+                        is_reusable = isinstance(child.listen(WATCH_SECONDS), TryResult)
+                    return result
+            is_reusable = message not in FAILURES
             return message
         finally:
-            self._put_back(child, can_stay)
+            self._put_back(child, is_reusable)
 
     def _take_child(self) -> Child:
         with suppress(IndexError):
@@ -167,8 +187,9 @@ class Worker:
             return child
         return Child(self._context.settings)
 
-    def _put_back(self, child: Child, can_stay: bool) -> None:
-        if can_stay:
+    def _put_back(self, child: Child, is_reusable: bool) -> None:
+        """Keeps a reusable child. Kills any other, and starts a replacement if none is idle."""
+        if is_reusable:
             self._idle.append(child)
             return
         child.kill()
@@ -176,8 +197,9 @@ class Worker:
             self._idle.insert(0, Child(self._context.settings))
 
     def _reason_to_stop(
-        self, child: Child, attempt: Attempt, state: tuple[str, float], deadline: float
+        self, child: Child, attempt: Attempt, progress: tuple[str, float], deadline: float
     ) -> TryResult | None:
+        """Why the try must end now, if it must. Otherwise stores its progress and returns None."""
         if self._stopping.is_set():
             return TryResult.INTERRUPTED
         if child.memory > self._context.job_memory:
@@ -185,6 +207,6 @@ class Worker:
         if time.monotonic() > deadline:
             return TryResult.OUT_OF_TIME
         with suppress(Unavailable), self._context.db.write() as connection:
-            if not attempts.report(connection, attempt, *state):
-                return TryResult.DONE  # It was cancelled, or another worker has it.
+            if not attempts.report(connection, attempt, *progress):
+                return TryResult.DONE  # It has ended, or another worker has taken it.
         return None

@@ -12,6 +12,10 @@ from service.workflows.context import Context
 
 
 def run_slots(settings: Settings, slots: int, on_ready: Callable[[], None] = lambda: None) -> None:
+    """Runs one worker here and `slots - 1` in other processes, until SIGINT or SIGTERM.
+
+    `on_ready` is called once the worker in this process has started.
+    """
     # DBOS keeps one concurrency limit for all workers, so more slots must mean more workers.
     others = [SPAWN.Process(target=_run_other, args=(settings,)) for _ in range(slots - 1)]
     stop = _stop_on_signal()

@@ -9,25 +9,31 @@ from service.errors import Unavailable
 from service.store import jobs, queue
 from service.store.database import Database
 
+# The longest and shortest pause between checks. The pause doubles until the next nudge.
 IDLE_SECONDS, EAGER_SECONDS = 0.5, 0.02
 
 
 class QueueWaker:
+    """A thread that checks cheaply for open jobs, and wakes DBOS's queues if there are any."""
+
     def __init__(self, db: Database, stopping: threading.Event) -> None:
         self._db, self._stopping, self._nudged = db, stopping, threading.Event()
-        self.thread = threading.Thread(target=self._keep_looking, daemon=True)
+        self.thread = threading.Thread(target=self._poll, daemon=True)
 
     def nudge(self) -> None:
-        """A job has just been queued, or has ended and left room for another."""
+        """Triggers a check now.
+
+        Call it when a job is queued, or ends and makes room for another.
+        """
         self._nudged.set()
 
-    def _keep_looking(self) -> None:
+    def _poll(self) -> None:
         pause = EAGER_SECONDS
         while not self._stopping.is_set():
             if self._any_open():
                 for name in queue.QUEUES:
                     DBOS.wake_queue(name)
-            # DBOS frees a job's place a moment after it ends, so one look is not enough.
+            # DBOS frees a job's slot a moment after the job ends, so one check is not enough.
             was_nudged = self._nudged.wait(pause)
             self._nudged.clear()
             pause = EAGER_SECONDS if was_nudged else min(2 * pause, IDLE_SECONDS)

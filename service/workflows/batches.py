@@ -23,10 +23,13 @@ from service.workflows.jobs.effort import scoring_seconds
 from service.workflows.serving import scoring
 from service.workflows.serving.batch_scoring import Scorer, kept_columns, result_lines
 
-CELLS_A_BYTE, PACKED_CELLS_A_BYTE = 0.25, 2  # For a guess of how long a file will take
+# Rough numbers of cells per byte in plain text and in other files, to estimate a job's duration.
+CELLS_A_BYTE, PACKED_CELLS_A_BYTE = 0.25, 2
 
 
 class BatchOptions(FileOptions):
+    """How to read a batch's file, and which of its columns to copy into the result."""
+
     keep: list[str] = Field(
         [], description="More columns to copy into the result. Default: the identifiers alone."
     )
@@ -68,6 +71,7 @@ def submit(
 
 
 def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
+    """Runs a batch job: scores the stored file, and replaces it with the result."""
     batch = jobs.get(context, BATCHES, attempt.job_id)
     model, options = context.models.get(batch.model_id).model, BatchOptions(**batch.options)
     counts = Counter(rows=0, scored=0, failed=0, warned=0)
@@ -91,5 +95,6 @@ def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
 
 
 def result(context: Context, reference: str) -> tuple[StoredBatch, int, Iterator[bytes]]:
+    """A finished batch, with the size in bytes and the chunks of its result."""
     batch = jobs.get(context, BATCHES, reference).require_ready()
     return batch, blobs.size_of(context.db, batch.blob_id), blobs.stream(context.db, batch.blob_id)

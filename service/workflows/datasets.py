@@ -18,6 +18,8 @@ from service.workflows.idempotency import IdempotencyKey, Remember, create_once
 
 
 class RowsErased(Conflict):
+    """The operation needs the rows of a dataset, and they have been erased."""
+
     def __init__(self) -> None:
         super().__init__("rows_erased", "The dataset's rows have been erased, and this needs them.")
 
@@ -55,22 +57,25 @@ def upload(
 
 
 def get(context: Context, reference: str) -> StoredDataset:
+    """Finds a dataset by its id or name, or raises `NotFound`."""
     with context.db.read() as connection:
         return datasets.get(connection, reference)
 
 
 def page(context: Context, paging: Paging, name: str | None) -> Page[StoredDataset]:
+    """One page of datasets, newest first, optionally filtered by name."""
     with context.db.read() as connection:
         return datasets.page(connection, paging, name)
 
 
 def load_table(context: Context, dataset: StoredDataset) -> Table:
+    """Loads a whole dataset into memory. Raises `RowsErased` if its rows are gone."""
     info = _info(dataset)
     return Table(info, _split(blobs.read(context.db, dataset.blob_id), info.part_bytes))
 
 
 def rows(context: Context, dataset: StoredDataset, first: int, count: int) -> list[dict[str, Any]]:
-    """Reads only the stored parts that hold these rows."""
+    """Up to `count` rows from the index `first`, reading only the stored parts that hold them."""
     info = _info(dataset)
     if first >= info.rows:
         return []
@@ -83,7 +88,7 @@ def rows(context: Context, dataset: StoredDataset, first: int, count: int) -> li
 
 
 def rows_page(context: Context, reference: str, first: int, count: int) -> Page[dict[str, Any]]:
-    """Its cursor is the number of the next row, from 0."""
+    """One page of a dataset's rows. The cursor is the index of the next row, counted from 0."""
     dataset, end = get(context, reference), first + count
     next_cursor = str(end) if end < dataset.info.rows else None
     return Page(data=rows(context, dataset, first, count), next_cursor=next_cursor)
@@ -94,6 +99,7 @@ def _split(data: bytes, sizes: list[int]) -> list[bytes]:
 
 
 def delete(context: Context, reference: str) -> None:
+    """Deletes a dataset and its rows. Refuses if a model or an open job uses it."""
     space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         dataset = datasets.get(connection, reference)
@@ -103,7 +109,7 @@ def delete(context: Context, reference: str) -> None:
 
 
 def erase_rows(context: Context, reference: str) -> None:
-    """Removes the rows and all that quotes them, for good. Its models go on scoring."""
+    """Permanently removes the rows and everything that quotes them. Models can still score."""
     space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         dataset = datasets.get(connection, reference)

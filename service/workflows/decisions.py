@@ -29,6 +29,7 @@ from service.workflows.serving.model_cache import ServingTarget
 log = logging.getLogger(__name__)
 
 ERASED_AT_ONCE = 200
+# The columns of the CSV export, in order.
 EXPORTED = (
     "id created_at deployment revision model_id reference probability score decision reasons "
     "warnings challenger_id challenger_probability outcome key_id applicant"
@@ -37,6 +38,7 @@ _EXPORTED_AS = {"model_id": "model", "challenger_id": "challenger"}
 
 
 def deployed(context: Context, name: str) -> ServingTarget:
+    """What a deployment serves. Raises `NotFound` for any other name, even a model's."""
     served = None
     with suppress(NotFound):
         served = context.models.served(name)
@@ -53,7 +55,10 @@ def decide(
     key_id: str | None,
     key: IdempotencyKey | None,
 ) -> StoredDecision:
-    """Scores an applicant and applies the deployment's policy. Returns once that is on disk."""
+    """Scores an applicant and applies the deployment's policy. Returns once that is on disk.
+
+    `reference` is the lender's own id for the application, and `key_id` the caller's API key.
+    """
 
     def create(remember: Remember) -> StoredDecision:
         target = deployed(context, name)
@@ -74,7 +79,7 @@ def decide(
             model_id=champion.id,
             reference=reference,
             key_id=key_id,
-            # Not orjson, which has no long integers.
+            # orjson cannot write integers of over 64 bits.
             applicant=json.dumps(applicant, ensure_ascii=False).encode(),
             bins=champion.drift_reference.bins_of(matrix).tobytes(),
             challenger_id=target.challenger and target.challenger.id,
@@ -89,6 +94,7 @@ def decide(
 
 
 def _challenger_probability(served: ServingTarget, applicant: dict[str, Any]) -> float | None:
+    """The challenger's probability of the bad class, if any. Its failure never fails a decision."""
     if served.challenger is None or served.policy is None:
         return None
     model = served.challenger.model
@@ -103,24 +109,27 @@ def _challenger_probability(served: ServingTarget, applicant: dict[str, Any]) ->
 
 
 def get(context: Context, decision_id: str) -> StoredDecision:
+    """Finds a decision by its id, or raises `NotFound`."""
     with context.db.read() as connection:
         return decisions.get(connection, decision_id)
 
 
 def _checked(context: Context, selection: Selection) -> Selection:
-    """A misspelt deployment must not look like one with no decisions."""
+    """Raises if the selection names an unknown deployment, which would otherwise look empty."""
     if selection.deployment is not None:
         deployments.get(context, selection.deployment)
     return selection
 
 
 def page(context: Context, paging: Paging, selection: Selection) -> Page[StoredDecision]:
+    """One page of the selected decisions, newest first."""
     selection = _checked(context, selection)
     with context.db.read() as connection:
         return decisions.page(connection, paging, selection)
 
 
 def export(context: Context, selection: Selection) -> Iterator[bytes]:
+    """Streams the selected decisions as CSV, oldest first."""
     names = EXPORTED.split()
     chunks = decisions.scan(context.db, _checked(context, selection), names)
     header = csv_header([_EXPORTED_AS.get(name, name) for name in names])
@@ -134,12 +143,12 @@ def _as_lines(columns: dict[str, Sequence[Any]]) -> bytes:
 
 
 def erase(context: Context, selection: Selection) -> int:
-    """Removes the applicants' values. The rest of each record stays."""
+    """Removes the applicants' values, keeps the rest of each record, and returns the count."""
     space.make_room_to_delete(context.db)
-    erased = 0
+    n_erased = 0
     for columns in decisions.scan(context.db, _checked(context, selection), ["id"]):
-        for some in blocks(len(columns["id"]), ERASED_AT_ONCE):
+        for block in blocks(len(columns["id"]), ERASED_AT_ONCE):
             with context.db.write_step() as connection:
-                erased += decisions.erase(connection, list(columns["id"][some]))
+                n_erased += decisions.erase(connection, list(columns["id"][block]))
     scrubbing.finish(context.db)
-    return erased
+    return n_erased

@@ -18,7 +18,7 @@ GENERATED = notice("generated_data", "Woodlot generated these loans. They descri
 
 
 def add_demo(context: Context) -> None:
-    """Leaves alone whatever has the name already."""
+    """Creates the demo's dataset, model and deployment, leaving alone any whose name is taken."""
     with suppress(Conflict):
         file = io.BytesIO(generate_loans(ROWS).write_csv().encode())
         datasets.upload(context, file, NAME, TableOptions(), None, GENERATED)
@@ -26,7 +26,8 @@ def add_demo(context: Context) -> None:
         return
     with suppress(Conflict):
         model = models.submit(context, NAME, NAME, Recipe(target=TARGET))
-        # Here and now, so that the examples work from the first request, with or without a worker.
+        # Train in this process, so that the examples work from the first request, even with no
+        # worker.
         if attempt := running.claim(context, model.id):
             running.run(context, attempt, lambda stage, share: None)
     try:

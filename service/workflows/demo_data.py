@@ -33,12 +33,14 @@ POLICY: Any = {
         "late_payments": {"code": "R05", "text": "There are recent late payments"},
     },
 }
+# What each level adds to the log-odds of a bad outcome.
 _HOUSING = {"rent": 0.3, "mortgage": -0.1, "own": -0.4}
 _CHECKING = {"overdrawn": 1.1, "low": 0.4, "healthy": -0.6}
 _PURPOSES = {"car": -0.1, "home": -0.3, "education": 0.1, "business": 0.6, "debt": 0.3}
 
 
 def generate_loans(n_rows: int, seed: int = 0) -> pl.DataFrame:
+    """Generates labelled applications, whose outcomes follow a known, non-linear risk model."""
     random = np.random.default_rng(seed)
     age = np.clip(19 + random.gamma(3, 7, n_rows), 19, 78).astype(int)
     income = np.round(random.lognormal(10.3 + 0.008 * age, 0.45), -2).astype(int)

@@ -40,32 +40,39 @@ class Promotion(BaseModel):
 def put(
     context: Context, name: str, promotion: Promotion, key_id: str | None
 ) -> tuple[StoredRevision, bool]:
-    """The revision, and whether it is new. Only a policy that is not sent is kept."""
+    """Creates or replaces a deployment. Returns its revision, and whether that is a new one.
+
+    If the promotion does not mention a policy, the current policy is kept. Nothing else carries
+    over.
+    """
     with context.db.read() as connection:
-        present = deployments.current(connection, [name]).get(name)
-    if present and "policy" not in promotion.model_fields_set:
-        kept = _policy_to_keep(context, present, promotion.model)
-        promotion = promotion.model_copy(update={"policy": kept})
-    return _promote(context, name, present, promotion, key_id)
+        current = deployments.current(connection, [name]).get(name)
+    if current and "policy" not in promotion.model_fields_set:
+        kept_policy = _policy_to_keep(context, current, promotion.model)
+        promotion = promotion.model_copy(update={"policy": kept_policy})
+    return _promote(context, name, current, promotion, key_id)
 
 
 def patch(
     context: Context, name: str, changes: dict[str, Any], key_id: str | None
 ) -> StoredRevision:
-    """Applies a JSON merge patch to the present revision. Raises pydantic's `ValidationError`."""
-    present = get(context, name)
-    policy = _policy_to_keep(context, present, changes.get("model") or present.model_id)
+    """Applies a JSON merge patch to the current revision.
+
+    May raise pydantic's `ValidationError`.
+    """
+    current = get(context, name)
+    policy = _policy_to_keep(context, current, changes.get("model") or current.model_id)
     request = {
-        "model": present.model_id,
-        "challenger": present.challenger_id,
+        "model": current.model_id,
+        "challenger": current.challenger_id,
         "policy": policy and policy.model_dump(mode="json"),
     }
     promotion = Promotion.model_validate(_merged(request, changes))
-    return _promote(context, name, present, promotion, key_id)[0]
+    return _promote(context, name, current, promotion, key_id)[0]
 
 
 def _merged(original: Any, changes: Any) -> Any:
-    """As RFC 7386 has it: objects merge, null removes, and anything else replaces."""
+    """Applies an RFC 7386 merge patch: objects merge, null removes, and all else replaces."""
     if not isinstance(changes, dict):
         return changes
     merged = dict(original) if isinstance(original, dict) else {}
@@ -77,30 +84,35 @@ def _merged(original: Any, changes: Any) -> Any:
     return merged
 
 
-def _policy_to_keep(context: Context, present: StoredRevision, reference: str) -> Policy | None:
-    """The present policy, less what does not carry over to the named model."""
-    if present.policy is None:
+def _policy_to_keep(context: Context, current: StoredRevision, reference: str) -> Policy | None:
+    """The current policy, without the parts that do not apply to the model `reference`."""
+    if current.policy is None:
         return None
-    policy = present.policy.model_copy()
+    policy = current.policy.model_copy()
     cached = context.models.get(reference)
-    names = cached.model.description.inputs.names
-    policy.reasons = {name: own for name, own in policy.reasons.items() if name in names}
-    # `1` is bad in a 0/1 coding, and good in a 1/2 one or in a reversed one.
-    shares, served = (Results(context, id_).class_shares for id_ in (cached.id, present.model_id))
-    is_recoded = set(map(label_key, shares)) != set(map(label_key, served))
-    if is_recoded or promotion_checks.objections_to_meaning(shares, served):
+    feature_names = cached.model.description.inputs.names
+    policy.reasons = {
+        name: reason for name, reason in policy.reasons.items() if name in feature_names
+    }
+    # If the labels have changed, the bad class must be worked out again: `1` is bad in a 0/1
+    # coding, but good in a 1/2 coding or a reversed one.
+    shares, served_shares = (
+        Results(context, id_).class_shares for id_ in (cached.id, current.model_id)
+    )
+    is_recoded = set(map(label_key, shares)) != set(map(label_key, served_shares))
+    if is_recoded or promotion_checks.objections_to_meaning(shares, served_shares):
         policy.bad_class = None
     return policy
 
 
 def _objections_to(
-    context: Context, model_id: str, present: StoredRevision | None
+    context: Context, model_id: str, current: StoredRevision | None
 ) -> promotion_checks.Objections:
-    """What only `force` can pass, in a change of model. Raises what it cannot."""
+    """The objections to a change of model that `force` can override. Raises for any other."""
     model = jobs.get(context, MODELS, model_id)
-    if present is None:
+    if current is None:
         return promotion_checks.objections_to(model, None)
-    served = jobs.get(context, MODELS, present.model_id)
+    served = jobs.get(context, MODELS, current.model_id)
     promotion_checks.check_same_target(model, served)
     shares = (Results(context, record.id).class_shares for record in (model, served))
     reversal = promotion_checks.objections_to_meaning(*shares)
@@ -110,29 +122,32 @@ def _objections_to(
 def _promote(
     context: Context,
     name: str,
-    present: StoredRevision | None,
+    current: StoredRevision | None,
     promotion: Promotion,
     key_id: str | None,
 ) -> tuple[StoredRevision, bool]:
-    """Both models are loaded before the switch."""
+    """Checks a promotion and stores it as a new revision, unless it would change nothing.
+
+    The champion and the challenger are both loaded before the switch.
+    """
     champion, policy = context.models.get(promotion.model), promotion.policy
-    is_served = present is not None and present.model_id == champion.id
-    objections = {} if is_served else _objections_to(context, champion.id, present)
+    is_served = current is not None and current.model_id == champion.id
+    objections = {} if is_served else _objections_to(context, champion.id, current)
     if policy:
         policy = policy.settled_for(champion.model, Results(context, champion.id).class_shares)
-        if not (is_served and present and present.policy):
+        if not (is_served and current and current.policy):
             objections |= promotion_checks.objections_to_deciding_by(champion.model)
     challenger = context.models.get(promotion.challenger) if promotion.challenger else None
     challenger_id = challenger and challenger.id
-    has_same_models = present is not None and is_served and present.challenger_id == challenger_id
+    has_same_models = current is not None and is_served and current.challenger_id == challenger_id
     if challenger and not has_same_models:
         promotion_checks.check_challenger(champion.model, challenger.model)
     if not promotion.force:
         promotion_checks.refuse_unless_none(objections)
-    if present and has_same_models and present.policy == policy:
-        return present, False
+    if current and has_same_models and current.policy == policy:
+        return current, False
 
-    after = present.revision if present else 0
+    after = current.revision if current else 0
     content = RevisionContent(
         model_id=champion.id,
         challenger_id=challenger_id,
@@ -150,27 +165,27 @@ def roll_back(
 ) -> StoredRevision:
     """Adds a revision that repeats the one before. Doing so again goes one further back."""
 
-    def numbered(number: int) -> StoredRevision:
+    def revision_numbered(number: int) -> StoredRevision:
         return next(record for record in history(context, name) if record.revision == number)
 
-    def made_before(created: str) -> StoredRevision:
-        # A deployment that was deleted and made again has another id, but the same numbers.
+    def fetch_created(created: str) -> StoredRevision:
+        # A deployment that was deleted and recreated reuses revision numbers, but has a new id.
         deployment_id, _, number = created.rpartition(":")
-        present = get(context, name)
-        if deployment_id not in ("", present.id) or int(number) > present.revision:
+        current = get(context, name)
+        if deployment_id not in ("", current.id) or int(number) > current.revision:
             raise NotFound("deployment_not_found", "That deployment has been deleted.")
-        return numbered(int(number))
+        return revision_numbered(int(number))
 
     def create(remember: Remember) -> StoredRevision:
-        if (present := get(context, name)).previous is None:
+        if (current := get(context, name)).previous is None:
             raise Conflict("no_earlier_revision", "There is no earlier revision to return to.")
-        earlier = numbered(present.previous)
+        earlier = revision_numbered(current.previous)
         context.models.get(earlier.model_id)
         changes = {"restores": earlier.revision, "key_id": key_id}
         content = RevisionContent.model_validate(dict(earlier) | changes)
-        return _add_revision(context, name, present.revision, content, remember)
+        return _add_revision(context, name, current.revision, content, remember)
 
-    return create_once(context, key, create, made_before)
+    return create_once(context, key, create, fetch_created)
 
 
 def _add_revision(
@@ -190,16 +205,19 @@ def _add_revision(
 
 
 def get(context: Context, name: str) -> StoredRevision:
+    """The current revision of a deployment. Raises `NotFound` if there is no such deployment."""
     with context.db.read() as connection:
         return deployments.get(connection, name)
 
 
 def page(context: Context, paging: Paging) -> Page[StoredRevision]:
+    """One page of deployments, newest first, each as its current revision."""
     with context.db.read() as connection:
         return deployments.page(connection, paging)
 
 
 def history(context: Context, name: str) -> list[StoredRevision]:
+    """All the revisions of a deployment, newest first."""
     with context.db.read() as connection:
         return deployments.history(connection, name)
 
@@ -207,13 +225,14 @@ def history(context: Context, name: str) -> list[StoredRevision]:
 def history_page(
     context: Context, name: str, limit: int, before: int | None
 ) -> Page[StoredRevision]:
-    """Newest first. Its cursor is the last revision shown."""
+    """One page of revisions, newest first. The cursor is the number of the last one shown."""
     revisions = [r for r in history(context, name) if before is None or r.revision < before]
     next_cursor = str(revisions[limit - 1].revision) if len(revisions) > limit else None
     return Page(data=revisions[:limit], next_cursor=next_cursor)
 
 
 def delete(context: Context, name: str) -> None:
+    """Deletes a deployment and stops serving it. Refuses if it has made any decision."""
     space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         deployments.delete(connection, name)

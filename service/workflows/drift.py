@@ -18,14 +18,18 @@ from service.workflows.serving.model_cache import CachedModel
 
 
 def drift_of_dataset(context: Context, model: str, dataset: str, label_name: str | None) -> Drift:
+    """Compares a dataset's features and scores with the model's drift reference.
+
+    `label_name` is the class whose scores are compared, by default the positive one.
+    """
     cached, notices = context.models.get(model), list[Notice]()
     drift_reference, label = cached.drift_reference, cached.model.label_of(label_name)
-    for_features, to_score = _rows_to_compare(context, cached, dataset, notices)
-    of_features = count_bins(drift_reference.bins_of(for_features))
-    sample = to_score[np.random.default_rng(0).permutation(len(to_score))[:MOST_ROWS]]
-    of_scores = drift_reference.count_scores(cached.model.predict_proba(sample)[:, label], label)
+    feature_rows, score_rows = _rows_to_compare(context, cached, dataset, notices)
+    feature_counts = count_bins(drift_reference.bins_of(feature_rows))
+    sample = score_rows[np.random.default_rng(0).permutation(len(score_rows))[:MOST_ROWS]]
+    score_counts = drift_reference.count_scores(cached.model.predict_proba(sample)[:, label], label)
     names = cached.model.description.inputs.names
-    drift = measure_drift(drift_reference, cached.id, names, of_features, of_scores, label)
+    drift = measure_drift(drift_reference, cached.id, names, feature_counts, score_counts, label)
     drift.warnings += notices
     return drift
 
@@ -33,34 +37,35 @@ def drift_of_dataset(context: Context, model: str, dataset: str, label_name: str
 def _rows_to_compare(
     context: Context, cached: CachedModel, reference: str, notices: list[Notice]
 ) -> tuple[Array, Array]:
-    """The rows for the features' drift, and those for the scores'.
+    """Returns the rows on which to measure feature drift, and those for score drift.
 
-    Training data must not look like drift. Its learned rows get more extreme scores than new ones,
-    and the baseline has weighed its rows.
+    The model's own training data must not look like drift. Rows that it learned from get more
+    extreme scores than new ones, so they are left out of the scores unless there are no others. The
+    drift reference is weighted, so the training file is resampled by the same weights.
     """
     dataset, description = datasets.get(context, reference), cached.model.description
-    table, trained = (
+    table, record = (
         datasets.load_table(context, dataset),
         jobs.get(context, MODELS, cached.id),
     )
     matrix = scoring_matrix(table, description.inputs)
     try:
-        rows, numbers = read_numbered(
-            table, description.inputs, description.target, trained.recipe.weight, [], matrix
+        rows, row_numbers = read_numbered(
+            table, description.inputs, description.target, record.recipe.weight, [], matrix
         )
     except Invalid:  # Without the model's labels, it is not the training data.
         return matrix, matrix
-    overlap = training_overlap(context, trained, dataset, rows, numbers)
-    is_learned = np.isin(np.arange(len(matrix)), numbers[overlap.is_learned])
+    overlap = training_overlap(context, record, dataset, rows, row_numbers)
+    is_learned = np.isin(np.arange(len(matrix)), row_numbers[overlap.is_learned])
     if is_learned.all():
         notices += guards.overlap(is_learned)
     elif is_learned.any():
         notices.append(left_out_notice(is_learned, "The scores"))
     is_scored = ~is_learned | is_learned.all()
     weights = row_weights_in(description.population, rows.labels, rows.weights)
-    if weights is None or not overlap.is_own_sample or not is_scored[numbers].any():
+    if weights is None or not overlap.is_own_sample or not is_scored[row_numbers].any():
         return matrix, matrix if is_scored.all() else matrix[is_scored]
-    random, scored = np.random.default_rng(0), is_scored[numbers]
+    random, is_labelled_row_scored = np.random.default_rng(0), is_scored[row_numbers]
     return as_weighted(rows.matrix, weights, random), as_weighted(
-        rows.matrix[scored], weights[scored], random
+        rows.matrix[is_labelled_row_scored], weights[is_labelled_row_scored], random
     )

@@ -24,7 +24,7 @@ from service.workflows.jobs.effort import scoring_seconds
 from service.workflows.overlap import TrainingOverlap, left_out_notice, training_overlap
 
 
-class _Measured(NamedTuple):
+class _ModelRows(NamedTuple):
     """A model, with the dataset's rows as its own schema reads them."""
 
     record: StoredModel
@@ -33,43 +33,50 @@ class _Measured(NamedTuple):
     overlap: TrainingOverlap
 
 
-def _read(
+def _prepare_rows(
     context: Context, dataset: StoredDataset, references: list[str], notices: list[Notice]
-) -> list[_Measured]:
-    """The model, and any that it is compared against. The first one's weights hold."""
+) -> list[_ModelRows]:
+    """Reads the dataset for the model and for any that it is compared against.
+
+    Rows that either model learned from are left out, unless that would leave none. The first
+    model's weight column applies to both. Warnings are appended to `notices`.
+    """
     cached = list(map(context.models.get, references))
-    records = [jobs.get(context, MODELS, own.id) for own in cached]
+    records = [jobs.get(context, MODELS, entry.id) for entry in cached]
     for other in cached[1:]:
         comparison.check_comparable(cached[0].model, other.model)
     table, weight = datasets.load_table(context, dataset), records[0].recipe.weight
-    read: list[_Measured] = []
-    for record, model in zip(records, (own.model for own in cached), strict=True):
+    prepared: list[_ModelRows] = []
+    for record, model in zip(records, (entry.model for entry in cached), strict=True):
         inputs, target = model.description.inputs, model.description.target
-        rows, numbers = read_numbered(table, inputs, target, weight, [] if read else notices)
-        read.append(
-            _Measured(
-                record, model, rows, training_overlap(context, record, dataset, rows, numbers)
+        rows, row_numbers = read_numbered(
+            table, inputs, target, weight, [] if prepared else notices
+        )
+        prepared.append(
+            _ModelRows(
+                record, model, rows, training_overlap(context, record, dataset, rows, row_numbers)
             )
         )
-    is_learned = np.logical_or.reduce([own.overlap.is_learned for own in read])
-    if is_learned.all() and len(read) > 1:
+    is_learned = np.logical_or.reduce([entry.overlap.is_learned for entry in prepared])
+    if is_learned.all() and len(prepared) > 1:
         raise Invalid(
             "not_comparable",
             "One model or the other learned from every row of this dataset, so the one that "
             "overfits more would win. Compare them on other rows, or train both with one `seed` "
             "and a holdout.",
         )
-    is_kept = ~is_learned | is_learned.all()  # If all were learned, `training_overlap` says so.
+    # If every row was learned, all are kept, and a warning about the overlap is added below.
+    is_kept = ~is_learned | is_learned.all()
     if not is_kept.all():
         notices.append(left_out_notice(is_learned, "These figures"))
-        read = [own._replace(rows=own.rows.take(is_kept)) for own in read]
-    for own, whose in zip(read, ("", "For `against`: "), strict=False):
-        found = own.overlap.notices or guards.overlap(own.overlap.is_repeat[is_kept])
-        found = found + own.model.novelty.summary(own.rows.matrix)
-        notices += [notice(w["code"], whose + w["message"], w["column"]) for w in found]
-    if len(read) > 1:
-        comparison.check_testable(read[0].rows)
-    return read
+        prepared = [entry._replace(rows=entry.rows.take(is_kept)) for entry in prepared]
+    for entry, prefix in zip(prepared, ("", "For `against`: "), strict=False):
+        warnings = entry.overlap.notices or guards.overlap(entry.overlap.is_repeat[is_kept])
+        warnings = warnings + entry.model.novelty.summary(entry.rows.matrix)
+        notices += [notice(w["code"], prefix + w["message"], w["column"]) for w in warnings]
+    if len(prepared) > 1:
+        comparison.check_testable(prepared[0].rows)
+    return prepared
 
 
 def submit(
@@ -83,12 +90,12 @@ def submit(
 
     def create(remember: Remember) -> StoredEvaluation:
         dataset = datasets.get(context, dataset_reference)
-        read = _read(context, dataset, [model, *filter(None, [against])], [])
-        ids, size = (
-            [own.record.id for own in read],
-            sum(own.record.facts.size_bytes or 0 for own in read),
+        prepared = _prepare_rows(context, dataset, [model, *filter(None, [against])], [])
+        ids, model_bytes = (
+            [entry.record.id for entry in prepared],
+            sum(entry.record.facts.size_bytes or 0 for entry in prepared),
         )
-        seconds = scoring_seconds(dataset.info.rows, len(dataset.info.columns), size, False)
+        seconds = scoring_seconds(dataset.info.rows, len(dataset.info.columns), model_bytes, False)
         with jobs.queued(context) as connection:
             return jobs.add(
                 context,
@@ -106,15 +113,16 @@ def submit(
 
 
 def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
+    """Runs an evaluation job: measures the model, compares it if asked, and stores the results."""
     record, notices = jobs.get(context, EVALUATIONS, attempt.job_id), list[Notice]()
     report("reading", 0.0)
     references = [record.model_id, *filter(None, [record.against_id])]
-    read = _read(context, datasets.get(context, record.dataset_id), references, notices)
+    prepared = _prepare_rows(context, datasets.get(context, record.dataset_id), references, notices)
     report("scoring", 0.3)
-    scores = [own.model.predict_proba(own.rows.matrix, context.threads) for own in read]
+    scores = [entry.model.predict_proba(entry.rows.matrix, context.threads) for entry in prepared]
 
-    trained, model, rows, overlap = read[0]
-    positive, is_grouped = model.description.positive, bool(trained.recipe.validation.group)
+    model_record, model, rows, overlap = prepared[0]
+    positive, is_grouped = model.description.positive, bool(model_record.recipe.validation.group)
     population = model.description.population if overlap.is_own_sample else None
     scored = Scored(scores[0], rows.labels, row_weights_in(population, rows.labels, rows.weights))
     by_class = rows.weights is None
@@ -122,10 +130,10 @@ def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
     notices += guards.miscalibration(scored, model.classes, positive)
     facts = EvaluationFacts(metrics=metrics, warnings=notices)
     if record.against_id:
-        ours = model.label_of(None)
-        theirs = read[1].model.label_of(model.classes[ours])
+        class_index = model.label_of(None)
+        other_class_index = prepared[1].model.label_of(model.classes[class_index])
         facts.comparison = comparison.paired_test(
-            scores[0][:, ours], scores[1][:, theirs], rows.labels == ours
+            scores[0][:, class_index], scores[1][:, other_class_index], rows.labels == class_index
         )
     with context.db.write() as connection:
         if attempts.succeed(connection, attempt):

@@ -1,4 +1,4 @@
-"""Giving a model away as a file."""
+"""Exports a model as a file that can score outside the service."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ Format = Literal["onnx", "joblib"]
 
 
 def export(context: Context, reference: str, kind: Format) -> tuple[str, bytes]:
-    """The file's name and bytes."""
+    """Serialises a model in the format `kind`, and returns the file's name and content."""
     from service.ml.exports import onnx_graph, portable  # onnx is slow to import.
 
     cached = context.models.get(reference)

@@ -18,11 +18,12 @@ Remember = Callable[[Connection, str], None]
 
 
 class IdempotencyKey(NamedTuple):
-    """A caller's key, with all that a repeat must match."""
+    """A caller's key, with everything that a retry must match to count as the same request."""
 
     key: str
     api_key_id: str | None
-    request: Any  # As JSON values. Their hash is stored, so their form must never change.
+    # The request as JSON values. Their hash is stored, so their form must never change.
+    request: Any
     file: IO[bytes] | None = None
 
 
@@ -32,7 +33,11 @@ def create_once(
     create: Callable[[Remember], Created],
     fetch: Callable[[str], Created],
 ) -> Created:
-    """Creates a thing or, if the key has come before, fetches by its id what was made then."""
+    """Creates a resource or, if the key has been used before, returns the one created then.
+
+    `create` must call the `Remember` function that it is given. `fetch` finds a resource by the id
+    that was remembered.
+    """
     if key is None:
         return create(lambda connection, created_id: None)
     use = KeyUse(key.api_key_id or "", key.key, _fingerprint(key))
@@ -49,7 +54,7 @@ def create_once(
                 idempotency.release(connection, use, created_id)
     try:
         return create(partial(idempotency.record, use))
-    except Conflict:  # The same request, sent at once, may have been first to the key or a name.
+    except Conflict:  # A concurrent copy of this request may have taken the key or the name first.
         if (created_id := earlier_id()) is None:
             raise
     return fetch(created_id)

@@ -28,11 +28,15 @@ from service.workflows.context import Context
 from service.workflows.idempotency import IdempotencyKey, Remember, create_once
 from service.workflows.jobs.effort import training_seconds
 
+# The packages whose versions are recorded with each model.
 LIBRARIES = ("woodlot", "scikit-learn", "numpy", "numba", "polars")
 
 
 def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan, dict[str, Any]]:
-    """The plan and the ids of its datasets, once all that can be checked quickly has been."""
+    """Makes a training plan, and runs every check that is quick enough for a request.
+
+    Returns the plan, and the values of the columns `dataset_id` and `validation_dataset_id`.
+    """
     dataset = datasets.get(context, reference)
     table = datasets.load_table(context, dataset)
     plan = make_plan(table, recipe, context.limits)
@@ -52,7 +56,11 @@ def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan
 def plan_again(
     context: Context, table: Table, recipe: Recipe, job: StoredModel | StoredSearch
 ) -> Plan:
-    """A stored recipe has its defaults filled in, so only the job knows which were chosen."""
+    """Rebuilds the plan of a queued job, with the choices that were made when it was submitted.
+
+    A stored recipe has its defaults filled in, so only the job's facts say which values were chosen
+    automatically.
+    """
     return replace(make_plan(table, recipe, context.limits), chosen=tuple(job.facts.chosen))
 
 
@@ -103,7 +111,7 @@ def page(
     algorithm: str | None,
     name: str | None,
 ) -> Page[StoredModel]:
-    """Newest first, narrowed by each value that is given."""
+    """One page of models, newest first, filtered by each argument that is not None."""
     dataset_id = dataset and datasets.get(context, dataset).id
     return jobs.page(
         context, MODELS, paging, status, dataset_id=dataset_id, algorithm=algorithm, name=name
@@ -111,7 +119,7 @@ def page(
 
 
 def find(context: Context, reference: str) -> StoredModel:
-    """By its id, its name, or the name of a deployment that serves it."""
+    """Finds a model by its id, its name, or the name of a deployment that serves it."""
     with context.db.read() as connection:
         revision = deployments.current(connection, [reference]).get(reference)
         return MODELS.get(connection, revision.model_id if revision else reference)
@@ -128,6 +136,7 @@ def load_tables(context: Context, model: StoredModel | StoredSearch) -> tuple[Ta
 
 
 def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
+    """Runs a training job, and stores the model unless the attempt has lost the job meanwhile."""
     began = time.perf_counter()
     record = jobs.get(context, MODELS, attempt.job_id)
     table, second = load_tables(context, record)
@@ -143,19 +152,24 @@ def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
 def staged(
     context: Context, trained: TrainingResult, began: float
 ) -> Iterator[Callable[[Connection, str], None]]:
-    """Stores what training made, and gives the step that makes it a model's in one transaction."""
+    """Writes a trained model's blobs, and yields `publish(connection, model_id)`.
+
+    That function attaches the blobs, facts and documents to a model's row, in the caller's
+    transaction. If it is not called, the blobs are removed. `began` is the `perf_counter` time from
+    which the total duration is measured.
+    """
     artifact = trained.model.to_bytes()
     with (
         blobs.staged(context.db, [artifact]) as blob_id,
-        blobs.staged(context.db, [trained.saved_scores.to_bytes()]) as evidence_id,
+        blobs.staged(context.db, [trained.saved_scores.to_bytes()]) as saved_scores_id,
     ):
 
         def publish(connection: Connection, model_id: str) -> None:
             facts = _facts(trained, len(artifact), time.perf_counter() - began)
             MODELS.update(
-                connection, model_id, blob_id=blob_id, evidence_blob_id=evidence_id, facts=facts
+                connection, model_id, blob_id=blob_id, evidence_blob_id=saved_scores_id, facts=facts
             )
-            for staged_id in (blob_id, evidence_id):
+            for staged_id in (blob_id, saved_scores_id):
                 blobs.set_published(connection, staged_id, True)
             for name in ("metrics", "importance"):
                 body = getattr(trained, name).model_dump_json().encode()
@@ -169,7 +183,8 @@ def staged(
 
 def _facts(trained: TrainingResult, size: int, seconds: float) -> ModelFacts:
     headline = None
-    for measured_on in ("oob", "validation"):  # The later is the more trustworthy.
+    # Validation metrics are the more trustworthy, so they win if both exist.
+    for measured_on in ("oob", "validation"):
         if metrics := getattr(trained.metrics, measured_on):
             headline = Headline.model_validate({"measured_on": measured_on, **dict(metrics)})
     description = trained.model.description
@@ -188,6 +203,8 @@ def _facts(trained: TrainingResult, size: int, seconds: float) -> ModelFacts:
 
 
 def delete(context: Context, reference: str) -> None:
+    """Deletes a model. Refuses if any revision of a deployment, or an open job, uses it."""
+
     def check(connection: Connection, model_id: str) -> None:
         if deployed := deployments.naming(connection, model_id):
             detail = f"The model is used by a revision of the deployment {listed(deployed)}, "

@@ -34,7 +34,10 @@ class Receipt(BaseModel):
 
 
 def record(context: Context, name: str, outcomes: Outcomes, options: FileOptions) -> Receipt:
-    """Nothing is written unless every label is a class. A later outcome replaces an earlier."""
+    """Records outcomes on a deployment's decisions, replacing any earlier ones.
+
+    A first pass checks the labels, so nothing is written if any of them is not one of the classes.
+    """
     target = deployed(context, name).champion.model.description.target
     finder = LevelFinder(target.levels, missing_markers(options.missing), options.decimal or ".")
     find = cache(finder.find)
@@ -55,18 +58,23 @@ def record(context: Context, name: str, outcomes: Outcomes, options: FileOptions
         for loan, label in outcomes()
         if label is None or find(label) >= 0
     )
-    while some := list(islice(changes, OUTCOMES_AT_ONCE)):
+    while batch := list(islice(changes, OUTCOMES_AT_ONCE)):
         with context.db.write_step() as connection:
-            found = decisions.set_outcomes(connection, name, some)
-        unmatched = [n.decision_id or n.reference or "" for n, _ in some if n not in found]
-        receipt.matched += len(some) - len(unmatched)
+            matched = decisions.set_outcomes(connection, name, batch)
+        unmatched = [
+            loan.decision_id or loan.reference or "" for loan, _ in batch if loan not in matched
+        ]
+        receipt.matched += len(batch) - len(unmatched)
         receipt.unmatched += len(unmatched)
         receipt.unmatched_references = (receipt.unmatched_references + unmatched)[:20]
     return receipt
 
 
 def record_file(context: Context, name: str, file: IO[bytes], options: FileOptions) -> Receipt:
-    """A blank label is a loan that has not ended yet, so in a file it clears nothing."""
+    """Records the outcomes in a file.
+
+    A blank label means that the loan has not ended yet, so it is skipped and clears nothing.
+    """
     target = deployed(context, name).champion.model.description.target.name
     expected = Expected(["reference", "decision", "label", target], header=True)
     with open_table(file, options, context.limits, expected) as reader:
@@ -79,10 +87,11 @@ def record_file(context: Context, name: str, file: IO[bytes], options: FileOptio
         def outcomes() -> Iterator[tuple[Loan, str]]:
             for columns, lines, _ in reader.valid_chunks():
                 references, ids, labels = (
-                    [""] * len(lines) if at is None else columns[at].to_list()
-                    for at in (reference, decision, label)
+                    [""] * len(lines) if position is None else columns[position].to_list()
+                    for position in (reference, decision, label)
                 )
-                # A lender's file may well have `approve` and `decline` under `decision`.
+                # Only cells that look like decision ids count, since a lender's file may well have
+                # `approve` and `decline` in a column called `decision`.
                 ids = [cell if cell.startswith(DECISION_PREFIX) else None for cell in ids]
                 loans = map(Loan, (cell or None for cell in references), ids)
                 yield from zip(loans, labels, strict=True)

@@ -1,4 +1,4 @@
-"""What a model has seen of a dataset already, which evaluations and drift must allow for."""
+"""Finds the rows of a dataset that a model was trained on, for evaluations and drift to exclude."""
 
 from typing import Any, NamedTuple
 
@@ -13,29 +13,41 @@ from service.workflows import datasets
 from service.workflows.context import Context
 from service.workflows.results import saved_scores_of
 
+# A dataset with this share of the training rows is taken to contain the whole training set.
 NEARLY_ALL = 0.95
 
 
 class TrainingOverlap(NamedTuple):
+    """How a dataset's labelled rows relate to a model's training rows."""
+
     is_learned: Array  # bool (rows,): known to be one of the model's training rows
     is_repeat: Array  # bool (rows,): equal to one of them, if only by chance
-    is_own_sample: bool  # It is the training file, though perhaps saved again.
+    is_own_sample: bool  # The dataset is the training file, though perhaps saved again.
     notices: list[Notice]
 
 
 def training_overlap(
     context: Context, model: StoredModel, dataset: StoredDataset, rows: Rows, numbers: Array
 ) -> TrainingOverlap:
-    """`rows` are its labelled rows as the model reads them, and `numbers` their places in it."""
-    saved_scores, own = saved_scores_of(context, model), datasets.get(context, model.dataset_id)
+    """Compares a dataset with a model's training rows, by the file's checksum or by row hashes.
+
+    `rows` are the dataset's labelled rows as the model reads them, and `numbers` are their
+    positions in the dataset.
+    """
+    saved_scores, training_dataset = (
+        saved_scores_of(context, model),
+        datasets.get(context, model.dataset_id),
+    )
     hashes = guards.fingerprints(rows.matrix, rows.labels)
     is_repeat = np.isin(hashes, saved_scores.fingerprints)
-    if _origin(dataset) == _origin(own):
+    if _origin(dataset) == _origin(training_dataset):
         return TrainingOverlap(~np.isin(numbers, saved_scores.held_out), is_repeat, True, [])
     is_learned = guards.copies(hashes, saved_scores.fingerprints)
     n_found, n_trained = int(is_learned.sum()), len(saved_scores.fingerprints)
     if n_found >= NEARLY_ALL * n_trained:
-        return TrainingOverlap(is_learned, is_repeat, dataset.info.rows == own.info.rows, [])
+        return TrainingOverlap(
+            is_learned, is_repeat, dataset.info.rows == training_dataset.info.rows, []
+        )
     message = (
         f"The dataset holds {n_found:,} of the model's {n_trained:,} training rows exactly. If it "
         "holds others with altered values, such as rounded ones, the figures flatter the model."
@@ -47,11 +59,12 @@ def training_overlap(
 
 
 def _origin(dataset: StoredDataset) -> tuple[Any, ...]:
-    """The same for one file, however often it is uploaded, so long as it is read alike."""
+    """A value that is equal for two uploads of the same file, if both were read the same way."""
     return dataset.sha256, dataset.info.rows, dataset.info.read_as
 
 
 def left_out_notice(is_learned: Array, figures: str) -> Notice:
+    """The warning that training rows were excluded. `figures` is the subject of its sentence."""
     message = (
         f"{figures} are of {(~is_learned).sum():,} held-out rows alone. The other "
         f"{is_learned.sum():,} are training rows, which a model scores too well."

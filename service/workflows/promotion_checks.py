@@ -1,4 +1,8 @@
-"""What stands in the way of promoting a model: some things for good, and some until `force`."""
+"""Checks on a model before a deployment serves it.
+
+The `check_` functions raise, and cannot be overridden. The `objections_` functions return problems
+that a promotion with `force` may ignore.
+"""
 
 from service.errors import Conflict, Fault, Invalid, listed
 from service.ml.evaluation.comparison import target_difference
@@ -9,12 +13,14 @@ from service.ml.model import Model
 from service.reading.values.texts import text_key
 from service.store.records import StoredModel
 
+# A class whose share goes from below this to above 1 minus this may have changed its meaning.
 RARE = 0.4
 Objections = dict[str, str]
-"""By code, what is wrong."""
+"""The message of each objection, by its error code."""
 
 
 def check_challenger(champion: Model, challenger: Model) -> None:
+    """Raises unless the challenger predicts the same target as the champion."""
     if difference := target_difference(champion, challenger):
         raise Invalid(
             "not_comparable", f"The challenger must have the model's target. {difference}"
@@ -22,19 +28,23 @@ def check_challenger(champion: Model, challenger: Model) -> None:
 
 
 def check_same_target(model: StoredModel, served: StoredModel) -> None:
-    """Not even `force` passes this: `repaid` in place of `defaulted` turns every answer round."""
+    """Raises unless the model's target column has the same name as the served model's.
+
+    Not even `force` overrides this: predicting `repaid` instead of `defaulted` reverses every
+    answer.
+    """
     new, old = model.recipe.target, served.recipe.target
     if text_key(new) != text_key(old):
-        is_alike = model.facts.classes == served.facts.classes
+        has_same_classes = model.facts.classes == served.facts.classes
         raise Conflict(
-            "other_target" if is_alike else "other_classes",
+            "other_target" if has_same_classes else "other_classes",
             f"The model predicts {new!r}, and the deployment {old!r}. Its callers, its policy and "
             "its outcomes all rely on that target, so give the model a deployment of its own.",
         )
 
 
 def objections_to(model: StoredModel, served: StoredModel | None) -> Objections:
-    """To serving a model in place of the one that is served now, if there is one."""
+    """Objects to a leak warning and, if a model is served now, to new fields or other classes."""
     objections, facts = {}, model.facts
     if leaks := [warning["column"] or "" for warning in facts.warnings if warning["code"] == LEAK]:
         objections[LEAK] = (
@@ -42,10 +52,10 @@ def objections_to(model: StoredModel, served: StoredModel | None) -> Objections:
         )
     if served is None:
         return objections
-    known = {(feature.name, feature.type) for feature in served.facts.features or ()}
-    if new := [f.name for f in facts.features or () if (f.name, f.type) not in known]:
+    served_fields = {(feature.name, feature.type) for feature in served.facts.features or ()}
+    if added := [f.name for f in facts.features or () if (f.name, f.type) not in served_fields]:
         objections["new_fields"] = (
-            f"The model needs {listed(new)}, which callers do not send now, or not in that type."
+            f"The model needs {listed(added)}, which callers do not send now, or not in that type."
         )
     if facts.classes != served.facts.classes:
         objections["other_classes"] = (
@@ -55,10 +65,14 @@ def objections_to(model: StoredModel, served: StoredModel | None) -> Objections:
 
 
 def objections_to_meaning(shares: dict[str, float], served: dict[str, float]) -> Objections:
-    """From each model's class shares. A column called `target` can mean anything."""
-    before = {label_key(label): share for label, share in served.items()}
+    """Objects if the rare class has become the common one, so the labels may be reversed.
+
+    The arguments are the class shares of the new and the served model. The name of the target is
+    not enough to go by, since a column called `target` can mean anything.
+    """
+    served_by_label = {label_key(label): share for label, share in served.items()}
     for label, share in shares.items():
-        was = before.get(label_key(label), share)
+        was = served_by_label.get(label_key(label), share)
         if len(shares) == 2 and was < RARE and share > 1 - RARE:
             return {
                 "classes_reversed": f"{label!r} was {was:.0%} of the served model's training rows "
@@ -68,6 +82,7 @@ def objections_to_meaning(shares: dict[str, float], served: dict[str, float]) ->
 
 
 def objections_to_deciding_by(model: Model) -> Objections:
+    """Objects to making decisions with a model that uses a legally protected characteristic."""
     if not (protected := list(filter(is_protected, model.description.inputs.names))):
         return {}
     return {
@@ -77,7 +92,7 @@ def objections_to_deciding_by(model: Model) -> Objections:
 
 
 def refuse_unless_none(objections: Objections) -> None:
-    """All are named at once, since one `force` overrides them all."""
+    """Raises if there are any objections, and names them all, since one `force` overrides all."""
     if objections:
         faults: list[Fault] = [{"message": message} for message in objections.values()]
         detail = " ".join([*objections.values(), 'Send `"force": true` to promote it anyway.'])

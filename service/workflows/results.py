@@ -1,4 +1,4 @@
-"""A model's curves, plots and report. What is costly is made on first request, and kept."""
+"""A model's curves, plots and report. Costly ones are made on first request, and then stored."""
 
 import hashlib
 import threading
@@ -27,21 +27,26 @@ from service.workflows import datasets
 from service.workflows.context import Context
 from service.workflows.models import find, load_tables
 
+# How many of the most important features get a partial dependence plot.
 FEATURES_IN_THE_REPORT = 4
-_making = threading.RLock()  # One at a time, which leaves the other cores to scoring.
+# One result is computed at a time, which leaves the other cores free for scoring.
+_compute_lock = threading.RLock()
 
 
 def saved_scores_of(context: Context, model: StoredModel) -> SavedScores:
+    """Loads the scores and row fingerprints that were saved when the model was trained."""
     return SavedScores.from_bytes(blobs.read(context.db, model.evidence_blob_id))
 
 
 class Results:
+    """The results of one trained model, which is named by its id, its name or a deployment."""
+
     def __init__(self, context: Context, reference: str) -> None:
         self._context = context
         self._record, self._reference = find(context, reference).require_ready(), reference
 
     def stored(self, name: str) -> bytes:
-        """`metrics` or `importance`, which training wrote."""
+        """The JSON of a document that training wrote: `metrics` or `importance`."""
         with self._context.db.read() as connection:
             return models.required_document(connection, self._record.id, name)
 
@@ -51,22 +56,29 @@ class Results:
 
     @property
     def class_shares(self) -> dict[str, float]:
-        """Of the training rows, by weight."""
+        """Each class's share of the training rows, by weight."""
         training = self.metrics.training
         assert training is not None
         totals = np.sum(training.confusion.matrix, axis=1)
         return dict(zip(training.confusion.labels, (totals / totals.sum()).tolist(), strict=True))
 
     def curve(self, name: str, options: CurveOptions) -> bytes:
-        options = self._settled(name, options)
+        """The numbers of the named curve, as JSON."""
+        options = self._resolved_options(name, options)
 
         def make() -> bytes:
             return CURVES[name].compute(self._curve_inputs, options).model_dump_json().encode()
 
-        is_kept = CURVES[name].is_costly and _is_usual(options)
-        return self._kept(_key(f"{name}.json", options), make) if is_kept else make()
+        should_store = CURVES[name].is_costly and _is_cacheable(options)
+        return (
+            self._get_or_make(_document_name(f"{name}.json", options), make)
+            if should_store
+            else make()
+        )
 
     def plot(self, name: str, kind: str, options: CurveOptions) -> bytes:
+        """The named curve as an image in the format `kind`, which is `svg` or `png`."""
+
         def make() -> bytes:
             from service.reports import charts, drawing  # matplotlib is slow to import.
 
@@ -74,14 +86,17 @@ class Results:
             _check_drawable(numbers)
             return drawing.render(charts.CHARTS[name], numbers, kind)
 
-        options = self._settled(name, options)
-        if _is_usual(options):
-            return self._kept(_key(f"{name}.{kind}", options), make)
-        with _making:
+        options = self._resolved_options(name, options)
+        if _is_cacheable(options):
+            return self._get_or_make(_document_name(f"{name}.{kind}", options), make)
+        with _compute_lock:
             return make()
 
-    def _settled(self, name: str, options: CurveOptions) -> CurveOptions:
-        """A cut-off approves those unlikely to be bad, so it is of the bad class, if known."""
+    def _resolved_options(self, name: str, options: CurveOptions) -> CurveOptions:
+        """Checks the options, and makes `cutoffs` default to the bad class if that is known.
+
+        A cut-off approves the applicants who are unlikely to be bad, so it applies to that class.
+        """
         check_options(name, options)
         if name != "cutoffs" or options.label is not None:
             return options
@@ -91,9 +106,11 @@ class Results:
         return options if is_default else options.model_copy(update={"label": label})
 
     def report(self) -> bytes:
-        cutoffs = self._settled("cutoffs", CurveOptions())  # The one part that a policy can change.
-        name = models.REPORT if cutoffs.label is None else _key(models.REPORT, cutoffs)
-        return self._kept(name, self._make_report)
+        """The model's report, as one HTML page."""
+        # The cut-offs are the only part of the report that a deployment's policy can change.
+        cutoffs = self._resolved_options("cutoffs", CurveOptions())
+        name = models.REPORT if cutoffs.label is None else _document_name(models.REPORT, cutoffs)
+        return self._get_or_make(name, self._make_report)
 
     def _make_report(self) -> bytes:
         from service.reports.page import render_report
@@ -106,35 +123,40 @@ class Results:
                 CurveOptions(feature=feature.name),
             )
         plots = {}
-        for place, (name, options) in wanted.items():
+        for plot_key, (name, options) in wanted.items():
             with suppress(Invalid, datasets.RowsErased):  # The page shows those that it can.
-                plots[place] = self.plot(name, "svg", options)
+                plots[plot_key] = self.plot(name, "svg", options)
         ids = {"Dataset": record.dataset_id, "Second dataset": record.validation_dataset_id}
-        used = {role: datasets.get(self._context, id_) for role, id_ in ids.items() if id_}
+        used_datasets = {role: datasets.get(self._context, id_) for role, id_ in ids.items() if id_}
         return render_report(
             model=record,
             facts=record.facts,
             request={"dataset": record.dataset_id, **record.recipe.model_dump(exclude_unset=True)},
-            warnings=record.facts.warnings + used["Dataset"].info.warnings,
-            datasets=used,
+            warnings=record.facts.warnings + used_datasets["Dataset"].info.warnings,
+            datasets=used_datasets,
             metrics=self.metrics.model_dump(),
             importance=importance,
             plots=plots,
         )
 
-    def _kept(self, name: str, make: Callable[[], bytes]) -> bytes:
+    def _get_or_make(self, name: str, make: Callable[[], bytes]) -> bytes:
+        """Returns the stored document of this name, or makes it and stores it if there is room.
+
+        It is not stored if the dataset was erased meanwhile, since it might quote the erased rows.
+        """
         db, model_id, dataset_id = self._context.db, self._record.id, self._record.dataset_id
 
-        def look() -> bytes | None:
+        def load() -> bytes | None:
             with db.read() as connection:
                 return models.get_document(connection, model_id, name)
 
-        if (body := look()) is None:
-            with _making:
-                if (body := look()) is None:
+        if (body := load()) is None:
+            with _compute_lock:
+                if (body := load()) is None:
                     erased_at = datasets.get(self._context, dataset_id).erased_at
                     body = make()
-                    # Another process may have stored it, or the disk be full. It is still good.
+                    # Storing fails if another process was first or the disk is full. The result can
+                    # still be returned.
                     with suppress(Conflict, Unavailable), db.write() as connection:
                         is_current = stored_datasets.erased_at(connection, dataset_id) == erased_at
                         if is_current and models.has_room_for(connection, model_id, name, body):
@@ -153,6 +175,7 @@ class Results:
         )
 
     def _samples(self, saved_scores: SavedScores) -> tuple[Rows, Rows | None]:
+        """Loads a sample of the training rows, and one of the validation rows if there are any."""
         description, weight = self._curve_inputs.model.description, self._record.recipe.weight
         table, second = load_tables(self._context, self._record)
         wanted = np.r_[saved_scores.sample, saved_scores.held_out[:SAMPLE_ROWS]]
@@ -174,14 +197,17 @@ class Results:
         return rows.take(is_sample), held_out
 
 
-def _is_usual(options: CurveOptions) -> bool:
-    """The others take any number, or any pair of features, so there is no end to them."""
+def _is_cacheable(options: CurveOptions) -> bool:
+    """Whether these options have few enough possible values for their results to be stored.
+
+    The other options take any number or any pair of features, so they are unbounded.
+    """
     return options.model_dump(exclude_none=True).keys() <= {"rows", "label", "feature"}
 
 
-def _key(name: str, options: CurveOptions) -> str:
-    given = options.model_dump_json(exclude_none=True).encode()
-    return f"{name}?{hashlib.sha256(given).hexdigest()}"
+def _document_name(name: str, options: CurveOptions) -> str:
+    options_json = options.model_dump_json(exclude_none=True).encode()
+    return f"{name}?{hashlib.sha256(options_json).hexdigest()}"
 
 
 def _check_drawable(numbers: BaseModel) -> None:

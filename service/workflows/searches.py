@@ -46,7 +46,8 @@ def submit(
                 "recipe": request,
                 "facts": SearchFacts(chosen=list(plan.chosen), warnings=[]),
             }
-            # The budget is no limit, so even the least search counts as long.
+            # The time budget is not a hard limit, so even the smallest search is queued as a long
+            # job.
             seconds = SHORT_SECONDS + max(request.time_budget, training_seconds(plan))
             return jobs.add(
                 context, connection, SEARCHES, remember, seconds, **dataset_ids, **values
@@ -56,6 +57,7 @@ def submit(
 
 
 def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
+    """Runs a search job: ranks the candidates, then trains the winner and stores it as a model."""
     record = jobs.get(context, SEARCHES, attempt.job_id)
     request = SearchRecipe.model_validate(record.recipe.model_dump())
     table, second = models.load_tables(context, record)

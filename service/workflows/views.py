@@ -1,4 +1,4 @@
-"""What a list or an item shows of each record, whichever interface asks.
+"""How stored records are presented to callers. Each class's `of` builds it from a record.
 
 The classes' names and descriptions are also those of the OpenAPI document.
 """

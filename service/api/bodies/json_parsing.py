@@ -9,8 +9,8 @@ import orjson
 from service.errors import Invalid
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_LONG_INTEGER = re.compile(rb"[:\[,\s-][0-9]{19}")  # It may not fit in 64 bits.
-_CONTEXT = 60  # Characters on each side of a mistake.
+_LONG_INTEGER = re.compile(rb"[:\[,\s-][0-9]{19}")  # 19 digits may not fit in 64 bits.
+_CONTEXT = 60  # How many characters on each side of a mistake the patterns see.
 # Each pattern is tried on the text around the place where the parser stopped, which \0 marks. The
 # advice never quotes the body, since that may hold an applicant's values.
 _MISTAKES = {
@@ -34,7 +34,7 @@ _MISTAKES = {
 
 
 def parse_json(body: bytes) -> Any:
-    """The quick way. A whole number past 64 bits becomes a float."""
+    """Parses JSON quickly. An integer too large for 64 bits becomes a float."""
     try:
         return orjson.loads(body.removeprefix(_BYTE_ORDER_MARK))
     except orjson.JSONDecodeError as error:
@@ -42,20 +42,20 @@ def parse_json(body: bytes) -> Any:
 
 
 def parse_exact_json(body: bytes) -> Any:
-    """Keeps every digit of a whole number, as a reference needs."""
+    """Parses JSON and keeps every digit of an integer, as a numeric loan reference needs."""
     content = parse_json(body)
-    # Python's own parser has long integers. It cannot go first, as it lets NaN through.
+    # The standard parser keeps long integers, but it accepts NaN, so orjson validates first.
     return json.loads(body) if _LONG_INTEGER.search(body) else content
 
 
 def parse_json_with_nan(body: bytes) -> Any:
-    """NaN is null, which is how the clients of other servers send a missing value."""
+    """Parses JSON, reading NaN as null: other servers' clients send it for a missing value."""
     try:
         return orjson.loads(body.removeprefix(_BYTE_ORDER_MARK))
     except orjson.JSONDecodeError as first_error:
         try:
             return json.loads(body, parse_constant=_constant, parse_int=_number)
-        except json.JSONDecodeError as error:  # The first may only have been a NaN.
+        except json.JSONDecodeError as error:  # orjson may only have objected to a NaN.
             raise _invalid(body, error) from None
         except ValueError:
             raise _invalid(body, first_error) from None
@@ -76,7 +76,9 @@ def _invalid(body: bytes, error: json.JSONDecodeError) -> Invalid:
         return Invalid("invalid_json", "The body is not valid JSON: it is not UTF-8 text.")
     before = text[max(error.pos - _CONTEXT, 0) : error.pos]
     around = f"{before}\0{text[error.pos : error.pos + _CONTEXT]}"
-    known = (advice for pattern, advice in _MISTAKES.items() if re.search(pattern, around))
-    cause = next(known, f"{error.msg.capitalize()}.")
+    matching_advice = (
+        advice for pattern, advice in _MISTAKES.items() if re.search(pattern, around)
+    )
+    cause = next(matching_advice, f"{error.msg.capitalize()}.")
     where = f"at line {error.lineno}, column {error.colno}"
     return Invalid("invalid_json", f"The body is not valid JSON, {where}. {cause}")

@@ -23,17 +23,17 @@ class _ParsedRequest(Request):
         headers = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
         scope["headers"] = [*headers, (b"content-type", b"application/json")]
         super().__init__(scope)
-        self._sent, self._content = body, parse_exact_json(body)
+        self._raw_body, self._content = body, parse_exact_json(body)
 
     async def body(self) -> bytes:
-        return self._sent
+        return self._raw_body
 
     async def json(self) -> Any:
         return self._content
 
 
 class JsonRoute(APIRoute):
-    """Holds a declared body to the JSON limits, and parses it with our own error messages."""
+    """A route that applies the JSON limits to its body and gives helpful parse errors."""
 
     size_setting = "max_request_bytes"
 
@@ -52,6 +52,6 @@ class JsonRoute(APIRoute):
 
 
 class ApplicantRoute(JsonRoute):
-    """With the lower limit on a decision's body, which is stored whole."""
+    """A `JsonRoute` with a lower size limit, because a decision's body is stored whole."""
 
     size_setting = "max_applicant_bytes"

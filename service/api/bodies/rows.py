@@ -22,20 +22,22 @@ from service.workflows.context import Context
 from service.workflows.serving import scoring
 from service.workflows.serving.scoring import EncodedRows
 
-SMALL_BODY = 8_192  # Scored on the event loop: handing it to a thread would cost more.
-MOST_COMPRESSION = 1_032  # Of deflate
+# A body of up to this many bytes is scored on the event loop, since handing it to a thread would
+# cost more than the work.
+SMALL_BODY = 8_192
+MOST_COMPRESSION = 1_032  # The highest compression ratio that deflate can reach.
 
 
 class RowsBody(NamedTuple):
-    """A body of rows, received but not yet read."""
+    """A body of rows that has been received but not yet parsed."""
 
     upload: Upload
     is_json: bool
 
     def pool(self, slow_work: ThreadPool | None = None) -> ThreadPool | OnEventLoop:
-        """Where to read it and answer, by its size.
+        """Chooses where to parse the body and compute the response, by the body's size.
 
-        `slow_work` is the pool of a route that can be slow even on a few rows.
+        A route that can be slow even on a few rows passes its own pool as `slow_work`.
         """
         upload = self.upload
         if not self.is_json:
@@ -48,12 +50,13 @@ class RowsBody(NamedTuple):
         return pools.LARGE_JSON if most_bytes > LARGE_BYTES else pools.SMALL_BODIES
 
     def unpacked(self, context: Context) -> bytes:
+        """The decompressed body, which must be within the size limit for JSON."""
         return self.upload.unpacked(Limit.of(context.settings, "max_json_bytes"))
 
 
 @asynccontextmanager
 async def received_rows(request: Request) -> AsyncIterator[RowsBody]:
-    """The body as JSON, if it says so or looks so, and otherwise as a file."""
+    """Receives the body as JSON if its type or first bytes say so, and otherwise as a file."""
     says_json = "json" in request.headers.get("content-type", "")
     receiving = received_body(request, "max_json_bytes") if says_json else received_file(request)
     async with receiving as upload:
@@ -62,7 +65,11 @@ async def received_rows(request: Request) -> AsyncIterator[RowsBody]:
 
 @contextmanager
 def within_json_limits(context: Context, text: bytes, is_to_score: bool = True) -> Iterator[None]:
-    """Goes around the parsing of JSON that may be large. It first refuses any past a limit."""
+    """Checks JSON against the limits, then lets the `with` block parse it.
+
+    Parsing a large text holds the GIL, so this process's SQLite writes are held off meanwhile. The
+    limit on rows applies only if `is_to_score` is true.
+    """
     settings = context.settings
     check_json(text, settings.max_json_depth, settings.max_score_rows if is_to_score else None)
     with context.db.no_write_open() if len(text) > LARGE_BYTES else nullcontext():
@@ -72,7 +79,7 @@ def within_json_limits(context: Context, text: bytes, is_to_score: bool = True) 
 def encoded_rows(
     context: Context, model: Model, body: RowsBody, options: FileOptions
 ) -> EncodedRows:
-    """Reads `{"rows": [...]}` or a file by the model's schema."""
+    """Parses `{"rows": [...]}` or a file, and encodes the rows for the model."""
     if not body.is_json:
         return scoring.from_file(context, model, body.upload.file, options)
     with within_json_limits(context, text := body.unpacked(context)):
@@ -80,11 +87,17 @@ def encoded_rows(
     return scoring.from_json(context, model, only_rows(content), options)
 
 
-def file_options(request: Request, *others: str) -> FileOptions:
-    """Read by hand, and only if there are any: declared parameters slow every request."""
+def file_options(request: Request, *other_parameters: str) -> FileOptions:
+    """Parses the file options in the query string, skipping the names in `other_parameters`.
+
+    This is done by hand because parameters declared to FastAPI slow down every request, even one
+    that has no query string.
+    """
     if not request.scope["query_string"]:
         return NO_OPTIONS
-    query = {name: value for name, value in request.query_params.items() if name not in others}
+    query = {
+        name: value for name, value in request.query_params.items() if name not in other_parameters
+    }
     try:
         return FileOptions.model_validate(
             query | {"missing": request.query_params.getlist("missing")}
@@ -94,7 +107,7 @@ def file_options(request: Request, *others: str) -> FileOptions:
 
 
 def only_rows(content: Any) -> Any:
-    """The rows of a parsed body, which must hold nothing else."""
+    """Returns the `rows` of a parsed body, and refuses a body that has any other key."""
     if type(content) is not dict or len(content) != 1 or "rows" not in content:
         raise Invalid("invalid_request", 'Send {"rows": [{...}, ...]}, with no other key.')
     return content["rows"]

@@ -16,8 +16,9 @@ from service.api.lanes import pools
 from service.errors import Invalid
 from service.reading.reader import GZIP, is_packed
 
+# A body is spooled to disk above the first size, and is parsed as a large one above the second.
 IN_MEMORY_BYTES, LARGE_BYTES = 2**20, 4 * 2**20
-GZIP_OR_DEFLATE = 47  # zlib's code for telling them apart by their first bytes
+GZIP_OR_DEFLATE = 47  # The `wbits` value with which zlib detects either format.
 _JSON_STARTS = (b'{"', b"{ ", b"{\n", b"{\r", b"[{")
 
 
@@ -33,6 +34,7 @@ class Upload(NamedTuple):
         return self.file.seek(0, 2)
 
     def start(self, size: int) -> bytes:
+        """The first `size` bytes, or all of them if `size` is -1."""
         self.file.seek(0)
         return self.file.read(size)
 
@@ -42,16 +44,17 @@ class Upload(NamedTuple):
 
     @property
     def may_be_large(self) -> bool:
+        """Whether it is large, or is in a compressed format that could expand a great deal."""
         return self.size > LARGE_BYTES or self.is_compressed or is_packed(self.start(4))
 
     @property
     def file_pool(self) -> pools.ThreadPool:
-        """The threads in which to read it as a file."""
+        """The thread pool in which to parse it as a file."""
         return pools.LARGE_FILES if self.may_be_large else pools.SMALL_BODIES
 
     @property
     def looks_like_json(self) -> bool:
-        """Told by its first bytes, since `curl -d` labels JSON as a form."""
+        """Whether it starts like JSON. The content type is no guide: `curl -d` says "form"."""
         start = self.start(1024)
         with suppress(zlib.error):
             if self.is_compressed:
@@ -59,26 +62,31 @@ class Upload(NamedTuple):
         return start.lstrip().startswith(_JSON_STARTS)
 
     def unpacked(self, limit: Limit) -> bytes:
+        """The whole body, decompressed if necessary. Raises if it exceeds the limit."""
         limit.check(self.size)
         body = self.start(-1)
         if not self.is_compressed:
             return body
-        unpacker = zlib.decompressobj(GZIP_OR_DEFLATE)
+        decompressor = zlib.decompressobj(GZIP_OR_DEFLATE)
         with suppress(zlib.error):
-            limit.check(len(body := unpacker.decompress(body, limit.bytes + 1)))
-        if not unpacker.eof or unpacker.unused_data:
+            limit.check(len(body := decompressor.decompress(body, limit.bytes + 1)))
+        if not decompressor.eof or decompressor.unused_data:
             detail = "The body cannot be unpacked. Send it plain, or as one whole gzip or deflate."
             raise Invalid("invalid_json", detail)
         return body
 
 
 def content_encoding(request: Request) -> str:
+    """The request's `Content-Encoding` in lower case, or `identity` if it has none."""
     return request.headers.get("content-encoding", "").lower() or "identity"
 
 
 @asynccontextmanager
 async def received_body(request: Request, setting: str) -> AsyncIterator[Upload]:
-    """On disk if it is large, since it may have to wait for its turn."""
+    """Receives the whole body, up to the size in the named setting.
+
+    A large body is kept on disk, since it may have to wait for a thread.
+    """
     with tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES) as file:
         async for piece in limited(request, Limit.of(context_of(request).settings, setting)):
             file.write(piece)
@@ -87,7 +95,7 @@ async def received_body(request: Request, setting: str) -> AsyncIterator[Upload]
 
 @asynccontextmanager
 async def received_file(request: Request, *allowed_fields: str) -> AsyncIterator[Upload]:
-    """The multipart field `file`, or else the whole body."""
+    """Receives the multipart field `file`, or the whole body if it is not a multipart form."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         async with received_body(request, "max_upload_bytes") as upload:
             yield upload
@@ -99,12 +107,12 @@ async def received_file(request: Request, *allowed_fields: str) -> AsyncIterator
         detail = f"The multipart body cannot be read: {str(error)[:200]}"
         raise Invalid("invalid_request", detail) from None
     try:
-        if not isinstance(sent := form.get("file"), UploadFile):
+        if not isinstance(form_file := form.get("file"), UploadFile):
             detail = "Send the file in the multipart field `file`, as in `curl -F file=@loans.csv`."
             raise Invalid("invalid_request", detail)
         if unknown := form.keys() - {"file", *allowed_fields}:
             detail = f"`{min(unknown)[:100]}` is not a form field here. Options go in the query."
             raise Invalid("invalid_request", detail)
-        yield Upload(sent.file, {k: v for k, v in form.items() if isinstance(v, str) and v})
+        yield Upload(form_file.file, {k: v for k, v in form.items() if isinstance(v, str) and v})
     finally:
         await form.close()

@@ -1,1 +1,9 @@
-"""The API's two processes: a fast lane for scores and decisions, and a slow one for the rest."""
+"""Splits the API between two kinds of process, so that slow requests cannot delay decisions.
+
+The *fast lane* accepts every request, and answers small scoring requests, decisions and health
+checks itself. It forwards the rest to the *slow lane*, which runs the same routes at a lower
+priority.
+
+Read `dispatch` (which lane), `relay` (how a request is forwarded) and `slow_lane` (its processes).
+In both lanes, `pools` holds the thread pools and `background` the periodic tasks.
+"""

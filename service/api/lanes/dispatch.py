@@ -13,6 +13,7 @@ from service.errors import Overloaded
 from service.reading.reader import is_packed
 from service.workflows.context import Context
 
+# The largest body that a `FAST_IF_SMALL` route handles in the fast lane.
 FEW_ROWS_BYTES = 64 * 1024
 
 
@@ -22,7 +23,8 @@ class LaneDispatcher:
     def __init__(self, app: ASGIApp, context: Context, slow_lane: relay.Address) -> None:
         self._app, self._context, self._slow_lane = app, context, slow_lane
         self._n_forwarded = 0
-        # Each takes two file descriptors, and half of them are left for decisions.
+        # A forwarded request takes two file descriptors. Half of the process's descriptors are kept
+        # for decisions.
         self._most_forwarded = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -40,7 +42,9 @@ class LaneDispatcher:
     async def _forward(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_after_changes(message: Message) -> None:
             if message["type"] == "http.response.start":
-                if changed := message.pop("changed"):  # The caller's next request must see it.
+                # Update this process's model cache first, so that the caller's next request sees
+                # the change.
+                if changed := message.pop("changed"):
                     await pools.FOLLOWING.run(self._context.models.follow, changed)
             await send(message)
 
@@ -54,7 +58,11 @@ class LaneDispatcher:
 
 
 async def _start_of_body(headers: dict[bytes, bytes], receive: Receive) -> Message | None:
-    """All of a small body. None if it is declared to be large, so that it can be refused unsent."""
+    """Reads the body until it ends or exceeds `FEW_ROWS_BYTES`, and returns it as one message.
+
+    If the body is declared to be larger, returns None without reading, so that it can still be
+    refused before the client sends it.
+    """
     if int(headers.get(b"content-length", 0)) > FEW_ROWS_BYTES:
         return None
     body = b""
@@ -66,7 +74,10 @@ async def _start_of_body(headers: dict[bytes, bytes], receive: Receive) -> Messa
 
 
 def _is_few_rows(headers: dict[bytes, bytes], start: Message | None) -> bool:
-    """A packed file can be a thousand times its size, and a form can hold one."""
+    """Whether the body is certain to be small once it is parsed.
+
+    A compressed file can expand a thousandfold, and a multipart form may contain one.
+    """
     return (
         start is not None
         and len(body := start.get("body", b"")) <= FEW_ROWS_BYTES
@@ -77,9 +88,10 @@ def _is_few_rows(headers: dict[bytes, bytes], start: Message | None) -> bool:
 
 
 def starting_with(first: Message | None, receive: Receive) -> Receive:
-    waiting = [first] if first else []
+    """Wraps `receive` so that it first replays a message that has already been read."""
+    to_replay = [first] if first else []
 
     async def receive_again() -> Message:
-        return waiting.pop() if waiting else await receive()
+        return to_replay.pop() if to_replay else await receive()
 
     return receive_again

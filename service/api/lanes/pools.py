@@ -14,11 +14,15 @@ from service.errors import Overloaded
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
+# How many requests may queue for one pool before more are refused.
 MOST_WAITING = 500
-ORDINARY_THREADS = 10  # Fewer than the database's connections, so that none waits for one.
+# The size of FastAPI's default pool. It is below the number of database connections, so that no
+# thread waits for one.
+ORDINARY_THREADS = 10
 
 
 def limit_ordinary_threads() -> None:
+    """Sizes the default pool, in which FastAPI runs the routes that are not `async`."""
     anyio.to_thread.current_default_thread_limiter().total_tokens = ORDINARY_THREADS
 
 
@@ -30,12 +34,16 @@ class ThreadPool:
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        """Runs `work` in one of the threads. Raises `Overloaded` if the queue is full."""
         return await self.run_by_key(object(), work, *arguments)
 
     async def run_by_key(
         self, key: Hashable, work: Callable[[*Arguments], Result], *arguments: *Arguments
     ) -> Result:
-        """Work with the same key runs one at a time, so the later can use what the first stored."""
+        """Like `run`, but calls with the same key run one at a time.
+
+        A later call can then reuse what the first one stored.
+        """
         if self._n_requests >= self._threads.total_tokens + MOST_WAITING:
             detail = f"{MOST_WAITING} requests of this kind are waiting already. Try again shortly."
             raise Overloaded("busy", detail)
@@ -51,6 +59,7 @@ class OnEventLoop:
     """Stands in for a pool, for work so small that handing it to a thread would cost more."""
 
     async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        """Runs `work` at once, blocking the event loop."""
         return work(*arguments)
 
 
@@ -61,19 +70,20 @@ class SharedCheck:
         self._running: asyncio.Future[None] | None = None
 
     async def run(self, check: Callable[[], None]) -> None:
+        """Starts the check unless one is already running, and waits for its result."""
         if self._running is None or self._running.done():
             self._running = asyncio.get_running_loop().run_in_executor(None, check)
         await asyncio.shield(self._running)
 
 
 EVENT_LOOP = OnEventLoop()
-LOADING = ThreadPool(2)  # Models, into memory
-FOLLOWING = ThreadPool(1)  # Promotions and deletions, from the slow lane
+LOADING = ThreadPool(2)  # Loading models into memory
+FOLLOWING = ThreadPool(1)  # Applying the slow lane's promotions and deletions to the model cache
 SMALL_BODIES = ThreadPool(2)
 LARGE_FILES = ThreadPool(2)  # Each takes a few times its size in memory.
 DATASETS = ThreadPool(2)  # Work that loads a whole dataset
 EXPLAINING = ThreadPool(2)
 RESULTS = ThreadPool(4)  # Plots and reports, stored or not
 RECORDS = ThreadPool(2)  # Passes over many decisions
-LARGE_JSON = ThreadPool(1)  # It holds the GIL, so a second at once would gain nothing.
+LARGE_JSON = ThreadPool(1)  # Parsing holds the GIL, so a second thread would gain nothing.
 EXPORTS = ThreadPool(1)

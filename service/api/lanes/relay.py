@@ -1,7 +1,8 @@
-"""Passes a request to an application in another process, one ASGI message at a time.
+"""Forwards a request to an application in another process, one ASGI message at a time.
 
-The far side asks for each piece of the body, as it would ask the server. So it can refuse an upload
-before it is sent, and neither side ever holds a whole upload or download.
+The fast lane calls `forward`, and the slow lane calls `answer`. The slow lane asks for each piece
+of the body, just as it would ask the server. So it can refuse an upload before it is sent, and
+neither side ever holds a whole upload or download.
 """
 
 import asyncio
@@ -17,19 +18,23 @@ from service.errors import Unavailable
 LOOPBACK = "127.0.0.1"
 SECONDS_TO_SHOW_SECRET = 60
 _WANTS_BODY = "wants body"
-_LEFT = {"type": "http.disconnect"}
-_RELAYED = (
+_DISCONNECT = {"type": "http.disconnect"}
+_RELAYED_SCOPE_KEYS = (
     *("type", "http_version", "method", "scheme", "server", "headers"),
     *("root_path", "path", "raw_path", "query_string", "caller", "rules", "request_id"),
 )
 
 
 class Address(NamedTuple):
+    """The loopback port on which the slow lane listens, and the secret that it requires."""
+
     port: int
-    secret: str  # Any local user can reach the port, so nothing is read without this.
+    secret: str  # Any local user can reach the port, so nothing is unpickled without this.
 
 
 class _Channel:
+    """Sends and receives pickled objects over a stream, each prefixed with its length."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
 
@@ -39,7 +44,7 @@ class _Channel:
         await self._writer.drain()
 
     async def get(self) -> Any:
-        """None once the other side has gone."""
+        """The next object, or None once the other side has disconnected."""
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             size = int.from_bytes(await self._reader.readexactly(8))
             return pickle.loads(await self._reader.readexactly(size))
@@ -47,8 +52,9 @@ class _Channel:
 
 
 async def forward(address: Address, scope: Scope, receive: Receive, send: Send) -> None:
+    """Sends a request to the slow lane, and passes its response on to the client."""
     reader, writer = await asyncio.open_connection(LOOPBACK, address.port)
-    channel, listening = _Channel(reader, writer), None
+    channel, receiving = _Channel(reader, writer), None
 
     async def pass_on_body() -> None:
         with suppress(ConnectionError):
@@ -56,18 +62,19 @@ async def forward(address: Address, scope: Scope, receive: Receive, send: Send) 
 
     with closing(writer):
         writer.write(address.secret.encode())
-        await channel.put({name: scope[name] for name in _RELAYED})
+        await channel.put({name: scope[name] for name in _RELAYED_SCOPE_KEYS})
         try:
             while (message := await channel.get()) is not None:
-                if message == _WANTS_BODY:  # A download asks too, to hear if the client leaves.
-                    listening = asyncio.create_task(pass_on_body())
+                # A streaming response also asks, to learn whether the client has left.
+                if message == _WANTS_BODY:
+                    receiving = asyncio.create_task(pass_on_body())
                     continue
                 await send(message)
                 if "body" in message and not message.get("more_body"):
                     return
         finally:
-            if listening:
-                listening.cancel()
+            if receiving:
+                receiving.cancel()
     detail = "The process that was doing this died, perhaps for lack of memory. Try again."
     raise Unavailable("interrupted", detail)
 
@@ -75,21 +82,23 @@ async def forward(address: Address, scope: Scope, receive: Receive, send: Send) 
 async def answer(
     app: ASGIApp, secret: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
+    """Serves one connection from `forward`: checks its secret, then runs `app` on its request."""
     channel, piece_bytes = _Channel(reader, writer), 2**18
 
     async def receive() -> Message:
         await channel.put(_WANTS_BODY)
-        return await channel.get() or _LEFT
+        return await channel.get() or _DISCONNECT
 
     async def send(message: Message) -> None:
         body = message.get("body", b"")
-        last = max(len(body) - 1, 0) // piece_bytes * piece_bytes
-        for start in range(0, last, piece_bytes):  # Copying a large one whole would stall the loop.
+        last_start = max(len(body) - 1, 0) // piece_bytes * piece_bytes
+        # A large body is sent in pieces, since copying it whole would stall the event loop.
+        for start in range(0, last_start, piece_bytes):
             piece = body[start : start + piece_bytes]
             await channel.put({**message, "body": piece, "more_body": True})
-        await channel.put({**message, "body": body[last:]} if last else message)
+        await channel.put({**message, "body": body[last_start:]} if last_start else message)
 
     with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError, TimeoutError):
-        shown = await asyncio.wait_for(reader.readexactly(len(secret)), SECONDS_TO_SHOW_SECRET)
-        if secrets.compare_digest(shown, secret.encode()) and (scope := await channel.get()):
+        presented = await asyncio.wait_for(reader.readexactly(len(secret)), SECONDS_TO_SHOW_SECRET)
+        if secrets.compare_digest(presented, secret.encode()) and (scope := await channel.get()):
             await app(scope, receive, send)

@@ -26,12 +26,16 @@ from service.workflows.context import Context
 
 log = logging.getLogger(__name__)
 
-NICENESS = 5  # Behind decisions, and ahead of jobs.
+NICENESS = 5  # A lower CPU priority than the fast lane's, but higher than that of jobs.
+# The events that a slow-lane process reports to its parent.
 READY, JOB_QUEUED = "ready", "job queued"
 
 
 class SlowLane:
-    """A context manager. Requests wait in the socket's backlog while a process starts again."""
+    """A context manager that starts the slow-lane processes and restarts any that dies.
+
+    The listening socket belongs to the parent, so requests wait in its backlog during a restart.
+    """
 
     def __init__(self, context: Context, n_processes: int) -> None:
         self._context = context
@@ -54,6 +58,7 @@ class SlowLane:
         self._listener.close()
 
     def wait_until_warm(self) -> None:
+        """Blocks until every process is ready. Raises if one dies while it is starting."""
         for started in self._started:
             if not started.result():
                 raise Unavailable("interrupted", "A process of the API died as it was starting.")
@@ -61,17 +66,17 @@ class SlowLane:
     def _keep_running(self, number: int) -> None:
         started = self._started[number]
         while True:
-            news, theirs = processes.SPAWN.Pipe(duplex=False)
-            arguments = (self._context.settings, self._listener, self.address.secret, theirs)
+            events, child_end = processes.SPAWN.Pipe(duplex=False)
+            arguments = (self._context.settings, self._listener, self.address.secret, child_end)
             process = processes.SPAWN.Process(target=_serve, args=arguments, daemon=True)
-            with self._starting, theirs:
+            with self._starting, child_end:
                 if self._stopping.is_set():
                     return None
                 process.start()
                 self._processes[number] = process
-            with suppress(EOFError, OSError), news:
+            with suppress(EOFError, OSError), events:
                 while True:
-                    if news.recv() == JOB_QUEUED:
+                    if events.recv() == JOB_QUEUED:
                         self._context.wake_worker()
                     elif not started.done():
                         started.set_result(True)
@@ -83,25 +88,26 @@ class SlowLane:
             log.warning("slow_lane_died", extra={"exit_code": process.exitcode})
 
 
-def _serve(settings: Settings, listener: socket.socket, secret: str, news: Connection) -> None:
+def _serve(settings: Settings, listener: socket.socket, secret: str, events: Connection) -> None:
+    """The main function of a slow-lane process."""
     processes.leave_stopping_to_parent()
     logs.configure(settings.log_level)
     sys.setswitchinterval(GIL_SWITCH_SECONDS)
-    context, telling = Context(settings), threading.Lock()
+    context, send_lock = Context(settings), threading.Lock()
 
-    def tell(what: str) -> None:
-        with telling:
-            news.send(what)
+    def notify_parent(event: str) -> None:
+        with send_lock:
+            events.send(event)
 
     async def run() -> None:
         app = partial(_answer, create_routes()[0], context)
         async with slow_lane_tasks(context, NICENESS):
             handle = partial(relay.answer, app, secret)
             server = await asyncio.start_server(handle, sock=listener, backlog=2048)
-            tell(READY)
+            notify_parent(READY)
             await server.serve_forever()
 
-    context.wake_worker = partial(tell, JOB_QUEUED)
+    context.wake_worker = partial(notify_parent, JOB_QUEUED)
     asyncio.run(run())
 
 
@@ -122,5 +128,6 @@ async def _answer(
     except ConnectionError:
         pass
     except Exception as error:
-        # It has been answered if it could be. If not, the client is cut off.
+        # The application has sent an error response if it still could. Otherwise the client's
+        # connection is cut.
         log.warning("request_cut_short", extra={"error": type(error).__name__})

@@ -20,7 +20,7 @@ def file_body(example: str, **fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def json_or_file_body(schema: str, example: Any, file_example: str) -> dict[str, Any]:
-    """Describes a route that reads its body and its file options by hand."""
+    """The `openapi_extra` of a route that takes JSON or a file, and parses it itself."""
     as_json = {"schema": {"$ref": f"#/components/schemas/{schema}"}, "example": example}
     return {
         "requestBody": {
@@ -28,7 +28,12 @@ def json_or_file_body(schema: str, example: Any, file_example: str) -> dict[str,
             "content": {"application/json": as_json, **file_body(file_example)},
         },
         "parameters": [
-            {"name": name, "in": "query", "description": shape["description"], "schema": shape}
-            for name, shape in FileOptions.model_json_schema()["properties"].items()
+            {
+                "name": name,
+                "in": "query",
+                "description": option_schema["description"],
+                "schema": option_schema,
+            }
+            for name, option_schema in FileOptions.model_json_schema()["properties"].items()
         ],
     }

@@ -22,6 +22,7 @@ one and press **Execute**. The demo's loans are generated, and describe no real 
 Errors are problem documents whose `detail` names the cause and the mend. If the service has a key,
 give it under **Authorize**.
 """
+# Bodies that appear in no route's signature, so FastAPI does not know their schemas.
 READ_BY_HAND = (
     Problem,
     RowsToScore,
@@ -34,6 +35,7 @@ READ_BY_HAND = (
 
 
 def _answer_errors_as(schema: str, responses: dict[str, Any]) -> None:
+    """Documents an operation's errors in another protocol's format, with 400 in place of 422."""
     responses["400"] = responses.pop("422")
     content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{schema}"}}}
     for status, response in responses.items():
@@ -42,18 +44,20 @@ def _answer_errors_as(schema: str, responses: dict[str, Any]) -> None:
 
 
 def complete(app: FastAPI, routes: RouteTable) -> None:
-    """Adds the schemas of bodies that are read by hand, and what each route's rules say."""
+    """Makes `app.openapi` add the missing schemas, and each route's security and error format."""
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:
         document = generate()
         components = document["components"]
         if "securitySchemes" not in components:
-            _, more = models_json_schema(
+            _, extra_schemas = models_json_schema(
                 [(model, "validation") for model in READ_BY_HAND],
                 ref_template="#/components/schemas/{model}",
             )
-            components["schemas"] = dict(sorted((more["$defs"] | components["schemas"]).items()))
+            components["schemas"] = dict(
+                sorted((extra_schemas["$defs"] | components["schemas"]).items())
+            )
             components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
             for path, operations in document["paths"].items():
                 for method, operation in operations.items():

@@ -1,4 +1,4 @@
-"""The sections of Swagger UI, in the order of the work."""
+"""The sections of Swagger UI, in the order in which a user needs them."""
 
 DATASETS, MODELS, RESULTS, SCORING = "Datasets", "Models", "Results", "Scoring"
 EVALUATIONS, BATCHES, OPERATIONS = "Evaluations", "Batches", "Operations"

@@ -1,1 +1,5 @@
-"""Other servers' wire formats, each a thin translation in front of the one scoring core."""
+"""Translates other model servers' wire formats to and from Woodlot's rows and scores.
+
+`mlflow` is MLflow's format, and `inference` is the Open Inference Protocol of KServe and Triton.
+Their endpoints are in the modules of the same names in `routes`.
+"""

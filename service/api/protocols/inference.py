@@ -13,6 +13,7 @@ from service.errors import Invalid, listed
 from service.ml.features.schema import Feature
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
+# The NumPy dtype of each of the protocol's fixed-size datatypes.
 DATATYPES = (
     {"BOOL": "?"}
     | {f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)}
@@ -80,6 +81,7 @@ class InferenceError(BaseModel):
 
     @classmethod
     def of(cls, status: int, detail: str) -> "InferenceError":
+        """Builds the error body for a failure. The protocol has no field for the status."""
         return cls(error=detail)
 
 
@@ -122,7 +124,7 @@ class ModelMetadata(BaseModel):
     classes: list[str] = Field(description="The order of the probabilities.")
 
 
-def _wrong(tensor: TensorMetadata, complaint: str) -> Invalid:
+def _invalid_tensor(tensor: TensorMetadata, complaint: str) -> Invalid:
     return Invalid.at(
         "invalid_request", f"The tensor {tensor.name[:100]!r} {complaint}.", tensor.name[:100]
     )
@@ -131,65 +133,76 @@ def _wrong(tensor: TensorMetadata, complaint: str) -> Invalid:
 def rows_of(
     request: InferenceRequest, raw: bytes, features: list[Feature], most_rows: int
 ) -> list[dict[str, Any]]:
-    names, columns, used = [feature.name for feature in features], dict[str, list[Any]](), 0
+    """Converts the input tensors to one dictionary for each row.
+
+    `raw` is the binary data that followed the JSON, which the tensors consume in order.
+    """
+    names, columns, offset = [feature.name for feature in features], dict[str, list[Any]](), 0
     for tensor in request.inputs:
         if not 1 <= len(tensor.shape) <= 2 or tensor.shape[0] > most_rows:
-            raise _wrong(tensor, f"must have one or two dimensions, and at most {most_rows:,} rows")
+            raise _invalid_tensor(
+                tensor, f"must have one or two dimensions, and at most {most_rows:,} rows"
+            )
         size = (tensor.parameters or {}).get("binary_data_size")
         if isinstance(size, int):
-            values, used = _from_bytes(tensor, raw[used : used + size]), used + size
+            values, offset = _from_bytes(tensor, raw[offset : offset + size]), offset + size
         else:
             values = [
                 v for row in tensor.data or () for v in (row if isinstance(row, list) else [row])
             ]
         if len(values) != math.prod(tensor.shape):
-            raise _wrong(tensor, f"has {len(values):,} values, which does not fit its shape")
+            raise _invalid_tensor(
+                tensor, f"has {len(values):,} values, which does not fit its shape"
+            )
         if tensor.datatype in ("FP16", "FP32") and all(type(value) is float for value in values):
-            values = _as_written(values, DATATYPES[tensor.datatype])
-        width, is_alone = math.prod(tensor.shape[1:]), len(request.inputs) == 1
-        if is_alone and width == len(names) and all(f.type == "numeric" for f in features):
-            columns = {name: values[at::width] for at, name in enumerate(names)}
+            values = _shortest_decimals(values, DATATYPES[tensor.datatype])
+        width, is_only_tensor = math.prod(tensor.shape[1:]), len(request.inputs) == 1
+        if is_only_tensor and width == len(names) and all(f.type == "numeric" for f in features):
+            columns = {name: values[position::width] for position, name in enumerate(names)}
         elif width == 1 and tensor.name not in columns:
             columns[tensor.name] = values
         else:
-            raise _wrong(
+            raise _invalid_tensor(
                 tensor, "is repeated, or is neither one feature nor a matrix of all-numeric ones"
             )
-    if used != len(raw) or len(set(map(len, columns.values()))) > 1:
+    if offset != len(raw) or len(set(map(len, columns.values()))) > 1:
         raise Invalid(
             "invalid_request", "The tensors differ in rows, or do not fill the bytes sent."
         )
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _as_written(values: list[float], dtype: str) -> list[float]:
-    """0.31 in single precision is 0.3100000024, which could fall on the other side of a split."""
+def _shortest_decimals(values: list[float], dtype: str) -> list[float]:
+    """Restores the decimals that a client meant by its low-precision floats.
+
+    0.31 in single precision is 0.3100000024, which could fall on the other side of a split.
+    """
     with np.errstate(over="ignore"):
         narrow = np.array(values).astype(dtype)
-    written: list[float] = np.where(
+    decimals: list[float] = np.where(
         narrow == np.array(values), narrow.astype(str).astype(float), values
     ).tolist()
-    return written
+    return decimals
 
 
 def _from_bytes(tensor: Tensor, raw: bytes) -> list[Any]:
     try:
         if tensor.datatype != "BYTES":
             return list(np.frombuffer(raw, DATATYPES[tensor.datatype]).tolist())
-        texts, at = [], 0
-        while at < len(raw):
-            (length,) = struct.unpack_from("<I", raw, at)
-            texts.append(struct.unpack_from(f"{length}s", raw, at + 4)[0].decode())
-            at += 4 + length
+        texts, offset = [], 0
+        while offset < len(raw):
+            (length,) = struct.unpack_from("<I", raw, offset)
+            texts.append(struct.unpack_from(f"{length}s", raw, offset + 4)[0].decode())
+            offset += 4 + length
         return texts
     except (KeyError, ValueError, struct.error):
-        raise _wrong(tensor, "has bytes that do not fit its datatype") from None
+        raise _invalid_tensor(tensor, "has bytes that do not fit its datatype") from None
 
 
 def answer_of(request: InferenceRequest, name: str, scored: dict[str, Any]) -> tuple[bytes, bytes]:
-    """The JSON, and the raw bytes that follow it if any were asked for."""
+    """Encodes scores as the response's JSON, and any binary tensors that are to follow it."""
     probabilities, labels = scored["probabilities"], scored["labels"]
-    known: dict[str, Any] = {
+    available: dict[str, Any] = {
         "probabilities": {
             "datatype": "FP64",
             "shape": probabilities.shape,
@@ -198,18 +211,18 @@ def answer_of(request: InferenceRequest, name: str, scored: dict[str, Any]) -> t
         "labels": {"datatype": "BYTES", "shape": [len(labels)], "data": labels},
     }
     outputs, raw = [], b""
-    offered = listed(list(known))
-    for wanted in request.outputs or [WantedOutput(name=output) for output in known]:
-        if wanted.name not in known:
+    offered = listed(list(available))
+    for wanted in request.outputs or [WantedOutput(name=output) for output in available]:
+        if wanted.name not in available:
             raise Invalid("invalid_request", f"The outputs are {offered}, each at most once.")
-        output = {"name": wanted.name, **known.pop(wanted.name)}
+        output = {"name": wanted.name, **available.pop(wanted.name)}
         if (wanted.parameters or {}).get(
             "binary_data", (request.parameters or {}).get("binary_data_output")
         ):
             data = output.pop("data")
             texts = (struct.pack("<I", len(text)) + text for text in map(str.encode, labels))
-            own = b"".join(texts) if data is labels else data.astype("<f8").tobytes()
-            output["parameters"], raw = {"binary_data_size": len(own)}, raw + own
+            tensor_bytes = b"".join(texts) if data is labels else data.astype("<f8").tobytes()
+            output["parameters"], raw = {"binary_data_size": len(tensor_bytes)}, raw + tensor_bytes
         outputs.append(output)
     answer = {
         "id": request.id or "",

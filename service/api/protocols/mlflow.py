@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from service.errors import Invalid, Notice, listed
 
+# The keys under which a request may send its rows.
 FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 ERROR_CODES = {
     400: "BAD_REQUEST",
@@ -47,34 +48,40 @@ class MlflowError(BaseModel):
 
     @classmethod
     def of(cls, status: int, detail: str) -> "MlflowError":
+        """Builds the error body, with MLflow's code for the HTTP status."""
         return cls(error_code=ERROR_CODES.get(status, "INTERNAL_ERROR"), message=detail)
 
 
 def rows_of(content: Any, features: list[str]) -> Any:
+    """Converts a parsed body, in any of the `FORMS`, to one dictionary for each row.
+
+    Values sent without column names are taken to be in the order of `features`.
+    """
     forms = [form for form in FORMS if form in content] if isinstance(content, dict) else []
     if len(forms) != 1 or any(value for key, value in content.items() if key not in FORMS):
         raise Invalid("invalid_request", f"Send an object with exactly one of {listed(FORMS)}.")
-    given = content[forms[0]]
+    payload = content[forms[0]]
     if forms == ["dataframe_split"]:
-        columns = given.get("columns", features) if isinstance(given, dict) else None
+        columns = payload.get("columns", features) if isinstance(payload, dict) else None
         if not isinstance(columns, list) or len(set(names := list(map(str, columns)))) < len(names):
             raise Invalid(
                 "invalid_request", "`dataframe_split` needs `data`, and distinct `columns`."
             )
-        return _named(given.get("data"), names)
-    if not isinstance(given, dict):
-        return _named(given, features)
-    lengths = {len(column) if isinstance(column, list) else None for column in given.values()}
+        return _named(payload.get("data"), names)
+    if not isinstance(payload, dict):
+        return _named(payload, features)
+    lengths = {len(column) if isinstance(column, list) else None for column in payload.values()}
     if len(lengths) > 1:
         raise Invalid("invalid_request", "The columns are not all of one length.")
     return (
-        [given]
+        [payload]
         if None in lengths
-        else _named(list(map(list, zip(*given.values(), strict=True))), list(given))
+        else _named(list(map(list, zip(*payload.values(), strict=True))), list(payload))
     )
 
 
 def _named(rows: Any, names: list[str]) -> Any:
+    """Turns rows that are lists into dictionaries. Anything else is left for scoring to check."""
     if not isinstance(rows, list):
         return rows
     for number, row in enumerate(rows, 1):

@@ -52,8 +52,11 @@ async def decide(
     training range is referred with that as the first reason, unless the policy ignores it.
     """
     key = key_for(request, idempotency_key, [body.reference, body.applicant])
-    if name not in context.models:  # Loading must not take the threads that decisions need.
-        with suppress(NotFound, Conflict):  # `decide` says what is wrong, unless this is a repeat.
+    # Load the model in the loading pool, so that it does not occupy a thread that decisions need.
+    if name not in context.models:
+        # The workflow raises these itself, unless this is a retry that it can answer from the
+        # record.
+        with suppress(NotFound, Conflict):
             await cached_model(context, name)
     record = await run_in_threadpool(
         decisions.decide, context, name, body.reference, body.applicant, key_id(request), key

@@ -130,15 +130,15 @@ async def infer(request: Request, model: ModelReference) -> Response:
 def _infer(
     context: Context, cached: CachedModel, name: str, body: RowsBody, json_bytes: int | None
 ) -> Response:
-    """`json_bytes` is where the JSON ends and raw tensors begin, if there are any."""
-    sent, model = body.unpacked(context), cached.model
-    with rows.within_json_limits(context, text := sent[:json_bytes]):
-        asked = _parse_request(text)
+    """Scores one request. Any binary tensors start at the offset `json_bytes` in the body."""
+    content, model = body.unpacked(context), cached.model
+    with rows.within_json_limits(context, text := content[:json_bytes]):
+        inference_request = _parse_request(text)
     features, most_rows = model.description.inputs.features, context.settings.max_score_rows
-    json_rows = inference.rows_of(asked, sent[len(text) :], features, most_rows)
+    json_rows = inference.rows_of(inference_request, content[len(text) :], features, most_rows)
     scored = scoring.predict(cached, scoring.from_json(context, model, json_rows, NO_OPTIONS))
-    head, raw = inference.answer_of(asked, name, scored)
+    answer_json, raw = inference.answer_of(inference_request, name, scored)
     if not raw:
-        return Response(head, media_type="application/json")
-    headers = {inference.HEADER_LENGTH: str(len(head))}
-    return Response(head + raw, 200, headers, "application/octet-stream")
+        return Response(answer_json, media_type="application/json")
+    headers = {inference.HEADER_LENGTH: str(len(answer_json))}
+    return Response(answer_json + raw, 200, headers, "application/octet-stream")

@@ -16,7 +16,10 @@ from service.workflows.keys import Role
 
 
 def add_routes(router: APIRouter, resource: JobResource[Any], view: Any) -> None:
-    """`view` is the class in `workflows.views` that shows the resource."""
+    """Adds the routes that get, cancel and delete one kind of job.
+
+    `view` is the class in `workflows.views` that presents the resource.
+    """
     kind, path = resource.kind, f"/{{{resource.kind}}}"
     named = Path(alias=kind, description=f"The {kind}'s id.")
 

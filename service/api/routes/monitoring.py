@@ -55,10 +55,10 @@ def _record_outcomes(
     with rows.within_json_limits(context, text := body.unpacked(context), is_to_score=False):
         content = parse_exact_json(text)
     try:
-        sent = Outcomes.model_validate(content).outcomes
+        submitted = Outcomes.model_validate(content).outcomes
     except ValidationError as error:
         raise invalid_options(error) from None
-    labels = [(Loan(outcome.reference, outcome.decision), outcome.label) for outcome in sent]
+    labels = [(Loan(outcome.reference, outcome.decision), outcome.label) for outcome in submitted]
     return outcomes.record(context, name, lambda: labels, options)
 
 

@@ -1,4 +1,4 @@
-"""Routes for what a ready model shows of its quality."""
+"""Routes for a trained model's metrics, importance, plots and report."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -32,11 +32,14 @@ Options = Annotated[CurveOptions, Query()]
 
 
 async def _made_once(
-    context: Context, model: str, make: Callable[..., bytes], *which: Any
+    context: Context, model: str, make: Callable[..., bytes], *arguments: Any
 ) -> bytes:
-    """Fifty people who open one new report wait for one making of it, and hold one thread."""
-    name = (model, make, repr(which))
-    return await pools.RESULTS.run_by_key(name, lambda: make(Results(context, model), *which))
+    """Calls a method of `Results` in a thread, running identical requests one at a time.
+
+    If fifty people open a new report at once, it is rendered once and they occupy one thread.
+    """
+    key = (model, make, repr(arguments))
+    return await pools.RESULTS.run_by_key(key, lambda: make(Results(context, model), *arguments))
 
 
 @router.get("/metrics", response_model=ModelMetrics)

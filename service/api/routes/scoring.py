@@ -1,4 +1,4 @@
-"""Routes for scoring rows at once, here or elsewhere."""
+"""Routes for scoring and explaining rows, and for exporting a model to score elsewhere."""
 
 import logging
 from typing import Annotated, Any

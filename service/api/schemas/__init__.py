@@ -1,1 +1,4 @@
-"""The shapes of requests, and of scores. `workflows.views` has those of stored things."""
+"""The pydantic models of requests and of scoring responses, with one module for each resource.
+
+`common` has the shared parts. Stored resources are presented by `workflows.views`.
+"""

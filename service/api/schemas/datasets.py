@@ -8,17 +8,23 @@ from service.reading.options import TableOptions
 
 
 class Named(BaseModel):
+    """The optional name of a new dataset."""
+
     name: Name | None = Field(None, description=NAME_RULE)
 
 
 class UploadQuery(TableOptions, Named):
-    pass
+    """The query parameters of an upload: the dataset's name, and how to read the file."""
 
 
 class DatasetQuery(PageQuery):
+    """The query parameters of the list of datasets."""
+
     name: str | None = Field(None, description="Only the one with this name. Default: all.")
 
 
 class RowsQuery(Strict):
+    """The query parameters that page through a dataset's rows."""
+
     limit: int = Field(50, ge=1, le=1000, description="The most rows to return.")
     cursor: int = Field(0, ge=0, le=2**53, description="The `next_cursor` of the page before.")

@@ -24,10 +24,10 @@ def _printable(text: str) -> str:
     return text
 
 
-def _exact(given: Any) -> Any:
-    if isinstance(given, float) and abs(given) >= 2**53:
+def _exact(value: Any) -> Any:
+    if isinstance(value, float) and abs(value) >= 2**53:
         raise ValueError("has lost digits as a floating-point number; send it as a string")
-    return given
+    return value
 
 
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
@@ -48,6 +48,8 @@ class Application(Strict):
 
 
 class Window(Strict):
+    """A period of time by which to filter decisions."""
+
     since: Moment | None = Field(
         None, description="From this date or time, in UTC. Default: the start."
     )
@@ -55,6 +57,8 @@ class Window(Strict):
 
 
 class DecisionFilter(Window):
+    """The query parameters that choose which decisions to list or export."""
+
     deployment: str | None = Field(None, description="Only this deployment's. Default: all.")
     reference: Annotated[str, AfterValidator(str.strip)] | None = Field(
         None, description="Only those with this reference. Default: all."
@@ -63,11 +67,12 @@ class DecisionFilter(Window):
 
     @property
     def selection(self) -> Selection:
+        """The filter in the form that the store takes."""
         return Selection(**self.model_dump(include=set(Selection._fields)))
 
 
 class DecisionQuery(DecisionFilter, PageQuery):
-    pass
+    """The query parameters of the list of decisions: a filter and a page."""
 
 
 class Erasure(Strict):

@@ -20,6 +20,8 @@ class DeploymentPatch(Strict):
 
 
 class RevisionQuery(Strict):
+    """The query parameters that page through a deployment's revisions."""
+
     limit: int = Field(50, ge=1, le=1000, description="The most revisions to return.")
     cursor: int | None = Field(
         None, ge=1, description="The `next_cursor` of the page before. Default: none."

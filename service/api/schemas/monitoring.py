@@ -10,6 +10,8 @@ from service.ml.features.labels import Label
 
 
 class MonitoringQuery(Window):
+    """The query parameters that choose the period, model and grouping to monitor."""
+
     model: str | None = Field(
         None, description="Whose drift and performance. Default: the present model's."
     )

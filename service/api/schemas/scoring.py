@@ -50,6 +50,8 @@ class Explanations(BaseModel):
 
 
 class BatchQuery(BatchOptions):
+    """The query parameters of a new batch."""
+
     model: str | None = Field(
         None, description="The model's id or name. Default: the form's field `model`."
     )

@@ -9,4 +9,5 @@ class SearchRequest(SearchRecipe, Origin):
 
     @property
     def search_recipe(self) -> SearchRecipe:
+        """The search options alone, without the dataset and the name."""
         return SearchRecipe(**{name: getattr(self, name) for name in SearchRecipe.model_fields})

@@ -1,4 +1,8 @@
-"""Queueing, finding, cancelling and deleting jobs: models, searches, evaluations and batches."""
+"""Queueing, finding, cancelling and deleting jobs: models, searches, evaluations and batches.
+
+This file has what the API needs. `effort` estimates a job's duration for its place in the queue,
+and `running` is what a worker calls to run it.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +20,7 @@ from service.workflows.idempotency import Remember
 
 @contextmanager
 def queued(context: Context) -> Iterator[Connection]:
-    """A transaction in which to `add` a job. Once it commits, a worker in this process is woken."""
+    """Opens a transaction in which to `add` a job, and wakes the local worker once it commits."""
     with context.db.write() as connection:
         yield connection
     context.wake_worker()
@@ -30,9 +34,9 @@ def add(
     seconds: float,
     **values: Any,
 ) -> Job:
-    """Queues a job. `seconds` is a guess of how long it will take, so that short ones go first."""
-    if jobs.count_queued(connection) >= (most := context.settings.max_queue):
-        detail = f"{most:,} jobs are waiting already (WOODLOT_MAX_QUEUE). Try again later."
+    """Queues a job. `seconds` is its estimated duration, by which short jobs go first."""
+    if jobs.count_queued(connection) >= (max_queue := context.settings.max_queue):
+        detail = f"{max_queue:,} jobs are waiting already (WOODLOT_MAX_QUEUE). Try again later."
         raise Overloaded("queue_full", detail)
     job_id = resource.add(connection, **values)
     remember(connection, job_id)
@@ -41,6 +45,7 @@ def add(
 
 
 def get(context: Context, resource: JobResource[Job], reference: str) -> Job:
+    """Finds a job's record by its id, or a model's by its name too, or raises `NotFound`."""
     with context.db.read() as connection:
         return resource.get(connection, reference)
 
@@ -52,6 +57,7 @@ def page(
     status: str | None,
     **values: str | None,
 ) -> Page[Job]:
+    """One page of jobs, newest first, filtered by the status and values that are not None."""
     with context.db.read() as connection:
         return resource.page(connection, paging, status, **values)
 
@@ -63,22 +69,26 @@ def page_of_model(
     status: str | None,
     model: str | None,
 ) -> Page[Job]:
+    """Like `page`, optionally filtered by the id or name of the model that the jobs use."""
     return page(
         context, resource, paging, status, model_id=model and get(context, MODELS, model).id
     )
 
 
 def counts(context: Context) -> list[tuple[str, str, int]]:
+    """The number of jobs of each kind and status, as (kind, status, count)."""
     with context.db.read() as connection:
         return jobs.counts(connection)
 
 
 def is_open(context: Context, job_id: str) -> bool:
+    """Whether the job exists and is queued or running."""
     with context.db.read() as connection:
         return jobs.is_open(connection, job_id)
 
 
 def cancel(context: Context, resource: JobResource[Job], reference: str) -> Job:
+    """Cancels a job and returns its record. Raises `Conflict` if it has finished or failed."""
     with context.db.write() as connection:
         job_id = resource.get(connection, reference).id
         jobs.cancel(connection, job_id)
@@ -95,11 +105,15 @@ def delete(
     reference: str,
     check: Callable[[Connection, str], None] | None = None,
 ) -> None:
-    """Stops the job and removes all that it stored, unless `check`, given its id, refuses."""
+    """Stops a job and removes everything that it stored.
+
+    `check` is called with the job's id inside the transaction, and can raise to prevent this.
+    """
     space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         job_id = resource.get(connection, reference).id
-        jobs.cancel(connection, job_id)  # First, so that a worker cannot publish in between.
+        # Cancel first, so that a worker cannot publish results during the deletion.
+        jobs.cancel(connection, job_id)
         if check:
             check(connection, job_id)
         blob_ids = resource.get(connection, job_id).blob_ids

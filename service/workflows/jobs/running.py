@@ -20,7 +20,11 @@ RUNNERS = {
 
 
 def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
-    """Raises `Unavailable` or `MemoryError`, after which the job may be tried again."""
+    """Runs an attempt at a job, and marks the job as failed if it raises.
+
+    A plain `Unavailable` or a `MemoryError` is raised again instead, so that the job can be
+    retried.
+    """
     try:
         RUNNERS[attempt.kind](context, attempt, report)
     except MemoryError:
@@ -38,10 +42,12 @@ def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
 
 
 def fail(context: Context, attempt: Attempt, code: str, detail: str) -> None:
+    """Marks the job as failed, unless the attempt no longer holds it."""
     with context.db.write() as connection:
         attempts.fail(connection, attempt, code, detail)
 
 
 def claim(context: Context, job_id: str) -> Attempt | None:
+    """Starts a new attempt at a job. Returns None if the job has ended or is gone."""
     with context.db.write() as connection:
         return attempts.claim(connection, job_id)

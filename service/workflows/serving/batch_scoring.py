@@ -1,4 +1,4 @@
-"""Scores a file a chunk at a time, into a CSV in which a bad row has only its error."""
+"""Scores a file one chunk at a time into a CSV. An invalid row gets an error instead of a score."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,25 +22,37 @@ from service.reports.spreadsheet import csv_header, csv_lines
 from service.runtime.arrays import Array
 from service.runtime.progress import StageReporter
 
-CELLS_AT_ONCE = 2_000_000  # Enough rows to share among threads, and to repay loading large trees.
+# Chunks are joined up to this many cells: enough rows to share among threads, and to repay the cost
+# of loading large trees.
+CELLS_AT_ONCE = 2_000_000
 
 
 def kept_columns(reader: TableReader, model: Model, keep: list[str]) -> list[int]:
+    """The positions of the input columns to copy into the result.
+
+    These are the model's identifiers, the columns in `keep`, and any other column that is named
+    like an id and is not a feature.
+    """
     schema, finder = model.description.inputs, NameFinder(reader.names)
     for name in keep:
         if finder.find(name) is None:
             raise unknown_column("keep", name, reader.names, "a column of the file")
-    known = {finder.find(name) for name in (*schema.identifiers, *keep)}
+    requested = {finder.find(name) for name in (*schema.identifiers, *keep)}
     features = {finder.find(name) for name in schema.names}
     return [
-        at
-        for at, name in enumerate(reader.names)
-        if at in known or (at not in features and NAMED_LIKE_AN_ID.search(name))
+        position
+        for position, name in enumerate(reader.names)
+        if position in requested or (position not in features and NAMED_LIKE_AN_ID.search(name))
     ]
 
 
 @dataclass
 class Scorer:
+    """Scores the chunks of one file. Pass every chunk to `study` before calling `score`.
+
+    `positions` says which column of the file holds each of the model's features.
+    """
+
     model: Model
     policy: Policy | None
     encoder: Encoder
@@ -50,33 +62,35 @@ class Scorer:
 
     @property
     def names(self) -> list[str]:
+        """The names of the result's columns, in order."""
         names = [*(f"probability_{c}" for c in self.model.classes), "label"]
         if self.policy:
             return [*names, "score", "decision", "reasons", "warnings", "error", "reason_texts"]
         return [*names, "warnings", "error"]
 
     def study(self, chunk: Chunk) -> None:
-        sound = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed))
-        cells = (chunk.columns[at] for at in self.positions)
+        """Gathers what a chunk shows about how the file writes its numbers and dates."""
+        valid_rows = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed))
+        cells = (chunk.columns[position] for position in self.positions)
         self.encoder.add_proofs(
-            (c.gather(sound) if chunk.malformed else c for c in cells), self.proofs
+            (c.gather(valid_rows) if chunk.malformed else c for c in cells), self.proofs
         )
 
     def score(self, chunk: Chunk) -> dict[str, pl.Series]:
-        """A column for each of `names`. A bad row has only its error."""
-        n_rows, cells = len(chunk.lines), (chunk.columns[at] for at in self.positions)
+        """Returns a column for each of `names`. An invalid row has only its error."""
+        n_rows, cells = len(chunk.lines), (chunk.columns[index] for index in self.positions)
         encoded = self.encoder.from_cells(cells, n_rows, self.proofs)
         errors = _by_row((fault["row"], fault["message"]) for fault in encoded.faults())
-        errors |= {at: [refusal.detail] for at, refusal in chunk.malformed.items()}
-        sound = np.setdiff1d(np.arange(n_rows), list(errors))
+        errors |= {index: [refusal.detail] for index, refusal in chunk.malformed.items()}
+        valid_rows = np.setdiff1d(np.arange(n_rows), list(errors))
         columns = dict.fromkeys(self.names, pl.Series([], dtype=pl.String))
-        if len(sound):
-            columns = self._scores(encoded.matrix[sound] if errors else encoded.matrix)
+        if len(valid_rows):
+            columns = self._scores(encoded.matrix[valid_rows] if errors else encoded.matrix)
         if errors:
-            places = pl.Series([None] * n_rows, dtype=pl.Int64).scatter(
-                sound, np.arange(len(sound))
+            score_indices = pl.Series([None] * n_rows, dtype=pl.Int64).scatter(
+                valid_rows, np.arange(len(valid_rows))
             )
-            columns = {name: column.gather(places) for name, column in columns.items()}
+            columns = {name: column.gather(score_indices) for name, column in columns.items()}
         return columns | {"error": _joined(errors, n_rows, " ")}
 
     def _scores(self, matrix: Array) -> dict[str, pl.Series]:
@@ -91,7 +105,9 @@ class Scorer:
                 "reasons": [
                     "; ".join(r["code"] for r in decision.reasons) for decision in decisions
                 ],
-                "reason_texts": ["; ".join(r["text"] for r in own.reasons) for own in decisions],
+                "reason_texts": [
+                    "; ".join(r["text"] for r in decision.reasons) for decision in decisions
+                ],
             }
             notices = [
                 w | {"row": row}
@@ -101,13 +117,14 @@ class Scorer:
         else:
             notices = self.model.novelty.notices(matrix, most=None)
         warnings = _by_row(
-            (found["row"], f"{found['code']}: {found['column']}") for found in notices
+            (warning["row"], f"{warning['code']}: {warning['column']}") for warning in notices
         )
         columns["warnings"] = _joined(warnings, len(matrix), "; ")
         return {name: pl.Series(column) for name, column in columns.items()}
 
 
 def _by_row(notes: Iterable[tuple[int | None, str]]) -> dict[int, list[str]]:
+    """Groups messages by row, converting row numbers from 1 to indices from 0."""
     by_position = defaultdict(list)
     for row, text in notes:
         by_position[(row or 1) - 1].append(text)
@@ -116,7 +133,8 @@ def _by_row(notes: Iterable[tuple[int | None, str]]) -> dict[int, list[str]]:
 
 def _joined(notes: dict[int, list[str]], n_rows: int, joiner: str) -> pl.Series:
     return pl.Series(
-        [joiner.join(notes[at]) if at in notes else None for at in range(n_rows)], dtype=pl.String
+        [joiner.join(notes[index]) if index in notes else None for index in range(n_rows)],
+        dtype=pl.String,
     )
 
 
@@ -127,25 +145,31 @@ def result_lines(
     counts: Counter[str],
     report: StageReporter,
 ) -> Iterator[bytes]:
+    """Yields the result as CSV, starting with its header, and adds to `counts` as it goes."""
     n_rows = 0
-    # The whole file decides its conventions, so that no row's score depends on its chunk.
+    # A first pass settles the whole file's number and date formats, so that no row's score depends
+    # on which chunk it is in.
     for chunk in reader.chunks():
         report("reading", 0.0)
         scorer.study(chunk)
         n_rows += len(chunk.lines)
-    own, copied = ["row", *scorer.names], [reader.names[at] for at in kept]
+    result_names, copied = ["row", *scorer.names], [reader.names[position] for position in kept]
     yield csv_header(
-        ["row", *(f"input_{name}" if name in own else name for name in copied), *own[1:]]
+        [
+            "row",
+            *(f"input_{name}" if name in result_names else name for name in copied),
+            *result_names[1:],
+        ]
     )
     groups = in_groups(
-        reader.chunks(), lambda own: len(own.lines) * len(reader.names), CELLS_AT_ONCE
+        reader.chunks(), lambda chunk: len(chunk.lines) * len(reader.names), CELLS_AT_ONCE
     )
     for chunk in map(Chunk.joined, groups):
-        numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
+        row_numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
         scored = scorer.score(chunk)
         warnings, errors = scored["warnings"], scored["error"]
-        counts.update(rows=len(numbers), scored=errors.null_count())
+        counts.update(rows=len(row_numbers), scored=errors.null_count())
         counts.update(failed=errors.count(), warned=warnings.count())
         results = (scored[name] for name in scorer.names)
-        yield csv_lines([numbers, *(chunk.columns[at] for at in kept), *results])
+        yield csv_lines([row_numbers, *(chunk.columns[position] for position in kept), *results])
         report("scoring", 0.1 + 0.9 * counts["rows"] / n_rows)

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class CachedModel:
+    """A model in memory. `last_used` is a tick of the cache's counter, not a time."""
+
     id: str
     model: Model
     drift_reference: DriftReference
@@ -30,12 +32,15 @@ class CachedModel:
 
     @property
     def size(self) -> int:
-        """Each class's explainer takes about as much again as the model."""
+        """The estimated bytes in memory.
+
+        Each class's explainer takes about as much as the model.
+        """
         return self.artifact_bytes * (1 + len(self.model.explainers))
 
 
 class ServingTarget(NamedTuple):
-    """What an id or a name stands for. All but the first are a deployment's."""
+    """What an id or a name resolves to. Only a deployment has more than a `champion`."""
 
     champion: CachedModel
     revision: int | None = None
@@ -49,26 +54,33 @@ class ServingTarget(NamedTuple):
 
 
 class ModelCache:
+    """A thread-safe, least-recently-used cache of models, by id, name or deployment name.
+
+    `changes` counts invalidations, so that a load which overlaps one does not cache an outdated
+    result. `last_changed` is what the slow lane reports to the fast lane after a change.
+    """
+
     def __init__(self, db: Database, max_bytes: int) -> None:
         self._db, self._max_bytes = db, max_bytes
-        self._served: dict[
-            str, ServingTarget
-        ] = {}  # Replaced, never changed, so reading needs no lock.
+        # This dictionary is replaced and never mutated, so reading it needs no lock.
+        self._served: dict[str, ServingTarget] = {}
         self._uses, self.changes = count(), 0
         self.last_changed: str | None = None
         self._changing, self._refreshing = threading.Lock(), threading.RLock()
-        self._loading = threading.Lock()  # One at a time: a burst must not load a model twice.
+        # Models load one at a time, so that a burst of requests does not load one twice.
+        self._loading = threading.Lock()
         self.lookups: Counter[str] = Counter()
 
     @property
     def size(self) -> int:
+        """The estimated bytes of all the models in memory."""
         return sum(cached.size for cached in _distinct(self._served))
 
     def __contains__(self, reference: str) -> bool:
         return reference in self._served
 
     def cached(self, reference: str) -> ServingTarget | None:
-        """Never blocks."""
+        """What a reference resolves to, or None if it is not in memory. Never blocks."""
         if served := self._served.get(reference):
             self.lookups["hit"] += 1
             served.champion.last_used = next(self._uses)
@@ -77,9 +89,11 @@ class ModelCache:
         return served
 
     def served(self, reference: str) -> ServingTarget:
+        """What a reference resolves to, loading it from the database if necessary."""
         return self.cached(reference) or self._resolve(reference)
 
     def get(self, reference: str) -> CachedModel:
+        """The model that a reference resolves to, which for a deployment is its champion."""
         return self.served(reference).champion
 
     def _resolve(self, reference: str) -> ServingTarget:
@@ -114,8 +128,8 @@ class ModelCache:
     def _load(self, record: StoredModel) -> CachedModel:
         changes = self.changes
         with self._loading:
-            if known := self._served.get(record.id):
-                return known.champion
+            if already_loaded := self._served.get(record.id):
+                return already_loaded.champion
             self.lookups["miss"] += 1
             artifact = blobs.read(self._db, record.blob_id)
             with self._db.read() as connection:
@@ -132,26 +146,33 @@ class ModelCache:
         return cached
 
     def _keep(self, reference: str, served: ServingTarget, changes: int) -> None:
-        """Drops the least recently used. The newest stays, however large it is."""
+        """Adds an entry, and evicts the least recently used models that no longer fit.
+
+        The new entry stays however large it is. `changes` is the value of `self.changes` from
+        before the entry was read.
+        """
         for cached in served.models:
             cached.last_used = next(self._uses)
         with self._changing:
             if changes != self.changes:  # It may have been deleted or replaced meanwhile.
                 return
             entries = self._served | {reference: served}
-            kept = {own.id for own in served.models}
+            kept_ids = {model.id for model in served.models}
             size = 0
             for cached in sorted(_distinct(entries), key=lambda cached: -cached.last_used):
                 if (size := size + cached.size) <= self._max_bytes:
-                    kept.add(cached.id)
+                    kept_ids.add(cached.id)
             self._served = {
                 name: entry
                 for name, entry in entries.items()
-                if all(own.id in kept for own in entry.models)
+                if all(model.id in kept_ids for model in entry.models)
             }
 
     def changed(self, reference: str) -> None:
-        """Makes a change that this process has committed hold at once, for loads under way too."""
+        """Invalidates a reference after this process has committed a change to it.
+
+        This takes effect at once, even for loads that are under way.
+        """
         with self._changing:
             self.last_changed = reference
             self.changes += 1
@@ -162,7 +183,7 @@ class ModelCache:
             }
 
     def follow(self, reference: str) -> None:
-        """Makes what another process has just committed hold here, with its model loaded."""
+        """Applies a change that another process has just committed, and loads its model."""
         with self._refreshing:
             with self._changing:
                 self.changes += 1
@@ -174,16 +195,19 @@ class ModelCache:
             self.served(reference)
 
     def refresh(self) -> None:
-        """Follows other processes' changes. An old revision serves until the new one is loaded."""
-        with self._refreshing:
-            if known := self._served:
-                self._refresh(known)
+        """Updates every entry from the database, to pick up other processes' changes.
 
-    def _refresh(self, known: dict[str, ServingTarget]) -> None:
+        An old revision goes on serving until the new one has been loaded.
+        """
+        with self._refreshing:
+            if entries := self._served:
+                self._refresh(entries)
+
+    def _refresh(self, entries: dict[str, ServingTarget]) -> None:
         with self._db.read() as connection:
-            ids = models.resolve(connection, list(known))
-            revisions = deployments.current(connection, list(known))
-        for name, served in known.items():
+            ids = models.resolve(connection, list(entries))
+            revisions = deployments.current(connection, list(entries))
+        for name, served in entries.items():
             if name in revisions and _is_outdated(served, revisions[name]):
                 try:
                     self._resolve(name)
@@ -194,10 +218,12 @@ class ModelCache:
 
 
 def _is_outdated(served: ServingTarget, revision: StoredRevision) -> bool:
-    # A deployment that was deleted and made again counts its revisions from 1 again.
+    # The number alone is not enough: a deployment that is deleted and recreated restarts at 1.
     stored = revision.revision, revision.model_id, revision.challenger_id, revision.policy
     return (served.revision, served.champion.id, served.challenger_id, served.policy) != stored
 
 
 def _distinct(entries: dict[str, ServingTarget]) -> list[CachedModel]:
-    return list({own.id: own for served in entries.values() for own in served.models}.values())
+    return list(
+        {model.id: model for served in entries.values() for model in served.models}.values()
+    )

@@ -1,4 +1,4 @@
-"""Scoring rows at once, from JSON or from a file. Nothing is stored."""
+"""Scores the rows of one request, from JSON or from a file. Nothing is stored."""
 
 import math
 from collections.abc import Iterator
@@ -20,13 +20,14 @@ from service.workflows.serving.model_cache import CachedModel
 
 
 class EncodedRows(NamedTuple):
-    """Rows to score, and what the caller should know of how they were read."""
+    """Rows encoded for a model, with warnings about their values and how they were read."""
 
     matrix: Array
     notices: list[Notice]
 
 
 def from_json(context: Context, model: Model, rows: Any, options: FileOptions) -> EncodedRows:
+    """Validates and encodes parsed JSON, which must be a list with an object for each row."""
     if type(rows) is not list or set(map(type, rows)) != {dict}:
         raise Invalid(
             "invalid_request",
@@ -41,7 +42,7 @@ def from_json(context: Context, model: Model, rows: Any, options: FileOptions) -
 def open_for(
     context: Context, model: Model, file: IO[bytes], options: FileOptions
 ) -> Iterator[tuple[TableReader, list[int]]]:
-    """A file to score, and where each of the model's features stands in it."""
+    """Opens a file to score. Yields its reader, and the column position of each feature."""
     schema = model.description.inputs
     expected = Expected(schema.names, schema.header)
     with open_table(file, options, context.limits, expected) as reader:
@@ -50,18 +51,19 @@ def open_for(
 
 
 def from_file(context: Context, model: Model, file: IO[bytes], options: FileOptions) -> EncodedRows:
+    """Reads, validates and encodes a whole file. Any invalid row fails the request."""
     pieces, lines, n_rows = [], [], 0
     with open_for(context, model, file, options) as (reader, positions):
         for chunk in reader.valid_chunks():
             _check_count(context, n_rows := n_rows + len(chunk.lines))
-            pieces.append([chunk.columns[at] for at in positions])
+            pieces.append([chunk.columns[position] for position in positions])
             lines.append(chunk.lines)
     if not n_rows:
         raise no_rows()
     columns = (pl.concat(cells) for cells in zip(*pieces, strict=True))
     encoded = model.encoder.with_options(options).from_cells(columns, n_rows)
     matrix = encoded.checked(np.concatenate(lines))
-    skipped = [found for found in reader.notices if found["code"] == FOOTER]
+    skipped = [warning for warning in reader.notices if warning["code"] == FOOTER]
     return EncodedRows(matrix, skipped + model.novelty.notices(matrix))
 
 
@@ -75,6 +77,7 @@ def _check_count(context: Context, n_rows: int) -> None:
 
 
 def predict(cached: CachedModel, encoded: EncodedRows) -> dict[str, Any]:
+    """Scores the rows, and returns the body of a `predict_proba` response."""
     model = cached.model
     probabilities = model.predict_proba(encoded.matrix)
     return {
@@ -89,8 +92,9 @@ def predict(cached: CachedModel, encoded: EncodedRows) -> dict[str, Any]:
 def explain(
     context: Context, cached: CachedModel, encoded: EncodedRows, label_name: str | None
 ) -> dict[str, Any]:
-    if len(encoded.matrix) > (most := context.settings.max_explain_rows):
-        detail = f"One call explains at most {most:,} rows (WOODLOT_MAX_EXPLAIN_ROWS)."
+    """Computes each row's Shapley values for one class, as the body of an `explain` response."""
+    if len(encoded.matrix) > (max_rows := context.settings.max_explain_rows):
+        detail = f"One call explains at most {max_rows:,} rows (WOODLOT_MAX_EXPLAIN_ROWS)."
         raise TooLarge("too_many_rows", detail)
     model, label = cached.model, cached.model.label_of(label_name)
     explainer, names = model.explainer(label), model.description.inputs.names
