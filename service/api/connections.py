@@ -14,7 +14,7 @@ from service.settings import Settings
 # A client must send this much within the stall timeout, so that a trickle is not progress.
 LEAST_BYTES = 1024
 # How many times a connection is checked within one stall timeout.
-LOOKS = 4
+CHECKS_PER_TIMEOUT = 4
 
 
 class Connection(ZttpProtocol):
@@ -29,7 +29,7 @@ class Connection(ZttpProtocol):
         super().connection_made(transport)
         self._received, self._idle_checks = 0, 0
         self._waiting_since: tuple[Any, int, int] | None = None
-        self._timer = self.loop.call_later(self.seconds / LOOKS, self._check_progress)
+        self._timer = self.loop.call_later(self.seconds / CHECKS_PER_TIMEOUT, self._check_progress)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
@@ -40,12 +40,12 @@ class Connection(ZttpProtocol):
         super().data_received(data)
 
     def _check_progress(self) -> None:
-        self._timer = self.loop.call_later(self.seconds / LOOKS, self._check_progress)
+        self._timer = self.loop.call_later(self.seconds / CHECKS_PER_TIMEOUT, self._check_progress)
         snapshot = (self.cycle, self._received, self.transport.get_write_buffer_size())
         earlier, is_waiting = self._waiting_since, self._waits_for_client()
         if not is_waiting or earlier is None or _has_progressed(earlier, snapshot):
             self._waiting_since, self._idle_checks = snapshot if is_waiting else None, 0
-        elif (n_checks := self._idle_checks + 1) < LOOKS:
+        elif (n_checks := self._idle_checks + 1) < CHECKS_PER_TIMEOUT:
             self._idle_checks = n_checks
         else:
             self._drop()

@@ -31,7 +31,7 @@ def choice(description: str, choices: Collection[str]) -> Any:
     )
 
 
-def known(value: str, choices: Collection[str], kind: str) -> str:
+def require_choice(value: str, choices: Collection[str], kind: str) -> str:
     """Returns `value` if it is one of the choices, or raises `NotFound` with a suggestion."""
     if value not in choices:
         detail = f"There is no {kind} {value[:100]!r}. {suggest(value, list(choices))}"

@@ -44,7 +44,7 @@ def apply_policy(
 ) -> list[PolicyResult]:
     """Decides each row of `matrix`, given the model's `probabilities` of shape (rows, classes).
 
-    The policy must come from `Policy.settled_for`. A warning that the policy does not ignore makes
+    The policy must come from `Policy.resolved_for`. A warning that the policy does not ignore makes
     the decision a referral, whatever the score.
     """
     label, warnings = model.classes.index(policy.bad_class or ""), referral_warnings(model, matrix)

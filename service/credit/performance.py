@@ -100,7 +100,8 @@ class GroupCounter:
 
     def _round_numbers(self) -> None:
         """Rounds numbers to three significant digits to bound memory. They are banded anyway."""
-        exact, self._spellings = self._counts, {}
+        exact = self._counts
+        self._spellings = {text_key(t): t for t in exact if _finite_number(t) is None}
         self._counts = defaultdict(exact.default_factory)
         for text, tally in exact.items():
             number = _finite_number(text)

@@ -14,7 +14,7 @@ from service.runtime.strict import StrictModel
 Verdict = Literal["approve", "refer", "decline"]
 VERDICTS: tuple[Verdict, ...] = ("approve", "refer", "decline")
 # For points, a probability is kept at least this far from 0 and 1, so that the odds are finite.
-SUREST = 1e-6
+LEAST_PROBABILITY = 1e-6
 
 
 class Points(StrictModel):
@@ -26,7 +26,7 @@ class Points(StrictModel):
 
     def of(self, probability: float) -> int:
         """The points for this probability of the bad class."""
-        bad = min(max(probability, SUREST), 1 - SUREST)
+        bad = min(max(probability, LEAST_PROBABILITY), 1 - LEAST_PROBABILITY)
         return round(self.score + self.pdo * math.log2((1 - bad) / bad / self.odds))
 
 
@@ -63,7 +63,7 @@ class Policy(StrictModel):
         ignored = [code for code, action in self.on_warning.items() if action == "ignore"]
         return [warning for warning in warnings if warning["code"] not in ignored]
 
-    def settled_for(self, model: Model, class_shares: dict[str, float]) -> Self:
+    def resolved_for(self, model: Model, class_shares: dict[str, float]) -> Self:
         """Checks the policy against a model. Returns it with `bad_class` as the model spells it.
 
         Refuses a model that cannot give reasons. The bad class never defaults to the model's

@@ -38,6 +38,12 @@ class Description(BaseModel):
 
 @dataclass(frozen=True)
 class Model:
+    """A predictor with its input schema and calibration: all that is needed to score a row.
+
+    Rows go through `encoder` to a matrix, the predictor gives raw shares, and `calibrated` turns
+    those into probabilities. `precedence` is the order in which classes win ties.
+    """
+
     description: Description
     predictor: Predictor
     precedence: Array
@@ -56,6 +62,7 @@ class Model:
         return Novelty(self.description.inputs)
 
     def predict_proba(self, matrix: Array, n_jobs: int = 1) -> Array:
+        """(rows, classes): the probabilities that are served, for encoded rows."""
         return self.calibrated(self.predictor.predict(matrix, n_jobs=n_jobs))
 
     def calibrated(self, shares: Array) -> Array:
@@ -73,15 +80,18 @@ class Model:
         return self.description.positive
 
     def explainer(self, label: int) -> Explainer:
+        """The explainer of one class, which is made once as it takes a pass over the trees."""
         if label not in self.explainers:
             self.explainers[label] = self.predictor.explainer(label)
         return self.explainers[label]
 
     def labels(self, probabilities: Array) -> list[str]:
+        """Each row's likeliest class."""
         classes = self.classes
         return [classes[chosen] for chosen in likeliest(probabilities, self.precedence).tolist()]
 
     def to_bytes(self) -> bytes:
+        """The artifact: an .npz file with nothing pickled."""
         description = np.frombuffer(self.description.model_dump_json().encode(), np.uint8)
         header = {
             "format_version": np.array(FORMAT_VERSION),

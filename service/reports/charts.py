@@ -26,7 +26,16 @@ from service.ml.evaluation.curves.scores import (
     Roc,
 )
 from service.ml.evaluation.importance import Importance
-from service.reports.drawing import BLUE, GREEN, INK, MUTED, ROW_COLOURS, ROW_NAMES, RUST, plain
+from service.reports.drawing import (
+    BLUE,
+    GREEN,
+    INK,
+    MUTED,
+    ROW_COLOURS,
+    ROW_NAMES,
+    RUST,
+    safe_label,
+)
 
 MOST_BARS = 20
 MOST_IN_A_LEGEND = 10
@@ -72,7 +81,9 @@ def roc(figure: Figure, curve: Roc) -> None:
                 line.false_positive_rate, line.true_positive_rate, color=GREEN, alpha=0.08
             )
     _legend(
-        axes, [f"{plain(line.label)} ({line.auc:.3f})" for line in curve.lines], loc="lower right"
+        axes,
+        [f"{safe_label(line.label)} ({line.auc:.3f})" for line in curve.lines],
+        loc="lower right",
     )
     diagonal(axes)
 
@@ -86,7 +97,7 @@ def confusion(figure: Figure, curve: ConfusionCurve) -> None:
     )
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     axes.pcolormesh(shares, cmap=COUNTS, vmin=0, vmax=1, edgecolors="white", rasterized=size > 30)
-    middles, labels = np.arange(size) + 0.5, [plain(label, 14) for label in curve.labels]
+    middles, labels = np.arange(size) + 0.5, [safe_label(label, 14) for label in curve.labels]
     axes.set_xticks(middles, labels, rotation=90 * (size * max(map(len, labels)) > 60))
     axes.set_yticks(middles, labels)
     axes.invert_yaxis()
@@ -127,7 +138,7 @@ def importance(figure: Figure, curve: Importance) -> None:
             error_kw={"linewidth": 1, "ecolor": INK},
         )
         axes.set(title=titles[name], ylim=(-0.7, len(features) - 0.3))
-        axes.set_yticks(positions, [plain(feature.name) for feature in features])
+        axes.set_yticks(positions, [safe_label(feature.name) for feature in features])
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.grid(False, axis="y")
 
@@ -162,7 +173,9 @@ def margins(figure: Figure, curve: Margins) -> None:
 
 def calibration(figure: Figure, curve: CalibrationCurve) -> None:
     title = f"Calibration on {ROW_NAMES[curve.measured_on]} rows"
-    axes = new_axes(figure, title, f"Predicted rate of {plain(curve.label)}", "Observed rate", "xy")
+    axes = new_axes(
+        figure, title, f"Predicted rate of {safe_label(curve.label)}", "Observed rate", "xy"
+    )
     predicted, observed = zip(
         *((band.predicted, band.observed) for band in curve.bands), strict=True
     )
@@ -185,7 +198,7 @@ def gains(figure: Figure, curve: Gains) -> None:
     ).T
     axes.plot(rows, events, color=RUST, marker="o", markersize=3)
     axes.plot(rows, others, color=GREEN, marker="o", markersize=3)
-    _legend(axes, [plain(curve.label), "the rest"], loc="lower right")
+    _legend(axes, [safe_label(curve.label), "the rest"], loc="lower right")
     widest = abs(events - others).argmax()
     axes.vlines(rows[widest], others[widest], events[widest], color=INK, linewidth=1)
     diagonal(axes)
@@ -194,7 +207,7 @@ def gains(figure: Figure, curve: Gains) -> None:
 def cutoffs(figure: Figure, curve: Cutoffs) -> None:
     title = f"Cut-offs on {ROW_NAMES[curve.measured_on]} rows"
     axes = new_axes(
-        figure, title, f"Approve below this probability of {plain(curve.label)}", "", "y"
+        figure, title, f"Approve below this probability of {safe_label(curve.label)}", "", "y"
     )
     table = np.array([(c.threshold, c.approval_rate, c.bad_rate) for c in curve.cutoffs], float).T
     axes.plot(table[0], table[1], color=GREEN, label="Approval rate")
@@ -202,7 +215,7 @@ def cutoffs(figure: Figure, curve: Cutoffs) -> None:
         table[0],
         table[2],
         color=RUST,
-        label=f"Approved who are {plain(curve.label, 12)}",
+        label=f"Approved who are {safe_label(curve.label, 12)}",
     )
     cheapest = curve.cheapest.threshold
     axes.axvline(
@@ -222,7 +235,7 @@ def _set_up_axis(axis: Axis, plot_axis: Any, slant_above: int) -> Any:
     if axis.type == "date":
         plot_axis.set_tick_params(rotation=30)
         return np.array(axis.values, "datetime64[s]")
-    labels = [plain(value, 16) for value in axis.values]
+    labels = [safe_label(value, 16) for value in axis.values]
     slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     plot_axis.set_ticks(
         range(len(labels)), labels, **(slanted if sum(map(len, labels)) > slant_above else {})
@@ -231,10 +244,14 @@ def _set_up_axis(axis: Axis, plot_axis: Any, slant_above: int) -> Any:
 
 
 def partial_dependence(figure: Figure, curve: PartialDependence) -> None:
-    labels = [plain(label) for label in curve.probabilities]
+    labels = [safe_label(label) for label in curve.probabilities]
     y = f"Mean probability of {labels[0]}" if len(labels) == 1 else "Mean probability"
     axes = new_axes(
-        figure, f"Partial dependence on {plain(curve.feature)}", plain(curve.feature, 50), y, "y"
+        figure,
+        f"Partial dependence on {safe_label(curve.feature)}",
+        safe_label(curve.feature, 50),
+        y,
+        "y",
     )
     positions = _set_up_axis(curve, axes.xaxis, slant_above=40)
     line_style: Any = (
@@ -264,16 +281,16 @@ def boundary(figure: Figure, curve: Boundary) -> None:
         mesh = axes.pcolormesh(*positions, cells, shading="nearest", rasterized=True, **scale)
         axes.set(
             title=f"{panel.members:,} member{'s' * (panel.members > 1)}",
-            xlabel=plain(curve.x.feature),
+            xlabel=safe_label(curve.x.feature),
         )
         axes.grid(False)
-    panel_axes[0].set_ylabel(plain(curve.y.feature))
+    panel_axes[0].set_ylabel(safe_label(curve.y.feature))
     if curve.label is not None:
-        figure.colorbar(mesh, ax=panel_axes, label=f"Share of {plain(curve.label)}")
+        figure.colorbar(mesh, ax=panel_axes, label=f"Share of {safe_label(curve.label)}")
         return
     shown = np.unique([panel.predicted for panel in curve.panels])[: 2 * MOST_IN_A_LEGEND]
     handles = [Patch(color=colours[n]) for n in shown]
-    labels = [plain(curve.classes[n], 14) for n in shown]
+    labels = [safe_label(curve.classes[n], 14) for n in shown]
     figure.legend(
         handles, labels, loc="outside right center", ncols=1 + (len(shown) > MOST_IN_A_LEGEND)
     )

@@ -59,7 +59,7 @@ _STYLE: Any = {
 _drawing_lock = threading.Lock()  # matplotlib's settings and fonts are shared by all threads.
 
 
-def plain(text: object, max_length: int = 28) -> str:
+def safe_label(text: object, max_length: int = 28) -> str:
     """A user's text, short enough for a label and without characters that XML forbids."""
     shown = "".join(character if character.isprintable() else " " for character in str(text))
     return shown if len(shown) <= max_length else shown[: max_length - 1] + "…"

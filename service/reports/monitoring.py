@@ -7,7 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from service.credit.performance import Performance
 from service.ml.evaluation.drift import Drift
 from service.reports.charts import diagonal
-from service.reports.drawing import BLUE, GREEN, MUTED, RUST, plain
+from service.reports.drawing import BLUE, GREEN, MUTED, RUST, safe_label
 
 STABLE, SHIFTED = 0.10, 0.25  # The customary thresholds of the population stability index (PSI).
 AMBER = "#d9b44a"
@@ -44,7 +44,7 @@ def draw(figure: Figure, numbers: tuple[Drift, Performance | None, Performance |
     values = [feature.psi or 0 for feature in worst]
     colours = [RUST if psi > SHIFTED else AMBER if psi > STABLE else GREEN for psi in values]
     feature_axes.barh(
-        range(len(worst)), values, color=colours, tick_label=[plain(f.name, 20) for f in worst]
+        range(len(worst)), values, color=colours, tick_label=[safe_label(f.name, 20) for f in worst]
     )
     feature_axes.set(title="Feature PSI")
     for band in (STABLE, SHIFTED):

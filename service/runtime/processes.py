@@ -14,6 +14,8 @@ OPEN_FILES = 10_240
 
 
 def exit_with_parent() -> None:
+    """Makes this child process exit when its parent dies, however that happens."""
+
     def watch(parent: Any) -> None:
         parent.join()
         os._exit(1)
@@ -22,7 +24,7 @@ def exit_with_parent() -> None:
 
 
 def leave_stopping_to_parent() -> None:
-    """A signal to the whole process group is the parent's to act on, once its work is handed on."""
+    """Ignores Ctrl-C and SIGTERM, which reach children too. The parent stops them in order."""
     exit_with_parent()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)

@@ -4,4 +4,6 @@ from pydantic import BaseModel, ConfigDict
 
 
 class StrictModel(BaseModel):
+    """Refuses what it does not know, so that a mistyped option is never silently ignored."""
+
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)

@@ -38,10 +38,11 @@ def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
 
 
 def blocks(length: int, size: int) -> list[slice]:
+    """Cuts a range into slices of `size`, of which the last may be shorter."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 def even_blocks(length: int, most: int, n_jobs: int | None) -> list[slice]:
-    """Of one size, up to `most`, and as many for each thread."""
+    """Cuts a range into equal slices of up to `most`, with as many for each thread."""
     n_threads = thread_count(n_jobs)
     return blocks(length, math.ceil(length / (n_threads * math.ceil(length / (n_threads * most)))))

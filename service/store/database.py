@@ -109,7 +109,7 @@ class Database:
             if self.is_sqlite:
                 time.sleep(sqlite.SECONDS_OF_GIVING_WAY)
 
-    def no_write_open(self) -> AbstractContextManager[Any]:
+    def block_writes(self) -> AbstractContextManager[Any]:
         """Keeps this process's other threads out of SQLite write transactions during a block.
 
         Use it around a call that holds the GIL for long. A thread that was stopped in the middle of
@@ -127,7 +127,7 @@ class Database:
     def migrate(self) -> None:
         """Creates Woodlot's tables, or brings them up to date."""
         if self.is_sqlite:
-            sqlite.close_to_others(self.location)
+            sqlite.restrict_permissions(self.location)
         with explaining_setup(), self.write() as connection:
             postgres.allow_maintenance(connection)
             migrating.upgrade(connection)

@@ -39,13 +39,13 @@ def add(
 
 def get(connection: Connection, reference: str) -> StoredDataset:
     """Finds a dataset by its id or name, or raises `NotFound`."""
-    query = sa.select(datasets).where(lookup.is_called(datasets, reference))
+    query = sa.select(datasets).where(lookup.matches_reference(datasets, reference))
     return lookup.one(connection, query, StoredDataset, "dataset", reference)
 
 
 def page(connection: Connection, paging: Paging, name: str | None) -> Page[StoredDataset]:
     """One page of datasets, newest first, optionally filtered by name."""
-    query = lookup.having(sa.select(datasets), datasets, name=name)
+    query = lookup.filter_by(sa.select(datasets), datasets, name=name)
     return lookup.newest_first(connection, query, StoredDataset, datasets, paging)
 
 

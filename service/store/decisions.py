@@ -28,7 +28,7 @@ class Selection(NamedTuple):
 
     def narrow(self, query: lookup.Query) -> lookup.Query:
         """Adds this filter's conditions to a query on the decisions table."""
-        query = lookup.having(
+        query = lookup.filter_by(
             query,
             decisions,
             deployment=self.deployment,
@@ -50,7 +50,7 @@ def add(connection: Connection, decision: StoredDecision) -> None:
 
 def get(connection: Connection, decision_id: str) -> StoredDecision:
     """Finds a decision by its id, or raises `NotFound`."""
-    query = sa.select(decisions).where(lookup.is_called(decisions, decision_id))
+    query = sa.select(decisions).where(lookup.matches_reference(decisions, decision_id))
     return lookup.one(connection, query, StoredDecision, "decision", decision_id)
 
 

@@ -25,7 +25,7 @@ def get(connection: Connection, name: str) -> StoredRevision:
     """The latest revision of a deployment. Raises `NotFound` if there is no such deployment."""
     return lookup.one(
         connection,
-        lookup.having(_CURRENT, deployments, name=name),
+        lookup.filter_by(_CURRENT, deployments, name=name),
         StoredRevision,
         "deployment",
         name,
@@ -68,7 +68,7 @@ def add_revision(
     return get(connection, name)
 
 
-def naming(connection: Connection, model_id: str) -> list[str]:
+def using_model(connection: Connection, model_id: str) -> list[str]:
     """The names of the deployments with this model as champion or challenger in any revision."""
     uses = (revisions.c.model_id == model_id) | (revisions.c.challenger_id == model_id)
     return list(connection.scalars(sa.select(revisions.c.name).where(uses).distinct()))

@@ -27,7 +27,7 @@ def can_be_stored(text: str) -> bool:
     return "\0" not in text
 
 
-def is_called(table: sa.Table, reference: str) -> sa.ColumnElement[bool]:
+def matches_reference(table: sa.Table, reference: str) -> sa.ColumnElement[bool]:
     """The condition that a row's id, or its name if the table has names, equals `reference`."""
     if not can_be_stored(reference):
         return sa.false()
@@ -63,7 +63,7 @@ def newest_first(
     )
 
 
-def having(query: Query, table: sa.Table, **values: str | None) -> Query:
+def filter_by(query: Query, table: sa.Table, **values: str | None) -> Query:
     """Filters a query by `column == value` for each keyword whose value is not None."""
     for name, value in values.items():
         if value is not None:

@@ -22,7 +22,7 @@ OPTIONS: dict[str, Any] = {
 LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 
 
-class ImpatientConnection(psycopg.Connection[Any]):
+class TimeoutConnection(psycopg.Connection[Any]):
     """A connection that waits at most `seconds` for the server to answer."""
 
     seconds: float = SECONDS_FOR_A_STATEMENT
@@ -39,10 +39,10 @@ class ImpatientConnection(psycopg.Connection[Any]):
             raise
 
 
-def connect(engine: sa.Engine) -> ImpatientConnection:
+def connect(engine: sa.Engine) -> TimeoutConnection:
     """Opens a connection to the engine's URL, whose own parameters override `OPTIONS`."""
     arguments, options = engine.dialect.create_connect_args(engine.url)
-    return ImpatientConnection.connect(*arguments, **OPTIONS | dict(options))
+    return TimeoutConnection.connect(*arguments, **OPTIONS | dict(options))
 
 
 def ping_briefly(engine: sa.Engine) -> None:
@@ -51,7 +51,7 @@ def ping_briefly(engine: sa.Engine) -> None:
     The pool pings a connection after its `checkin` event and before its next `checkout` event.
     """
 
-    def allow(seconds: float, connection: ImpatientConnection | None, *_: object) -> None:
+    def allow(seconds: float, connection: TimeoutConnection | None, *_: object) -> None:
         if connection is not None:
             connection.seconds = seconds
 
@@ -61,7 +61,5 @@ def ping_briefly(engine: sa.Engine) -> None:
 
 def allow_maintenance(connection: sa.Connection) -> None:
     """Extends a Postgres connection's timeout, since migrating or vacuuming can take hours."""
-    if isinstance(
-        driver_connection := connection.connection.driver_connection, ImpatientConnection
-    ):
+    if isinstance(driver_connection := connection.connection.driver_connection, TimeoutConnection):
         driver_connection.seconds = SECONDS_FOR_MAINTENANCE

@@ -46,22 +46,22 @@ class JobResource(Generic[Job]):
 
     def get(self, connection: Connection, reference: str) -> Job:
         """Finds a resource by its id or, if this kind has names, by its name."""
-        query = self._with_state.where(lookup.is_called(self.table, reference))
+        query = self._with_state.where(lookup.matches_reference(self.table, reference))
         return lookup.one(connection, query, self._record, self.kind, reference)
 
     def page(
         self, connection: Connection, paging: Paging, status: str | None, **values: str | None
     ) -> Page[Job]:
         """One page, newest first, filtered by the status and column values that are not None."""
-        query = lookup.having(self._with_state, self.table, **values)
-        query = lookup.having(query, tables.jobs, status=status)
+        query = lookup.filter_by(self._with_state, self.table, **values)
+        query = lookup.filter_by(query, tables.jobs, status=status)
         # The ids are the same in both tables, but only `jobs` has an index on (status, id).
         ordered_by = tables.jobs if status else self.table
         return lookup.newest_first(connection, query, self._record, ordered_by, paging)
 
     def open_ids(self, connection: Connection, **values: str | None) -> list[str]:
         """The ids of the queued and running jobs that have these column values."""
-        query = lookup.having(self._with_state, self.table, **values)
+        query = lookup.filter_by(self._with_state, self.table, **values)
         return list(connection.scalars(query.where(tables.jobs.c.status.in_(jobs.OPEN))))
 
     def update(self, connection: Connection, job_id: str, **values: Any) -> None:

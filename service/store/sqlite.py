@@ -58,7 +58,7 @@ def begin(connection: sa.Connection) -> None:
         cursor.execute(f"PRAGMA busy_timeout={WAIT_MILLISECONDS}")
 
 
-def close_to_others(database: str) -> None:
+def restrict_permissions(database: str) -> None:
     """Makes world-readable database files, as 0.1.0 created them, private to their owner.
 
     A file that is open only to a group is left as it is.

@@ -134,7 +134,7 @@ def _promote(
     is_served = current is not None and current.model_id == champion.id
     objections = {} if is_served else _objections_to(context, champion.id, current)
     if policy:
-        policy = policy.settled_for(champion.model, Results(context, champion.id).class_shares)
+        policy = policy.resolved_for(champion.model, Results(context, champion.id).class_shares)
         if not (is_served and current and current.policy):
             objections |= promotion_checks.objections_to_deciding_by(champion.model)
     challenger = context.models.get(promotion.challenger) if promotion.challenger else None
@@ -199,7 +199,7 @@ def _add_revision(
         record = deployments.add_revision(connection, name, after, content)
         if remember:
             remember(connection, f"{record.id}:{record.revision}")
-    context.models.changed(name)
+    context.models.invalidate(name)
     context.models.served(name)
     return record
 
@@ -236,4 +236,4 @@ def delete(context: Context, name: str) -> None:
     space.make_room_to_delete(context.db)
     with context.db.write() as connection:
         deployments.delete(connection, name)
-    context.models.changed(name)
+    context.models.invalidate(name)

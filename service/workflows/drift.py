@@ -6,7 +6,7 @@ from service.errors import Invalid, Notice
 from service.ml.evaluation import guards
 from service.ml.evaluation.drift import Drift, measure_drift
 from service.ml.evaluation.drift_reference import MOST_ROWS, as_weighted, count_bins
-from service.ml.features.labelled import read_numbered
+from service.ml.features.labelled import read_labelled_with_indices
 from service.ml.features.matrices import scoring_matrix
 from service.ml.predictors.population import row_weights_in
 from service.runtime.arrays import Array
@@ -50,7 +50,7 @@ def _rows_to_compare(
     )
     matrix = scoring_matrix(table, description.inputs)
     try:
-        rows, row_numbers = read_numbered(
+        rows, row_numbers = read_labelled_with_indices(
             table, description.inputs, description.target, record.recipe.weight, [], matrix
         )
     except Invalid:  # Without the model's labels, it is not the training data.

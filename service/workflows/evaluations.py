@@ -8,7 +8,7 @@ import numpy as np
 from service.errors import Invalid, Notice, notice
 from service.ml.evaluation import comparison, guards
 from service.ml.evaluation.metrics import Scored, measure
-from service.ml.features.labelled import Rows, read_numbered
+from service.ml.features.labelled import Rows, read_labelled_with_indices
 from service.ml.model import Model
 from service.ml.predictors.population import row_weights_in
 from service.runtime.progress import StageReporter
@@ -49,7 +49,7 @@ def _prepare_rows(
     prepared: list[_ModelRows] = []
     for record, model in zip(records, (entry.model for entry in cached), strict=True):
         inputs, target = model.description.inputs, model.description.target
-        rows, row_numbers = read_numbered(
+        rows, row_numbers = read_labelled_with_indices(
             table, inputs, target, weight, [] if prepared else notices
         )
         prepared.append(

@@ -13,5 +13,5 @@ def export(context: Context, reference: str, kind: Format) -> tuple[str, bytes]:
 
     cached = context.models.get(reference)
     write = onnx_graph.to_onnx if kind == "onnx" else portable.to_joblib
-    with context.db.no_write_open():
+    with context.db.block_writes():
         return f"{cached.id}.{kind}", write(cached.model)

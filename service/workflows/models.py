@@ -206,11 +206,11 @@ def delete(context: Context, reference: str) -> None:
     """Deletes a model. Refuses if any revision of a deployment, or an open job, uses it."""
 
     def check(connection: Connection, model_id: str) -> None:
-        if deployed := deployments.naming(connection, model_id):
+        if deployed := deployments.using_model(connection, model_id):
             detail = f"The model is used by a revision of the deployment {listed(deployed)}, "
             raise Conflict("in_use", detail + "so it must stay.")
         refuse_if_used("model", open_jobs_using(connection, "model", model_id))
 
     model_id = jobs.get(context, MODELS, reference).id
     jobs.delete(context, MODELS, model_id, check)
-    context.models.changed(model_id)
+    context.models.invalidate(model_id)

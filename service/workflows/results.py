@@ -18,8 +18,8 @@ from service.ml.evaluation.saved_scores import SavedScores
 from service.ml.features.labelled import Rows, read_labelled
 from service.ml.features.labels import self_described_bad
 from service.ml.features.matrices import source_matrix
+from service.ml.training.measuring import SAMPLE_ROWS
 from service.ml.training.plan import read_weights
-from service.ml.training.train import SAMPLE_ROWS
 from service.store import blobs, models
 from service.store import datasets as stored_datasets
 from service.store.records import StoredModel

@@ -1,9 +1,16 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
+from sklearn.metrics import log_loss as sklearn_log_loss
 
 from service.ml.algorithms import ALGORITHMS
 from service.ml.training.candidates import SearchRecipe
+from service.ml.training.fitting import fit_model
 from service.ml.training.plan import make_plan
 from service.ml.training.search import search
+from service.ml.training.splits import inner_splits
+from service.ml.training.train import read_rows
 from service.workflows.demo_data import POLICY
 from tests.support.data import LIMITS, as_csv, loans, read
 from tests.support.server import ok, refused, until
@@ -87,3 +94,20 @@ def test_a_search_on_too_few_rows_is_refused_at_once(api):
         422,
         "class_too_small",
     )
+
+
+@pytest.mark.parametrize("calibration", ["none", "auto", "sigmoid", "isotonic"])
+def test_a_candidates_score_is_that_of_models_fitted_on_the_same_folds(calibration):
+    grid = {"adaboost": {"n_estimators": [20], "max_depth": [1]}}
+    request = SearchRecipe(target="outcome", grid=grid, metric="log_loss", calibration=calibration)
+    plan = make_plan(table := read(as_csv(loans(600))), request.any_recipe, LIMITS)
+    board = search(table, plan, request, 1, lambda *_: None)[1]
+
+    plan = replace(plan, recipe=request.candidates(plan)[1])
+    schema, rows = read_rows(table, plan)
+    rows, losses = rows.take(plan.training), []
+    for held in inner_splits(rows.labels, plan.ordering, 0).folds:
+        model = fit_model(plan, schema, rows.take(~held), plan.ordering, 1, lambda _: None).model
+        losses.append(sklearn_log_loss(rows.labels[held], model.predict_proba(rows.matrix[held])))
+    (score,) = (entry.score for entry in board if entry.algorithm == "adaboost")
+    assert score == pytest.approx(np.mean(losses))

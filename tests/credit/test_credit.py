@@ -188,3 +188,10 @@ def test_groups_keep_codes_as_they_were_sent_and_band_amounts():
     assert found == [("02100", 1), ("110001", 1), ("110002", 0)]
     amounts.add((number * 1.01, True, False) for number in range(20_000))
     assert [group.rows for group in amounts.groups()] == pytest.approx([4000] * 5, abs=100)
+
+
+def test_spellings_stay_one_group_however_many_amounts_come_between():
+    counter = GroupCounter("income")
+    counter.add([("Unknown", True, None), *((n * 1.01, True, None) for n in range(6000))])
+    counter.add([("unknown", False, None)])
+    assert [(g.value, g.rows) for g in counter.groups()[5:]] == [("Unknown", 2)]

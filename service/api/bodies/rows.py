@@ -72,7 +72,7 @@ def within_json_limits(context: Context, text: bytes, is_to_score: bool = True) 
     """
     settings = context.settings
     check_json(text, settings.max_json_depth, settings.max_score_rows if is_to_score else None)
-    with context.db.no_write_open() if len(text) > LARGE_BYTES else nullcontext():
+    with context.db.block_writes() if len(text) > LARGE_BYTES else nullcontext():
         yield
 
 

@@ -45,7 +45,7 @@ class LaneDispatcher:
                 # Update this process's model cache first, so that the caller's next request sees
                 # the change.
                 if changed := message.pop("changed"):
-                    await pools.FOLLOWING.run(self._context.models.follow, changed)
+                    await pools.FOLLOWING.run(self._context.models.apply_remote_change, changed)
             await send(message)
 
         if self._n_forwarded >= self._most_forwarded:

@@ -25,7 +25,7 @@ router = APIRouter(
     route_class=JsonRoute,
     responses=documented(NotFound),
 )
-Chosen = Annotated[str, Path(description="The deployment's name.")]
+ChosenDeployment = Annotated[str, Path(description="The deployment's name.")]
 Force = Annotated[bool, Query(description="The same as `force` in the body.")]
 
 
@@ -100,7 +100,10 @@ def list_revisions(
 @router.post("/{name}/rollback", responses=documented(Conflict))
 @route_rules(Role.ADMIN)
 def roll_back(
-    request: Request, context: Service, name: Chosen, idempotency_key: IdempotencyHeader = None
+    request: Request,
+    context: Service,
+    name: ChosenDeployment,
+    idempotency_key: IdempotencyHeader = None,
 ) -> Deployment:
     """Returns to the revision before, as a new revision. Doing so again goes one further back."""
     return Deployment.of(
@@ -110,6 +113,6 @@ def roll_back(
 
 @router.delete("/{name}", status_code=204, responses=documented(Conflict))
 @route_rules(Role.ADMIN)
-def delete_deployment(context: Service, name: Chosen) -> None:
+def delete_deployment(context: Service, name: ChosenDeployment) -> None:
     """Refused once it has made a decision."""
     deployments.delete(context, name)

@@ -80,7 +80,7 @@ async def plot_monitoring(
     context: Service, name: DeploymentName, format: pictures.Format, query: Asked
 ) -> Response:
     """The same as a picture."""
-    kind = pictures.known(format, pictures.MEDIA_TYPES, "format")
+    kind = pictures.require_choice(format, pictures.MEDIA_TYPES, "format")
     figures = await monitor_deployment(context, name, query)
     return pictures.response(await pools.RESULTS.run(monitoring.plot, figures, kind), kind)
 

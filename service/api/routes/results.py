@@ -74,8 +74,8 @@ async def get_plot(
     options: Options,
 ) -> Response:
     """A curve as a picture. One that does not apply to the model is refused, with the reason."""
-    kind = pictures.known(format, pictures.MEDIA_TYPES, "format")
-    name = pictures.known(name, CURVES, "plot")
+    kind = pictures.require_choice(format, pictures.MEDIA_TYPES, "format")
+    name = pictures.require_choice(name, CURVES, "plot")
     picture = await _made_once(context, model, Results.plot, name, kind, options)
     return pictures.response(picture, kind)
 
@@ -91,5 +91,5 @@ async def get_curve(
     options: Options,
 ) -> Response:
     """The numbers behind a plot. `cutoffs` is the table from which to choose a threshold."""
-    name = pictures.known(name, CURVES, "curve")
+    name = pictures.require_choice(name, CURVES, "curve")
     return Response(await _made_once(context, model, Results.curve, name, options), media_type=JSON)

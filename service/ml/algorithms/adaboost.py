@@ -70,6 +70,7 @@ class AdaBoostParams(TreeParams):
 
 
 def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
+    """The weight of a tree's vote, from its weighted error rate."""
     log_odds = math.log1p(-error) - math.log(error)
     weight = {
         "breiman": log_odds / 2,
@@ -80,6 +81,7 @@ def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
 
 
 def boost(data: TrainingData, params: AdaBoostParams) -> FitResult:
+    """Runs the rounds, with parameters in which no `auto` is left."""
     binned, n_rows, n_classes = BinnedData(data), len(data.labels), len(np.unique(data.labels))
     grower = Grower(binned.training_set, binned.columns, binned.growth_params(params, vote=True))
     chance = 1 - 1 / n_classes if params.coefficient == "zhu" else 0.5

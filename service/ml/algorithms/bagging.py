@@ -38,6 +38,7 @@ class BaggingParams(BootstrapParams):
 
 
 def bag_networks(data: TrainingData, params: BaggingParams) -> FitResult:
+    """Bags logistic regressions, discriminants or neural networks."""
     encoded = NetworkData(data)
 
     def fit(weights: Array, stream: Array) -> Layers:

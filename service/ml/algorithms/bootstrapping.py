@@ -30,6 +30,8 @@ SMALLEST_VOTE = 1e-9  # Keeps shares defined when every member is always wrong.
 
 
 class BootstrapParams(TreeParams):
+    """The parameters that bagging and forests share."""
+
     min_samples_leaf: Literal["auto"] | MinSamplesLeaf = Field(  # type: ignore[assignment]
         "auto",
         description="The fewest distinct rows that a leaf may have. `auto` chooses among 1, 3, 9, "
@@ -44,6 +46,7 @@ class BootstrapParams(TreeParams):
         return self.n_estimators
 
     def n_draws(self, n_rows: int) -> int:
+        """The size of one bootstrap sample."""
         size = self.max_samples
         return min(size, n_rows) if isinstance(size, int) else max(round(size * n_rows), 1)
 
@@ -75,19 +78,20 @@ def bag(
 def bag_trees(
     data: TrainingData, params: BootstrapParams, max_features: int | None = None
 ) -> FitResult:
+    """Bags trees, after choosing their leaf size if it is `auto`. A forest sets `max_features`."""
     binned, chosen = BinnedData(data), []
 
     def grow_all(
         data: TrainingData, params: BootstrapParams
     ) -> tuple[Sequence[Tree], Sequence[float], Array]:
         growth_params = binned.growth_params(params, params.aggregation != "mean", max_features)
-        own = threading.local()
+        per_thread = threading.local()
 
         def grow(weights: Array, stream: Array) -> Tree:
-            if not hasattr(own, "grower"):
-                own.grower = Grower(binned.training_set, binned.columns, growth_params)
+            if not hasattr(per_thread, "grower"):
+                per_thread.grower = Grower(binned.training_set, binned.columns, growth_params)
             # A small sample can hold nothing but rows that were set aside.
-            tree: Tree = own.grower.grow(weights if weights.any() else data.weights, stream)
+            tree: Tree = per_thread.grower.grow(weights if weights.any() else data.weights, stream)
             return tree
 
         return bag(data, params, grow, binned.misclassified)

@@ -90,6 +90,7 @@ class GradientBoostingClassifier(Classifier):
 
 
 def boost(data: TrainingData, params: GradientBoostingParams) -> FitResult:
+    """Finds the number of rounds on a holdout, and then fits that many on all the rows."""
     if not np.bincount(data.labels, minlength=len(data.precedence)).all():
         raise ValueError("Gradient boosting needs rows with weight in every class.")
     binned = BinnedData(data)

@@ -44,6 +44,7 @@ class Learner:
     def training_data(
         self, rows: Rows, holdout: Array | None = None, progress: Progress = unobserved
     ) -> TrainingData:
+        """The rows with their class weights applied, and a fresh generator from the seed."""
         matrix, labels, weights = rows
         weights = np.ones(len(labels)) if weights is None else weights
         by_class = self.class_weights[labels]

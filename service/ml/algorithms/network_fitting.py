@@ -1,4 +1,4 @@
-"""What every algorithm that fits networks does with a task: encode it, and join the members up."""
+"""What every algorithm that fits networks shares: encoding the rows, and joining the members."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,8 @@ Layers = tuple[Array, Array]
 
 
 class NetworkData:
+    """Training data as a network's inputs, encoded once for all the members."""
+
     def __init__(self, data: TrainingData) -> None:
         self._data = data
         self._bins = learn_bins(data.matrix, data.is_factor, data.specials)
@@ -25,11 +27,13 @@ class NetworkData:
         self._inputs = inputs_of(self._design, self._bins, data.matrix)
 
     def fit(self, base: str, weights: Array, seed: int) -> Layers:
+        """Fits one member of that kind on the rows that have weight."""
         data = self._data
         with threadpool_limits(1, "blas"):  # More threads would round differently.
             return fit_member(base, self._inputs, data.labels, weights, len(data.precedence), seed)
 
     def misclassified(self, member: Layers) -> Array:
+        """bool (rows,): the training rows that this member gets wrong."""
         shares = sum_networks(self.join([member], [1.0], False).networks, self._inputs, NO_BAGS, 0)
         wrong: Array = likeliest(shares, self._data.precedence) != self._data.labels
         return wrong
@@ -37,6 +41,7 @@ class NetworkData:
     def join(
         self, members: Sequence[Layers], votes: Sequence[float], vote: bool
     ) -> NetworkEnsemble:
+        """The members as one predictor. With `vote`, each gives only its likeliest class."""
         hidden, last = map(np.array, zip(*members, strict=True))
         voting_order = self._data.precedence[: None if vote else 0]
         networks = Networks(hidden, last, np.array(votes), voting_order)

@@ -53,6 +53,8 @@ ClassWeight = Annotated[
 
 
 class Params(BaseModel):
+    """The base of every algorithm's parameters. The API validates requests by these."""
+
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
 
     class_weight: ClassWeight = None
@@ -69,6 +71,8 @@ class Params(BaseModel):
 
 
 class TreeParams(Params):
+    """The limits on a Gini tree."""
+
     max_depth: MaxDepth = None
     min_samples_split: MinSamplesSplit = 2
     min_samples_leaf: MinSamplesLeaf = 1

@@ -29,6 +29,7 @@ class RandomForestParams(BootstrapParams):
 
 
 def features_per_node(setting: str | float, n_features: int) -> int:
+    """`max_features` as a number of features."""
     if isinstance(setting, str):
         wanted = math.sqrt(n_features) if setting == "sqrt" else math.log2(n_features)
     else:

@@ -1,4 +1,4 @@
-"""What every algorithm that grows trees does with a task: bin it, and join the trees up."""
+"""What every algorithm that grows trees shares: binning the rows, and joining the trees."""
 
 from collections.abc import Sequence
 
@@ -18,6 +18,8 @@ from service.runtime.arrays import Array
 
 
 class BinnedData:
+    """Training data as bins, made once for all the trees."""
+
     def __init__(self, data: TrainingData) -> None:
         self.bins = learn_bins(data.matrix, data.is_factor, data.specials, n_jobs=data.n_jobs)
         self.columns = column_map_of(self.bins, data.directions)
@@ -27,6 +29,7 @@ class BinnedData:
     def growth_params(
         self, params: TreeParams, vote: bool, max_features: int | None = None
     ) -> GrowthParams:
+        """The parameters in the plain form that the kernels take."""
         return GrowthParams(
             params.max_depth or MAX_ROWS,
             params.min_samples_split,
@@ -41,6 +44,7 @@ class BinnedData:
         return sum_outputs(join_trees([tree], np.ones(1)), self.training_set.binned)
 
     def misclassified(self, tree: Tree) -> Array:
+        """bool (rows,): the training rows that this tree gets wrong."""
         wrong: Array = (
             likeliest(self.outputs(tree), self.training_set.precedence) != self.training_set.labels
         )

@@ -1,4 +1,4 @@
-"""Measures a model on any labelled dataset, and tests it against another on the same rows."""
+"""Tests whether one model's AUC is really above another's, on the same rows."""
 
 from statistics import NormalDist
 
@@ -40,6 +40,7 @@ def target_difference(model: Model, other: Model) -> str | None:
 
 
 def check_comparable(model: Model, other: Model) -> None:
+    """Refuses two models that do not predict the same two classes."""
     if len(model.classes) > 2:
         raise Invalid("not_comparable", "The paired test is for two classes. Leave out `against`.")
     if difference := target_difference(model, other):
@@ -47,6 +48,7 @@ def check_comparable(model: Model, other: Model) -> None:
 
 
 def check_testable(rows: Rows) -> None:
+    """Refuses rows on which DeLong's test is not valid."""
     if rows.weights is not None and np.ptp(rows.weights):
         detail = "The paired test takes no row weights. Use a dataset without the weight column."
         raise Invalid("not_comparable", detail)
@@ -55,6 +57,7 @@ def check_testable(rows: Rows) -> None:
 
 
 def paired_test(scores: Array, other_scores: Array, is_event: Array) -> Comparison:
+    """DeLong's test of two models' scores for the same rows."""
     ours, theirs = ranking.rank(scores, is_event), ranking.rank(other_scores, is_event)
     placed = ranking.placements(ours, is_event) - ranking.placements(theirs, is_event)
     difference = ranking.auc(ours) - ranking.auc(theirs)

@@ -45,6 +45,7 @@ class Drift(BaseModel):
 
 
 def too_few(what: str, count: int) -> Notice:
+    """The warning that a figure is left out for lack of rows."""
     return notice(
         "too_few_rows", f"There are too few {what}: {count}, where {FEWEST_ROWS} are needed."
     )

@@ -14,13 +14,15 @@ MOST_ROWS = 100_000
 
 
 def count_bins(binned: Array) -> Array:
-    """int64 (columns, 256)."""
+    """int64 (columns, 256): how many rows have each bin."""
     return np.array([np.bincount(column, minlength=256) for column in binned.T])
 
 
 class Histograms(NamedTuple):
-    """Missing values and each special value have bins of their own. So do unseen levels, unless
-    the factor's rare levels are pooled.
+    """The bins of some columns, and how many rows fall in each.
+
+    Missing values and each special value have bins of their own. So do unseen levels, unless the
+    factor's rare levels are pooled.
     """
 
     bins: Bins
@@ -41,6 +43,8 @@ def as_weighted(values: Array, weights: Array | None, random: np.random.Generato
 
 @dataclass(frozen=True)
 class DriftReference:
+    """Histograms of a model's features and scores at training, on bins that stay fixed."""
+
     features: Histograms
     scores: Histograms | None  # A column for each class. None if no score was out of sample.
 
@@ -53,9 +57,11 @@ class DriftReference:
         return cls(Histograms.of(matrix, schema.is_factor, specials), of_scores)
 
     def bins_of(self, matrix: Array) -> Array:
+        """uint8 (rows, features): each value's bin in the reference."""
         return apply_bins(self.features.bins, matrix)
 
     def count_scores(self, probabilities: Array, label: int) -> Array:
+        """int64 (256,): how many of one class's probabilities fall in each of its bins."""
         if self.scores is None:
             return np.zeros(256, np.int64)
         points, bins = self.scores.bins.of(label)

@@ -137,9 +137,9 @@ def copies(hashes: Array, of_training: Array) -> Array:
     With few features, new rows equal training rows by chance, and leaving those out would bias the
     figures. So rows count as copies only if far more are equal than chance would give.
     """
-    known, counts = np.unique(of_training, return_counts=True)
-    at = np.searchsorted(known, hashes).clip(max=len(known) - 1)
-    n_twins = counts[at] * (known[at] == hashes)
+    distinct, counts = np.unique(of_training, return_counts=True)
+    at = np.searchsorted(distinct, hashes).clip(max=len(distinct) - 1)
+    n_twins = counts[at] * (distinct[at] == hashes)
     # A new row has a twin in training about as often as a training row has one.
     by_chance = counts[counts > 1].sum() / counts.sum()
     margin = max(min(by_chance, (1 - by_chance) / 2), NOTABLE_OVERLAP)
@@ -165,6 +165,7 @@ def overlap(is_repeat: Array) -> list[Notice]:
 
 
 def duplication(hashes: Array) -> list[Notice]:
+    """Warns if many training rows are copies, going by their fingerprints."""
     ordered = np.sort(hashes)
     if (share := float((ordered[1:] == ordered[:-1]).sum() / len(hashes))) < HEAVY_DUPLICATION:
         return []
@@ -176,6 +177,7 @@ def duplication(hashes: Array) -> list[Notice]:
 
 
 def few_events(labels: Array, classes: list[str]) -> list[Notice]:
+    """Warns if the rarest class has too few rows to learn or measure well."""
     counts = np.bincount(labels)
     if counts.min() >= FEW_EVENTS:
         return []

@@ -26,6 +26,7 @@ class Scored(NamedTuple):
         return cls(*(np.concatenate(field) for field in fields if field[0] is not None))
 
     def where(self, chosen: Array) -> "Scored":
+        """Only the chosen rows."""
         weights = None if self.weights is None else self.weights[chosen]
         return Scored(self.probabilities[chosen], self.labels[chosen], weights)
 
@@ -35,6 +36,7 @@ class Scored(NamedTuple):
         return self.where(~unanswered) if unanswered.any() else self
 
     def mean(self, values: Array) -> float:
+        """The mean of a value for each row, by their weights."""
         return float(np.average(values, weights=self.weights))
 
 
@@ -78,17 +80,20 @@ class Metrics(BaseModel):
 
 
 def log_loss(scored: Scored) -> float:
+    """The mean of -ln(probability of the true class)."""
     of_true_class = scored.probabilities[np.arange(len(scored.labels)), scored.labels]
     return scored.mean(-np.log(of_true_class.clip(SMALLEST_PROBABILITY, 1)))
 
 
 def brier(scored: Scored) -> float:
+    """The mean squared error of the probabilities: of one class if there are two, else summed."""
     n_classes = scored.probabilities.shape[1]
     misses = scored.probabilities - (scored.labels[:, None] == np.arange(n_classes))
     return scored.mean((misses**2).sum(axis=1)) / (2 if n_classes == 2 else 1)
 
 
 def confusion_of(scored: Scored, classes: list[str], precedence: Array) -> Confusion:
+    """Counts the rows by true and likeliest class."""
     cells = scored.labels * len(classes) + likeliest(scored.probabilities, precedence)
     counts = np.bincount(cells, scored.weights, len(classes) ** 2)
     return Confusion(labels=classes, matrix=counts.reshape(len(classes), -1).tolist())
@@ -102,7 +107,11 @@ def measure(
     is_grouped: bool = False,
     is_weighted_by_class: bool = False,
 ) -> Metrics:
-    """DeLong's interval needs independent rows, which weigh the same within each class."""
+    """All the metrics of one set of rows.
+
+    DeLong's interval needs independent rows that weigh the same within each class. The two flags
+    say whether these are.
+    """
     probabilities, labels, weights = scored
     auc = interval = ks = gini = None
     if positive is None:

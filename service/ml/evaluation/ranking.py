@@ -25,6 +25,7 @@ class Ranking(NamedTuple):
 
 
 def rank(scores: Array, is_event: Array, weights: Array | None = None) -> Ranking:
+    """Sorts the scores once, for AUC, KS and the curves to share."""
     scores, weights = as_plain(scores), np.ones(len(scores)) if weights is None else weights
     return Ranking(*_tally(scores, np.argsort(scores), np.array(is_event, bool), as_plain(weights)))
 
@@ -53,10 +54,12 @@ def _share_below(weights: Array) -> Array:
 
 
 def auc(ranking: Ranking) -> float:
+    """The chance that an event scores above another row, with ties counting half."""
     return float((ranking.events * _share_below(ranking.others)).sum() / ranking.events.sum())
 
 
 def ks(ranking: Ranking) -> float:
+    """Kolmogorov-Smirnov: the widest gap between the two classes' cumulative shares."""
     events, others = (np.cumsum(side) / side.sum() for side in (ranking.events, ranking.others))
     return float(np.abs(events - others).max())
 
@@ -84,6 +87,7 @@ def delong_variance(placed: Array, is_event: Array) -> float | None:
 
 
 def delong_interval(ranking: Ranking, is_event: Array) -> tuple[float, float] | None:
+    """The 95% interval of the AUC. None if a class has under two rows."""
     variance = delong_variance(placements(ranking, is_event), is_event)
     if variance is None:
         return None

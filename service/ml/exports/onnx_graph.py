@@ -20,7 +20,7 @@ from service.ml.model import Model
 from service.ml.predictors.calibration import Calibration, Sigmoid
 from service.ml.predictors.networks.ensemble import NetworkEnsemble
 from service.ml.predictors.trees.ensemble import TreeEnsemble
-from service.reading.values.texts import NO_NUMBER, missing_markers, missing_numbers, number_key
+from service.reading.values.texts import NONE_MARKER, missing_markers, missing_numbers, number_key
 from service.runtime.arrays import Array
 
 MOST_BYTES = 2**31 - 2**24  # Of one protocol buffer.
@@ -36,13 +36,14 @@ class Graph:
         self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in taken))
 
     def constant(self, value: Any) -> str:
+        """Adds a constant tensor, and returns its name."""
         name = f"{self._prefix}c{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
     def __getattr__(self, operator: str) -> Any:
         def add(*inputs: Any, **attributes: Any) -> str:
-            names = [given if isinstance(given, str) else self.constant(given) for given in inputs]
+            names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
             result = f"{self._prefix}n{len(self.nodes)}"
             self.nodes.append(helper.make_node(operator, names, [result], **attributes))
             return result
@@ -56,6 +57,7 @@ class Graph:
 
 
 def to_onnx(model: Model) -> bytes:
+    """The bytes of an ONNX file with one input for each feature."""
     schema, predictor = model.description.inputs, model.predictor
     if dates := [feature.name for feature in schema.features if feature.type == "date"]:
         detail = f"ONNX cannot read dates, which {listed(dates)} holds. Export as joblib, or train "
@@ -96,12 +98,12 @@ def _bins(graph: Graph, schema: Schema, at: int, bins: Bins) -> str:
         is_missing = graph.IsNaN(feature.name)
         for code in missing_numbers(markers):
             is_missing = graph.Or(is_missing, graph.Equal(feature.name, code))
-        own = graph.Gather(
+        value_bins = graph.Gather(
             point_bins.astype(np.int64), graph.last_at_or_below(feature.name, points)
         )
-        return str(graph.Where(is_missing, MISSING_BIN, own))
+        return str(graph.Where(is_missing, MISSING_BIN, value_bins))
     # ONNX matches text exactly, so the likely spellings are listed.
-    texts = {*feature.levels, *markers, *TRUTHS, NO_NUMBER, "NaN", "NaT", *schema.options.missing}
+    texts = {*feature.levels, *markers, *TRUTHS, NONE_MARKER, "NaN", "NaT", *schema.options.missing}
     texts |= {number + end for text in texts if (number := number_key(text)) for end in ("", ".0")}
     spellings = sorted(
         {form for text in texts for form in (text, text.lower(), text.upper(), text.title())}
@@ -163,17 +165,17 @@ def _normalised(graph: Graph, sums: str) -> str:
 def _design(graph: Graph, ensemble: NetworkEnsemble, schema: Schema, binned: list[str]) -> str:
     design, blocks = ensemble.design, []
     for at, (name, bins) in enumerate(zip(schema.names, binned, strict=True)):
-        own = np.flatnonzero(design.owners == at)
+        inputs = np.flatnonzero(design.owners == at)
         block = graph.Gather(
-            (design.case_input[at][:, None] == own) * 1.0, graph.Squeeze(bins, [1])
+            (design.case_input[at][:, None] == inputs) * 1.0, graph.Squeeze(bins, [1])
         )
-        if design.number_input[at] in own:
+        if design.number_input[at] in inputs:
             value = graph.Where(
                 graph.Less(bins, ensemble.bins.counts[at]), name, design.centres[at]
             )
             centred = graph.Sub(graph.Clip(value, *design.limits[at]), design.centres[at])
             block = graph.Add(
-                block, graph.Mul(centred, (own == design.number_input[at]) / design.scales[at])
+                block, graph.Mul(centred, (inputs == design.number_input[at]) / design.scales[at])
             )
         blocks.append(block)
     return str(graph.Concat(*blocks, axis=1))

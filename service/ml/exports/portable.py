@@ -41,16 +41,16 @@ class PortableModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Raises for an absent feature or an unreadable value, and warns as the service does."""
         if not hasattr(X, "columns"):
             raise TypeError("Give a pandas or polars frame: features are matched by name.")
-        encoder, given = self._model.encoder, list(X.columns)
+        encoder, labels = self._model.encoder, list(X.columns)
         names = self._model.description.inputs.names
         columns = [
-            map(_plain, X[given[at]].to_list()) for at in encoder.locate(list(map(str, given)))
+            map(_plain, X[labels[at]].to_list()) for at in encoder.locate(list(map(str, labels)))
         ]
         rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         matrix = encoder.from_json(rows).checked()
-        for found in self._model.novelty.notices(matrix, most=5):
+        for warning in self._model.novelty.notices(matrix, most=5):
             warnings.warn(
-                f"Row {found['row']}: " * bool(found["row"]) + found["message"], stacklevel=2
+                f"Row {warning['row']}: " * bool(warning["row"]) + warning["message"], stacklevel=2
             )
         return self._model.predict_proba(matrix) if rows else np.zeros((0, len(self.classes_)))
 
@@ -67,6 +67,7 @@ def _plain(value: Any) -> Any:
 
 
 def to_joblib(model: Model) -> bytes:
+    """The bytes of a file that `joblib.load` turns into a `PortableModel`."""
     file = io.BytesIO()
     joblib.dump(PortableModel(model.to_bytes()), file)
     return file.getvalue()

@@ -7,7 +7,7 @@ import re
 from datetime import date
 
 from service.reading.columns import StoredColumn
-from service.reading.values.summaries import FEW
+from service.reading.values.summaries import SHORT_LIST
 from service.reading.values.texts import text_key
 
 _PERSON = "cust|customer|client|borrower|applicant|member|user|person"
@@ -52,7 +52,7 @@ def is_identifier(column: StoredColumn) -> bool:
     words = _words(column.name)
     if _ID_OF_A_PERSON.search(words):
         return column.distinct > 2
-    return column.distinct > FEW and bool(_ID.search(words)) and not _MEASURE.search(words)
+    return column.distinct > SHORT_LIST and bool(_ID.search(words)) and not _MEASURE.search(words)
 
 
 def is_date(column: StoredColumn) -> bool:

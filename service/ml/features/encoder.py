@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from service.errors import Fault, Invalid, listed, near_miss
-from service.ml.features.parsing import UNREADABLE, Proofs, Texts, ValueParser, Values
+from service.ml.features.parsing import UNREADABLE, FeatureCells, ParsedCells, Proofs, ValueParser
 from service.ml.features.ranges import any_outside
 from service.ml.features.schema import Schema
 from service.reading.options import FileOptions
@@ -164,7 +164,7 @@ class Encoder:
                 encoded.note(np.flatnonzero(is_infinite), name, UNREADABLE["numeric"])
         if texts:
             columns = (
-                Texts(
+                FeatureCells(
                     at,
                     np.array([row for row, _ in row_texts]),
                     pl.Series([text for _, text in row_texts]),
@@ -195,12 +195,12 @@ class Encoder:
         """
         encoded, rows = EncodingResult(np.empty((n_rows, len(self._names)))), np.arange(n_rows)
 
-        def all_but_levels() -> Iterator[Texts]:
+        def all_but_levels() -> Iterator[FeatureCells]:
             for at, cells in enumerate(columns):
                 if finder := self._finders[at]:
                     encoded.matrix[:, at] = per_distinct(cells, finder.find)
                 else:
-                    yield Texts(at, rows, cells)
+                    yield FeatureCells(at, rows, cells)
 
         self._fill(encoded, self._parser.read(all_but_levels(), proofs or {}, is_file=True))
         return self._blank_missing_numbers(encoded)
@@ -208,13 +208,13 @@ class Encoder:
     def add_proofs(self, columns: Iterable[pl.Series], proofs: Proofs) -> None:
         """Adds to `proofs` what one chunk shows of its file's decimal mark and date order."""
         texts = (
-            Texts(at, np.arange(len(cells)), cells)
+            FeatureCells(at, np.arange(len(cells)), cells)
             for at, cells in enumerate(columns)
             if self._finders[at] is None
         )
         self._parser.add_proofs(texts, proofs)
 
-    def _fill(self, encoded: EncodingResult, columns: Iterable[Values]) -> None:
+    def _fill(self, encoded: EncodingResult, columns: Iterable[ParsedCells]) -> None:
         for (at, rows, _), values, complaints in columns:
             encoded.matrix[slice(None) if len(rows) == len(encoded.matrix) else rows, at] = values
             for complaint, cells in complaints.items():

@@ -15,7 +15,7 @@ from service.reading.table import Table
 from service.reading.values.texts import NameFinder
 from service.runtime.arrays import Array
 
-HEAVIEST = 1e30  # The largest weight that a row may have.
+MAX_WEIGHT = 1e30  # The largest weight that a row may have.
 
 
 class Rows(NamedTuple):
@@ -42,7 +42,7 @@ def usable_rows(codes: Array, weights: Array | None, target: str, notices: list[
         message = f"{n_unlabelled:,} of {len(codes):,} rows have no {target!r} and were left out."
         notices.append(notice("rows_without_target", message, target))
     if weights is not None:
-        if (is_invalid := usable & ~((weights >= 0) & (weights <= HEAVIEST))).any():
+        if (is_invalid := usable & ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
             row = int(is_invalid.argmax()) + 1
             detail = f"Row {row} has a weight that is missing, negative or over 1e30."
             raise Invalid.at("invalid_weight", detail, row=row)
@@ -57,10 +57,10 @@ def read_labelled(
     table: Table, schema: Schema, target: Feature, weight: str | None, notices: list[Notice]
 ) -> Rows:
     """Reads the usable rows of a second dataset by a model's schema."""
-    return read_numbered(table, schema, target, weight, notices)[0]
+    return read_labelled_with_indices(table, schema, target, weight, notices)[0]
 
 
-def read_numbered(
+def read_labelled_with_indices(
     table: Table,
     schema: Schema,
     target: Feature,

@@ -4,7 +4,13 @@ import math
 from collections.abc import Collection, Sequence
 
 from service.errors import Invalid, suggest
-from service.reading.values.texts import NO_NUMBER, number_key, number_label, text_key, unambiguous
+from service.reading.values.texts import (
+    NONE_MARKER,
+    number_key,
+    number_label,
+    text_key,
+    unambiguous,
+)
 
 # The spellings of true and false, so that `yes` can match a level that was trained as `1`.
 TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
@@ -27,7 +33,7 @@ class LevelFinder:
         keys = [text_key(level) for level in levels]
         self.exact = {level: float(at) for at, level in enumerate(levels)}
         is_numeric = markers and all(map(number_key, keys))
-        self._markers = {*markers, NO_NUMBER} if is_numeric else markers
+        self._markers = {*markers, NONE_MARKER} if is_numeric else markers
         self._by_key = {key: at for at, key in enumerate(keys)}
         self._by_number = unambiguous((number_key(key), at) for at, key in enumerate(keys))
         self._decimal = decimal

@@ -9,7 +9,7 @@ from service.ml.features.schema import Feature, Schema
 from service.reading.columns import StoredColumn
 from service.reading.options import FileOptions
 from service.reading.table import Table, TableInfo, missing_cells
-from service.reading.values.texts import NO_NUMBER, merge_spellings, number_label
+from service.reading.values.texts import NONE_MARKER, merge_spellings, number_label
 from service.runtime.arrays import Array
 
 
@@ -58,7 +58,7 @@ def _levels(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[str
     if column.type != "numeric":
         merged = merge_spellings(texts.filter(present).to_list(), counts.filter(present).to_list())
         return sorted(set(merged.values()), key=_numbers_first)
-    numbers = (text for text in texts.filter(present) if text.lower() != NO_NUMBER)
+    numbers = (text for text in texts.filter(present) if text.lower() != NONE_MARKER)
     levels = {number_label(text, column.notation.decimal) or text for text in numbers}
     return sorted(levels, key=_numbers_first)
 

@@ -19,7 +19,7 @@ from service.reading.values.batching import in_groups, joined
 from service.reading.values.conventions import Readings, column_verdict, file_verdict
 from service.reading.values.dates import read_dates
 from service.reading.values.numbers import Numbers, may_be_shares, read_numbers, shows_thousands
-from service.reading.values.texts import NO_NUMBER, are_missing, missing_markers
+from service.reading.values.texts import NONE_MARKER, are_missing, missing_markers
 from service.runtime.arrays import Array
 
 # To overrule the convention of training, a file needs one proof for every so many ambiguous cells
@@ -48,7 +48,7 @@ _AMBIGUOUS = {
 }
 
 
-class Texts(NamedTuple):
+class FeatureCells(NamedTuple):
     """Some of one feature's cells."""
 
     at: int  # The feature's index in the schema.
@@ -56,10 +56,10 @@ class Texts(NamedTuple):
     cells: pl.Series
 
 
-class Values(NamedTuple):
-    """The parsed values of some `Texts`, and what was wrong with any of them."""
+class ParsedCells(NamedTuple):
+    """The parsed values of some `FeatureCells`, and what was wrong with any of them."""
 
-    texts: Texts
+    texts: FeatureCells
     values: Array
     complaints: dict[str, Array]  # For each complaint, a mask of the cells that it applies to.
 
@@ -75,14 +75,14 @@ class ValueParser:
         self.markers = missing_markers([*trained.missing, *requested.missing])
         self.own_markers = self.markers - missing_markers([])  # Only those that a user added.
 
-    def add_proofs(self, columns: Iterable[Texts], proofs: Proofs) -> None:
+    def add_proofs(self, columns: Iterable[FeatureCells], proofs: Proofs) -> None:
         """Adds the proofs in these cells to `proofs`, so that a file can be surveyed in chunks."""
         for texts, readings, _ in self._read_both_ways(columns, is_file=True):
             proofs[texts.at] = proofs.get(texts.at, 0) + readings.proofs()
 
     def read(
-        self, columns: Iterable[Texts], known_proofs: Proofs, is_file: bool
-    ) -> Iterator[Values]:
+        self, columns: Iterable[FeatureCells], known_proofs: Proofs, is_file: bool
+    ) -> Iterator[ParsedCells]:
         """Yields the values of each column. `known_proofs` replace those of the cells at hand.
 
         A column with ambiguous cells, whose own proofs are absent or contradict training, is
@@ -103,7 +103,7 @@ class ValueParser:
                 UNREADABLE[feature.type]: unreadable,
                 _MISFIT[feature.type]: readings.readable & np.isnan(values),
             }
-            yield Values(texts, values, complaints)
+            yield ParsedCells(texts, values, complaints)
 
         @cache
         def file_proofs_of(kind: str) -> _FileProofs:
@@ -119,11 +119,11 @@ class ValueParser:
             values, in_doubt = _resolve_ambiguous(
                 feature, readings, column_proofs, file_proofs_of(feature.type), is_file
             )
-            yield Values(texts, values, {_AMBIGUOUS[feature.type]: in_doubt})
+            yield ParsedCells(texts, values, {_AMBIGUOUS[feature.type]: in_doubt})
 
     def _read_both_ways(
-        self, columns: Iterable[Texts], is_file: bool
-    ) -> Iterator[tuple[Texts, Readings, Array]]:
+        self, columns: Iterable[FeatureCells], is_file: bool
+    ) -> Iterator[tuple[FeatureCells, Readings, Array]]:
         """Each column's readings, and which of its cells are neither readable nor missing."""
         for group in in_groups(columns, lambda texts: len(texts.cells)):
             parsed_by_type = {
@@ -152,7 +152,7 @@ class ValueParser:
                 numbers.units[is_marked] = ""
         if (is_missing := ~numbers.readings.readable).any():
             unread = cells.filter(is_missing)
-            is_missing[is_missing] = are_missing(unread, self.markers | {NO_NUMBER})
+            is_missing[is_missing] = are_missing(unread, self.markers | {NONE_MARKER})
         return ((numbers.only(part), is_missing[part]) for part in parts)
 
 

@@ -21,4 +21,5 @@ def bags_of(bags: Array, rows: Array) -> Array:
 
 @step
 def is_in_bag(bags: Array, tree: int, row: int) -> bool:
+    """Whether that member drew that row. With `NO_BAGS`, none did."""
     return len(bags) > 0 and bool((bags[unsigned(tree), unsigned(row >> 3)] >> (row & 7)) & 1)

@@ -34,9 +34,9 @@ class Isotonic(BaseModel):
     rates: list[list[float]]
 
     def apply(self, shares: Array) -> Array:
-        own = shares.T[-len(self.shares) :]
+        by_class = shares.T[-len(self.shares) :]
         rates = np.column_stack(
-            [np.interp(*line) for line in zip(own, self.shares, self.rates, strict=True)]
+            [np.interp(*line) for line in zip(by_class, self.shares, self.rates, strict=True)]
         )
         if len(self.shares) == 1:
             return np.column_stack([1 - rates, rates])

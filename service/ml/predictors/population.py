@@ -26,6 +26,7 @@ def class_weights(
 
 
 def probabilities_in(population: ClassWeights, of_sample: Array) -> Array:
+    """The sample's probabilities, corrected to the population's mix of classes."""
     return of_sample if population is None else as_shares(of_sample * population)
 
 

@@ -14,6 +14,7 @@ def as_shares(sums: Array) -> Array:
 
 
 def softmax(scores: Array) -> Array:
+    """Turns each row of scores into probabilities."""
     return _softmax(as_plain(scores))
 
 
@@ -76,6 +77,7 @@ def _likeliest(probabilities: Array, precedence: Array) -> Array:
 
 @step
 def winner_of(scores: Array, precedence: Array) -> int:
+    """`likeliest`, for one row inside a kernel."""
     winner = precedence[0]
     for at in range(1, len(precedence)):
         winner = precedence[at] if scores[precedence[at]] > scores[winner] else winner

@@ -13,6 +13,7 @@ LEAST_ISOTONIC = 1e-4
 
 
 def calibrate(scored: Scored, method: str, random: np.random.Generator) -> Calibration | None:
+    """Fits a map by that method. `auto` gives None where a sigmoid would gain only by chance."""
     if method == "isotonic":
         return _fit_isotonic(scored)
     n_rows, n_classes = scored.probabilities.shape

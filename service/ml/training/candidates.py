@@ -41,7 +41,7 @@ class SearchRecipe(TrainingSetup):
                 "`cv` leaves no rows untouched by the search; use `holdout` with `refit`"
             )
         if self.grid is not None:
-            sizes = [math.prod(map(len, own.values())) for own in self.grid.values()]
+            sizes = [math.prod(map(len, space.values())) for space in self.grid.values()]
             if not sizes or not 1 <= min(sizes) <= sum(sizes) <= MOST_CANDIDATES:
                 raise ValueError(
                     f"`grid` must have from 1 to {MOST_CANDIDATES} combinations, and no empty list"
@@ -49,6 +49,7 @@ class SearchRecipe(TrainingSetup):
         return self
 
     def recipe(self, algorithm: str, params: dict[str, Any], **changes: Any) -> Recipe:
+        """One candidate: the search's own setup with this algorithm, parameters and changes."""
         study = self.model_dump(include=set(TrainingSetup.model_fields)) | changes
         try:
             return Recipe.model_validate(study | {"algorithm": algorithm, "params": params})
@@ -71,13 +72,15 @@ class SearchRecipe(TrainingSetup):
             detail = f"A search needs {FEWEST_OF_A_CLASS} training rows of each class."
             raise Invalid("class_too_small", detail)
         if self.grid is not None:
-            tries = {name: list(ParameterGrid(own)) for name, own in self.grid.items()}
+            tries = {name: list(ParameterGrid(space)) for name, space in self.grid.items()}
         else:
             tries = {
                 name: [{}, *_drawn(algorithm.search_space, self.seed)]
                 for name, algorithm in ALGORITHMS.items()
             }
-        turns = zip_longest(*([(name, params) for params in own] for name, own in tries.items()))
+        turns = zip_longest(
+            *([(name, params) for params in tried] for name, tried in tries.items())
+        )
         recipes = [with_params_settled(plan, self.recipe(BASELINE, {}, monotone={}))]
         for name, params in filter(None, chain.from_iterable(turns)):
             recipe = self.recipe(name, params)

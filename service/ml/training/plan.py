@@ -30,6 +30,8 @@ COMMON = 0.6
 
 @dataclass(frozen=True)
 class Plan:
+    """A recipe settled against its table: the features, classes, rows and validation folds."""
+
     recipe: Recipe  # With its labels spelled as the data spells them, and no default left open.
     target: Feature  # Its levels are the classes.
     columns: list[StoredColumn]  # The features.
@@ -67,6 +69,7 @@ class Plan:
 
 
 def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
+    """Settles a recipe, or refuses it with the cause. It reads no feature column."""
     columns, notices = _choose_features(table.info, recipe)
     target = table.info.column(recipe.target, "target")
     _check_target(target, recipe, limits)
@@ -77,8 +80,8 @@ def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
     present, labels = np.unique(codes[used], return_inverse=True)
     classes = [target_schema.features[0].levels[int(code)] for code in present]
     if len(classes) < 2:
-        found = f"one class only, {classes[0]!r}" if classes else "no values"
-        detail = f"The target {target.name!r} has {found}. A model needs rows of two or more."
+        what = f"one class only, {classes[0]!r}" if classes else "no values"
+        detail = f"The target {target.name!r} has {what}. A model needs rows of two or more."
         raise Invalid.at("one_class", detail, column=target.name)
     ordering = _ordering(table, recipe.validation, used)
     folds = _folds(labels, ordering, classes, recipe)
@@ -97,9 +100,9 @@ def with_params_settled(plan: Plan, recipe: Recipe) -> Recipe:
     most_held = max((int(held.sum()) for held in plan.folds), default=0)
     _check_sizes(recipe, len(plan.labels) - most_held, len(plan.columns))
     _check_constraints(recipe, plan.columns, len(plan.classes))
-    if not isinstance(given := recipe.params.class_weight, dict):
+    if not isinstance(by_label := recipe.params.class_weight, dict):
         return recipe
-    weights = {find_class(label, plan.classes, "class_weight"): w for label, w in given.items()}
+    weights = {find_class(label, plan.classes, "class_weight"): w for label, w in by_label.items()}
     return recipe.model_copy(
         update={"params": recipe.params.model_copy(update={"class_weight": weights})}
     )
@@ -169,6 +172,7 @@ def _check_target(target: StoredColumn, recipe: Recipe, limits: Limits) -> None:
 
 
 def read_weights(table: Table, name: str | None) -> Array | None:
+    """The named column as row weights, or None if there is no name."""
     if name is None:
         return None
     if (column := table.info.column(name, "weight")).type != "numeric":
@@ -282,8 +286,8 @@ def _check_sizes(recipe: Recipe, n_rows: int, n_features: int) -> None:
         ("max_features", n_features, "features"),
         ("max_samples", n_rows, "rows"),
     ):
-        if isinstance(given := getattr(recipe.params, name, None), int) and given > most:
-            detail = f"`{name}` is {given:,}, but there are only {most:,} {of} to train on."
+        if isinstance(asked := getattr(recipe.params, name, None), int) and asked > most:
+            detail = f"`{name}` is {asked:,}, but there are only {most:,} {of} to train on."
             raise Invalid("invalid_request", detail)
     leaf = getattr(recipe.params, "min_samples_leaf", 0)
     is_default = leaf == getattr(type(recipe.params)(), "min_samples_leaf", 0)

@@ -56,11 +56,11 @@ class Validation(StrictModel):
     def _fits_the_method(self) -> Self:
         if "method" not in self.model_fields_set and self.dataset:
             self.method = "dataset"
-        own = _VALIDATION_FIELDS[self.method]
-        for name in type(self).model_fields.keys() - {"method", *own}:
+        defaults = _VALIDATION_FIELDS[self.method]
+        for name in type(self).model_fields.keys() - {"method", *defaults}:
             if getattr(self, name) and not (name == "refit" and self.method in ("cv", "none")):
                 raise ValueError(f"`{name}` does not apply to the method `{self.method}`")
-        for name, default in own.items():
+        for name, default in defaults.items():
             if getattr(self, name) is None:
                 if default is _REQUIRED:
                     raise ValueError(f"the method `{self.method}` needs `{name}`")
@@ -130,16 +130,16 @@ class Recipe(TrainingSetup):
 
     @field_validator("params", mode="before")
     @classmethod
-    def _of_the_algorithm(cls, given: Any, info: ValidationInfo) -> Params:
+    def _of_the_algorithm(cls, sent: Any, info: ValidationInfo) -> Params:
         if (name := info.data.get("algorithm")) is None:  # It has been refused already.
             return ALGORITHMS[DEFAULT_ALGORITHM].estimator.Params()
-        own = ALGORITHMS[name].estimator.Params
-        for key in given if isinstance(given, dict) else ():
-            if key not in own.model_fields:
+        params_class = ALGORITHMS[name].estimator.Params
+        for key in sent if isinstance(sent, dict) else ():
+            if key not in params_class.model_fields:
                 owners = [
                     a.name for a in ALGORITHMS.values() if key in a.estimator.Params.model_fields
                 ]
                 hint = f"It belongs to {' and '.join(owners)}." if owners else ""
-                hint = hint or suggest(key, list(own.model_fields))
+                hint = hint or suggest(key, list(params_class.model_fields))
                 raise ValueError(f"`{key[:100]}` is not a parameter of {name}. {hint}")
-        return own.model_validate({} if given is None else given)
+        return params_class.model_validate({} if sent is None else sent)

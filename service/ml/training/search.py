@@ -109,8 +109,8 @@ class _SharedFolds:
         by_block = np.array(
             [
                 metric(part.where(block))
-                for part, own in zip(parts, self._blocks, strict=True)
-                for block in own
+                for part, blocks in zip(parts, self._blocks, strict=True)
+                for block in blocks
             ],
             np.float64,
         )
@@ -133,8 +133,8 @@ class _SharedFolds:
 
 
 def _standard_error(by_block: Array) -> float | None:
-    known = by_block[~np.isnan(by_block)]
-    return float(known.std(ddof=1) / len(known) ** 0.5) if len(known) > 1 else None
+    measured = by_block[~np.isnan(by_block)]
+    return float(measured.std(ddof=1) / len(measured) ** 0.5) if len(measured) > 1 else None
 
 
 def search(

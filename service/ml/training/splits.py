@@ -27,9 +27,11 @@ class Ordering(NamedTuple):
         return self.groups is None and self.times is None
 
     def take(self, rows: Array) -> "Ordering":
+        """The ordering of only these rows."""
         return Ordering(*(None if part is None else part[rows] for part in self))
 
     def positions(self, labels: Array, random: np.random.Generator) -> Array:
+        """Each row's position from 0 to 1: by time, or else random with classes spread evenly."""
         if self.times is None:
             return stratified_positions(labels, random, self.groups)
         _, moment, rows = np.unique(self.times, return_inverse=True, return_counts=True)

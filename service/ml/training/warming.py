@@ -13,6 +13,7 @@ from service.ml.predictors.rowwise import sigmoid_map, softmax
 
 
 def warm_kernels() -> None:
+    """Fits, scores and explains tiny models, which between them call every kernel."""
     matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
     forest = RandomForestClassifier(3, cp=0.01, monotonic_cst={0: 1}, random_state=0)
     any_outside(softmax(matrix), np.zeros(2), np.ones(2))

@@ -16,7 +16,7 @@ from service.errors import Invalid, Notice, notice
 from service.reading.formats.records import Records
 from service.reading.values.dates import read_date
 from service.reading.values.numbers import UNITS
-from service.reading.values.texts import MISSING_MARKERS, NO_NUMBER, NameFinder
+from service.reading.values.texts import MISSING_MARKERS, NONE_MARKER, NameFinder
 
 HEAD_ROWS = 100  # How many records are examined.
 TITLE_ROWS = 30  # How far down a header is searched for by its names.
@@ -190,7 +190,7 @@ def _judge_header(rows: list[Row], number: int) -> _HeaderVerdict:
 
 
 def _is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING_MARKERS or cell.lower() == NO_NUMBER
+    return cell.lower() in MISSING_MARKERS or cell.lower() == NONE_MARKER
 
 
 def is_value(cell: str) -> bool:

@@ -16,9 +16,9 @@ from service.reading.columns import Notation, StoredColumn
 from service.reading.options import DATE_ORDERS, DECIMALS, ReadAs, TableOptions
 from service.reading.values import dates
 from service.reading.values.conventions import Readings, column_verdict, file_verdict
-from service.reading.values.distinct import TEXTS_TO_TRY, Cells, surveyed
+from service.reading.values.distinct import TEXTS_TO_TRY, Cells, with_distinct_texts
 from service.reading.values.numbers import may_be_shares, read_numbers, shows_thousands
-from service.reading.values.summaries import FEW, levels_column, measured_column
+from service.reading.values.summaries import SHORT_LIST, levels_column, numeric_or_date_column
 from service.reading.values.texts import missing_markers, missing_numbers
 from service.runtime.arrays import Array
 
@@ -50,7 +50,7 @@ class ColumnTyper:
 
     def type_all(self, columns: Iterable[Cells]) -> list[StoredColumn]:
         """Types every column, and records the file's decimal mark and date format in `read_as`."""
-        typed = [self._type_column(cells) for cells in surveyed(columns, self._markers)]
+        typed = [self._type_column(cells) for cells in with_distinct_texts(columns, self._markers)]
         verdicts = {
             kind: file_verdict(proofs) if self._requested[kind] is None else self._requested[kind]
             for kind, proofs in self._proofs.items()
@@ -113,9 +113,9 @@ class ColumnTyper:
         if n_numbers <= n_strays and cells.counts[readable].sum() <= 2 * cells.counts[stray].sum():
             return False
         if n_strays:
-            is_short = n_numbers + n_strays <= FEW
+            is_short = n_numbers + n_strays <= SHORT_LIST
             is_scale = is_short and cells.texts.filter(stray).str.contains(STEP_OF_A_SCALE).all()
-            are_codes = n_strays > FEW and 10 * n_strays > n_numbers
+            are_codes = n_strays > SHORT_LIST and 10 * n_strays > n_numbers
             if is_scale or are_codes:
                 message = f"Column {cells.name!r} mixes numbers and text, so it is read as levels."
                 self.notices.append(notice("mixed_column", message, cells.name))
@@ -129,7 +129,7 @@ class ColumnTyper:
             return True
         # Digits with leading zeros, or too many for a float, are codes. The exception is a column
         # of many values that include zero itself, which holds padded amounts.
-        return bool(n_numbers > FEW and (readings.first[readable] == 0).any())
+        return bool(n_numbers > SHORT_LIST and (readings.first[readable] == 0).any())
 
     def _as_dates(self, cells: Cells, present: Array) -> StoredColumn | Undecided:
         readings = dates.read_dates(cells.texts, self._options.date_pattern)
@@ -156,7 +156,7 @@ class ColumnTyper:
             elif verdict is not None:
                 notation.date_order = DATE_ORDERS[verdict]
             values = readings[verdict or 0]
-            return measured_column(name, position, kind, values, counts, n_rows, notation)
+            return numeric_or_date_column(name, position, kind, values, counts, n_rows, notation)
 
         self._proofs[kind].append(proofs := readings.proofs())
         verdict = column_verdict(proofs) if self._requested[kind] is None else self._requested[kind]

@@ -15,7 +15,7 @@ import polars as pl
 from service.errors import Invalid
 from service.reading.values.batching import in_groups, joined
 from service.reading.values.numbers import Numbers, read_numbers
-from service.reading.values.texts import NO_NUMBER, are_missing
+from service.reading.values.texts import NONE_MARKER, are_missing
 from service.runtime.arrays import Array
 from service.runtime.threads import read_ahead
 
@@ -26,7 +26,7 @@ TEXTS_TO_TRY = 200  # How many of a column's distinct texts are sampled to guess
 class Cells:
     """One column's cells, and the line of the file on which each stands.
 
-    `surveyed` fills in the fields from `texts` on. They have one entry for each distinct text, in
+    `with_distinct_texts` fills in `texts` and on. They have one entry for each distinct text, in
     order of first appearance.
     """
 
@@ -54,12 +54,12 @@ class Cells:
         return Invalid.at(code, detail, self.name, row + 1, line)
 
 
-def surveyed(columns: Iterable[Cells], markers: Collection[str]) -> Iterator[Cells]:
+def with_distinct_texts(columns: Iterable[Cells], markers: Collection[str]) -> Iterator[Cells]:
     """Yields each column with its remaining fields filled in. `markers` are the missing texts."""
     groups = in_groups(columns, lambda cells: len(cells.all))
     for group in read_ahead(map(_count_distinct, groups)):
         texts, parts = joined([cells.texts for cells in group])
-        present, samples = ~are_missing(texts, {*markers, NO_NUMBER}), []
+        present, samples = ~are_missing(texts, {*markers, NONE_MARKER}), []
         for cells, part in zip(group, parts, strict=True):
             cells.present = present[part]
             samples.append(part.start + cells.to_try)

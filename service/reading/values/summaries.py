@@ -14,7 +14,7 @@ from service.reading.values.distinct import Cells
 from service.reading.values.texts import are_missing, merge_spellings, missing_markers
 from service.runtime.arrays import Array
 
-FEW = 20  # A column with at most this many distinct values may be a short list of levels.
+SHORT_LIST = 20  # A column with at most this many distinct values may be a short list of levels.
 NEARLY_UNIQUE = 0.9  # Distinct values per non-missing row, from which a column counts as free text.
 NAMED_LIKE_AN_ID = re.compile(
     r"(?i:(^|[\W_])(id|key|no|nr|num|number|ref|reference|uuid|index|idx|row)\.?$|^id[\W_])"
@@ -42,7 +42,7 @@ def levels_column(cells: Cells, options: TableOptions, notices: list[Notice]) ->
         notices.append(notice("na_kept", message + "Give `missing=NA` if not.", cells.name))
     texts, counts = texts.filter(present), counts[present]
     n_present = int(counts.sum())
-    is_text = len(texts) > FEW and len(texts) >= NEARLY_UNIQUE * n_present
+    is_text = len(texts) > SHORT_LIST and len(texts) >= NEARLY_UNIQUE * n_present
     is_text = is_text and cells.name not in options.categorical
     respelled: dict[str, str] = {}
     if not is_text:
@@ -70,7 +70,7 @@ def levels_column(cells: Cells, options: TableOptions, notices: list[Notice]) ->
     )
 
 
-def measured_column(
+def numeric_or_date_column(
     name: str,
     position: int,
     kind: Any,
@@ -120,4 +120,6 @@ def _in_row_order(values: Array) -> bool:
     A few values can rise by chance, so a short column must rise in steps of exactly one.
     """
     steps = np.diff(values)
-    return bool((steps > 0).all() if len(values) > FEW else len(values) >= 5 and (steps == 1).all())
+    return bool(
+        (steps > 0).all() if len(values) > SHORT_LIST else len(values) >= 5 and (steps == 1).all()
+    )

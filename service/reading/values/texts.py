@@ -18,7 +18,7 @@ MISSING_MARKERS = frozenset(
     | {"#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"}
 )
 # Means missing in a numeric or date column, but is a real level in a categorical one.
-NO_NUMBER = "none"
+NONE_MARKER = "none"
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\xad\u200b\u200e\u200f\u2060\ufeff]")
 _WITH_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+", re.ASCII)

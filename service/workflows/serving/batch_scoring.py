@@ -48,7 +48,7 @@ def kept_columns(reader: TableReader, model: Model, keep: list[str]) -> list[int
 
 @dataclass
 class Scorer:
-    """Scores the chunks of one file. Pass every chunk to `study` before calling `score`.
+    """Scores the chunks of one file. Pass every chunk to `learn_formats` before `score`.
 
     `positions` says which column of the file holds each of the model's features.
     """
@@ -68,7 +68,7 @@ class Scorer:
             return [*names, "score", "decision", "reasons", "warnings", "error", "reason_texts"]
         return [*names, "warnings", "error"]
 
-    def study(self, chunk: Chunk) -> None:
+    def learn_formats(self, chunk: Chunk) -> None:
         """Gathers what a chunk shows about how the file writes its numbers and dates."""
         valid_rows = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed))
         cells = (chunk.columns[position] for position in self.positions)
@@ -151,7 +151,7 @@ def result_lines(
     # on which chunk it is in.
     for chunk in reader.chunks():
         report("reading", 0.0)
-        scorer.study(chunk)
+        scorer.learn_formats(chunk)
         n_rows += len(chunk.lines)
     result_names, copied = ["row", *scorer.names], [reader.names[position] for position in kept]
     yield csv_header(

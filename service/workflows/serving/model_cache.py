@@ -168,7 +168,7 @@ class ModelCache:
                 if all(model.id in kept_ids for model in entry.models)
             }
 
-    def changed(self, reference: str) -> None:
+    def invalidate(self, reference: str) -> None:
         """Invalidates a reference after this process has committed a change to it.
 
         This takes effect at once, even for loads that are under way.
@@ -182,7 +182,7 @@ class ModelCache:
                 if reference not in (name, served.champion.id)
             }
 
-    def follow(self, reference: str) -> None:
+    def apply_remote_change(self, reference: str) -> None:
         """Applies a change that another process has just committed, and loads its model."""
         with self._refreshing:
             with self._changing:
@@ -190,7 +190,7 @@ class ModelCache:
             try:
                 self.refresh()
             except Unavailable:
-                self.changed(reference)
+                self.invalidate(reference)
         with suppress(Refusal):
             self.served(reference)
 
@@ -212,9 +212,9 @@ class ModelCache:
                 try:
                     self._resolve(name)
                 except Refusal:
-                    self.changed(name)
+                    self.invalidate(name)
             elif name not in revisions and (served.revision or ids.get(name) != served.champion.id):
-                self.changed(name)
+                self.invalidate(name)
 
 
 def _is_outdated(served: ServingTarget, revision: StoredRevision) -> bool:

@@ -12,6 +12,8 @@ from service.ml.evaluation.importance import Importance
 
 
 class Curve(NamedTuple):
+    """How a curve is computed, its shape, and the options that it takes. Costly ones are stored."""
+
     compute: Callable[[CurveInputs, CurveOptions], BaseModel]
     shape: type[BaseModel]
     options: tuple[str, ...] = ()
@@ -37,9 +39,10 @@ CURVES = {
 
 
 def check_options(name: str, options: CurveOptions) -> None:
-    own = CURVES[name].options
-    if foreign := options.model_dump(exclude_none=True).keys() - own:
-        takes = ", ".join(f"`{option}`" for option in own) or "no options"
+    """Refuses an option that this curve would ignore."""
+    allowed = CURVES[name].options
+    if foreign := options.model_dump(exclude_none=True).keys() - allowed:
+        takes = ", ".join(f"`{option}`" for option in allowed) or "no options"
         raise Invalid(
             "invalid_request", f"`{min(foreign)}` is not for `{name}`, which takes {takes}."
         )

@@ -103,13 +103,13 @@ def boundary(inputs: CurveInputs, options: CurveOptions) -> Boundary:
 
 
 def _two_features(inputs: CurveInputs, options: CurveOptions) -> tuple[int, int]:
-    schema, given = inputs.model.description.inputs, (options.x, options.y)
+    schema, asked = inputs.model.description.inputs, (options.x, options.y)
     if len(schema.features) < 2:
         raise not_applicable("it has one feature only")
     if options.x is not None and options.x == options.y:
         raise Invalid("invalid_request", "`x` and `y` must be different features.")
     factors = {schema.names[at] for at in schema.factors}
-    ranked = (feature.name for feature in inputs.importance.features if feature.name not in given)
+    ranked = (feature.name for feature in inputs.importance.features if feature.name not in asked)
     spare = iter(sorted(ranked, key=factors.__contains__))
     return inputs.position(options.x or next(spare), "x"), inputs.position(
         options.y or next(spare), "y"

@@ -1,4 +1,4 @@
-"""The model that a curve is drawn of, and what a caller may ask about it."""
+"""What a curve is computed from, and the options that a caller may give."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,12 +44,13 @@ class CurveOptions(BaseModel):
 
 
 def not_applicable(why: str) -> Invalid:
+    """The refusal of a curve that this model cannot have."""
     return Invalid("not_applicable", f"That does not apply to this model: {why}.")
 
 
 @dataclass
 class CurveInputs:
-    """The evidence and the rows are loaded only if a curve needs them."""
+    """What curves are computed from. The scores and the rows are loaded only if one needs them."""
 
     model: Model
     importance: Importance
@@ -67,13 +68,14 @@ class CurveInputs:
         return self.load_samples(self.saved_scores)
 
     def scored(self, options: CurveOptions) -> tuple[RowSet, Scored]:
-        known = self.saved_scores.scored
-        rows = options.rows or next((rows for rows in ROW_SETS[:-1] if rows in known), None)
+        """The set of rows that was asked for, or else the most trustworthy, with its scores."""
+        by_rows = self.saved_scores.scored
+        rows = options.rows or next((rows for rows in ROW_SETS[:-1] if rows in by_rows), None)
         if rows is None:
             raise not_applicable("no rows were held out; `rows=training` shows the training rows")
-        if rows not in known:
+        if rows not in by_rows:
             raise not_applicable(f"it has no {rows} rows")
-        return rows, known[rows]
+        return rows, by_rows[rows]
 
     def labels(self, options: CurveOptions) -> list[int]:
         """The class asked for, or the positive one, or else all of them."""
@@ -82,6 +84,7 @@ class CurveInputs:
         return [self.model.label_of(options.label)]
 
     def position(self, name: str, role: str) -> int:
+        """A feature's position. `role` is the option that named it, for the refusal."""
         if name not in (names := self.model.description.inputs.names):
             raise unknown_column(role, name, names, "a feature")
         return names.index(name)

@@ -29,8 +29,8 @@ def _is_out(bag: Array, n_rows: int) -> Array:
 
 def _errors(model: Model, rows: Rows, bags: Array = NO_BAGS) -> list[float | None]:
     sums, errors = np.zeros((len(rows.labels), len(model.classes))), list[float | None]()
-    for member, own in enumerate(model.predictor.member_sums(rows.matrix)):
-        sums += own * _is_out(bags[member], len(own))[:, None] if len(bags) else own
+    for member, outputs in enumerate(model.predictor.member_sums(rows.matrix)):
+        sums += outputs * _is_out(bags[member], len(outputs))[:, None] if len(bags) else outputs
         scored = Scored(model.predictor.shares(sums), rows.labels, rows.weights).answered()
         wrong = likeliest(scored.probabilities, model.precedence) != scored.labels
         errors.append(scored.mean(wrong) if len(wrong) else None)
@@ -67,14 +67,14 @@ def diversity(inputs: CurveInputs, options: CurveOptions) -> Diversity:
     if len(bags) < 2:
         raise not_applicable("it needs the out-of-bag rows of a forest or of bagging")
     rows, one_hot = inputs.samples[0], np.eye(len(model.classes))
-    n_rows, said = len(rows.labels), []
+    n_rows, member_votes = len(rows.labels), []
     votes, sums, squares = (np.zeros((n_rows, len(one_hot))) for _ in range(3))
-    for bag, own in zip(bags, model.predictor.member_sums(rows.matrix), strict=True):
-        is_out, chosen = _is_out(bag, n_rows), likeliest(own, model.precedence)
-        said.append(np.where(is_out, chosen, -1).astype(np.int16))
+    for bag, outputs in zip(bags, model.predictor.member_sums(rows.matrix), strict=True):
+        is_out, chosen = _is_out(bag, n_rows), likeliest(outputs, model.precedence)
+        member_votes.append(np.where(is_out, chosen, -1).astype(np.int16))
         votes += one_hot[chosen] * is_out[:, None]
-        sums += own * is_out[:, None]
-        squares += own * model.predictor.shares(own) * is_out[:, None]
+        sums += outputs * is_out[:, None]
+        squares += outputs * model.predictor.shares(outputs) * is_out[:, None]
 
     counted = np.flatnonzero(votes.any(axis=1))
     votes, sums, squares = votes[counted], sums[counted], squares[counted]
@@ -87,10 +87,12 @@ def diversity(inputs: CurveInputs, options: CurveOptions) -> Diversity:
     rival = np.where(is_true, -1, shares).argmax(axis=1)
     margin = shares[is_true] - shares[np.arange(len(rival)), rival]
     strength, deviations = scored.mean(margin), []
-    for chosen in (chosen[counted] for chosen in said):
+    for chosen in (chosen[counted] for chosen in member_votes):
         if (is_out := chosen >= 0).any():
-            own_rows = scored.where(is_out)
-            right, misled = (own_rows.mean((chosen == to)[is_out]) for to in (scored.labels, rival))
+            out_of_bag = scored.where(is_out)
+            right, misled = (
+                out_of_bag.mean((chosen == to)[is_out]) for to in (scored.labels, rival)
+            )
             deviations.append(max(right + misled - (right - misled) ** 2, 0) ** 0.5)
     deviation = float(np.mean(deviations))
     return Diversity(

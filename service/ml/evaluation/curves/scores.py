@@ -117,6 +117,7 @@ class CalibrationCurve(OfClass):
 
 
 def calibration_of(ranked: ranking.Ranking) -> tuple[Band, list[Band]]:
+    """Predicted and observed rates, overall and for each tenth of the rows by score."""
     weights = ranked.events + ranked.others
     band = ((np.cumsum(weights) - weights / 2) / weights.sum() * BANDS).astype(np.int64)
 

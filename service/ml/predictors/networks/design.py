@@ -84,6 +84,7 @@ def _chi_squared(values: Array, labels: Array, weights: Array) -> float:
 
 
 def learn_design(bins: Bins, matrix: Array, labels: Array, weights: Array) -> Design:
+    """Chooses the inputs, and the limits and scale of each number, from training rows."""
     binned, n_features = apply_bins(bins, matrix), matrix.shape[1]
     case_input, number_input = np.full((n_features, 256), NO_INPUT), np.full(n_features, NO_INPUT)
     centres, scales = np.zeros(n_features), np.ones(n_features)
@@ -120,6 +121,7 @@ def learn_design(bins: Bins, matrix: Array, labels: Array, weights: Array) -> De
 
 
 def inputs_of(design: Design, bins: Bins, matrix: Array) -> Array:
+    """float64 (rows, inputs): what a network's first layer takes."""
     inputs = np.zeros((len(matrix), len(design.owners)))
     matrix = as_plain(matrix)
     _fill_inputs(design, bins.counts, matrix, apply_bins(bins, matrix), inputs)

@@ -116,18 +116,18 @@ def sum_shuffled(
     The feature owns the inputs from `starts[f]` up to the next, and only those are weighed again.
     """
     layers = _first_layers(networks)
-    own, units = np.empty(layers.shape[2]), np.empty(layers.shape[2])
+    unshuffled, units = np.empty(layers.shape[2]), np.empty(layers.shape[2])
     scores = np.empty(networks.last.shape[2])
     sums = np.zeros((len(shifts), len(inputs), len(scores)))
     for row in range(len(inputs)):
         for member in range(len(layers)):
             if is_in_bag(bags, member, row):
                 continue
-            _apply_layer(layers[member], inputs[row], own)
+            _apply_layer(layers[member], inputs[row], unshuffled)
             for feature in range(len(shifts)):
                 donor = (row + shifts[feature]) % len(inputs)
                 for unit in range(len(units)):
-                    units[unit] = own[unit]
+                    units[unit] = unshuffled[unit]
                 for at in range(starts[feature], starts[feature + 1]):
                     change = inputs[donor, at] - inputs[row, at]
                     if change != 0:

@@ -28,12 +28,14 @@ class ColumnMap(NamedTuple):
         return int(self.source.max()) + 1
 
     def of(self, binned: Array) -> Array:
+        """The grower's columns, from the features' bins."""
         if len(self.source) == self.n_features:
             return binned
         columns = [table[binned[:, at]] for at, table in zip(self.source, self.lookup, strict=True)]
         return np.column_stack(columns)
 
     def by_feature(self, of_columns: Array) -> Array:
+        """Adds up a figure for each column into one for each feature."""
         return np.bincount(self.source, of_columns)
 
     def translate(self, forest: Forest) -> Forest:
@@ -54,6 +56,7 @@ class ColumnMap(NamedTuple):
 
 
 def column_map_of(bins: Bins, directions: Array) -> ColumnMap:
+    """The columns to grow on, for features with these bins and monotone directions."""
     twice = np.flatnonzero(bins.special_counts)
     source = np.r_[np.arange(len(bins.counts)), twice]
     lookup = np.tile(np.arange(256, dtype=np.uint8), (len(source), 1))

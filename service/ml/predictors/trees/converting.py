@@ -24,7 +24,7 @@ def convert(booster: Any, is_factor: Array) -> tuple[list[Tree], Array]:
     levels = []
     if is_factor.any():
         encoded = booster._preprocessor.named_transformers_["encoder"].categories_
-        levels = [known[~np.isnan(known)].astype(np.int64) for known in encoded]
+        levels = [seen[~np.isnan(seen)].astype(np.int64) for seen in encoded]
     trees = [
         _convert_tree(tree, label + (n_classes == 2), n_classes, columns, levels)
         for of_round in booster._predictors
@@ -57,9 +57,9 @@ def _convert_tree(
     members = np.empty((len(on_factors), 256), bool)
     for goes_right, node in zip(members, old[on_factors], strict=True):
         bits = tree.raw_left_cat_bitsets[node["bitset_idx"]].view(np.uint8)
-        known = levels[node["feature_idx"]]
+        seen = levels[node["feature_idx"]]
         goes_right[:] = not node["missing_go_to_left"]
-        goes_right[known] = np.unpackbits(bits, bitorder="little")[: len(known)] == 0
+        goes_right[seen] = np.unpackbits(bits, bitorder="little")[: len(seen)] == 0
         goes_right[UNSEEN_BIN] = 2 * tree.nodes["count"][node["right"]] > node["count"]
 
     outputs = np.zeros((is_leaf.sum(), n_classes))

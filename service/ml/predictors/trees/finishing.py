@@ -37,6 +37,7 @@ class Draft(NamedTuple):
 def finish_tree(
     draft: Draft, n_nodes: int, params: GrowthParams, precedence: Array, columns: ColumnMap
 ) -> Tree:
+    """Prunes the draft, holds it to any monotone directions, and copies it out as a `Tree`."""
     if params.cp > 0:
         _prune(draft, n_nodes, params.cp)
     bounds = NO_BOUNDS
@@ -91,18 +92,18 @@ def _monotone_bounds(draft: Draft, n_nodes: int, directions: Array, constraint: 
         bounds[number, 0], bounds[number, 1] = low, high
         if node.left == LEAF:
             continue
-        middle, own, left = 0.0, constraint[node.feature], np.int64(node.left)
+        middle, bound, left = 0.0, constraint[node.feature], np.int64(node.left)
         for child in range(left, left + 2):
             for other in range(lows.shape[1]):
                 lows[child, other], highs[child, other] = lows[number, other], highs[number, other]
             share = draft.tallies[child, 1] / (draft.tallies[child, 0] + draft.tallies[child, 1])
             middle += min(max(share, low), high) / 2
-        if own >= 0 and node.bin_set < EMPTY_SET:
+        if bound >= 0 and node.bin_set < EMPTY_SET:
             higher = int(directions[node.feature] > 0)
-            lows[left + higher, own], highs[left + 1 - higher, own] = middle, middle
-        elif own >= 0:  # All ordinary values go the way of bin 0.
+            lows[left + higher, bound], highs[left + 1 - higher, bound] = middle, middle
+        elif bound >= 0:  # All ordinary values go the way of bin 0.
             free = left + 1 - np.int64(goes_right(draft.bin_sets, node.bin_set, 0))
-            lows[free, own], highs[free, own] = 0, 1
+            lows[free, bound], highs[free, bound] = 0, 1
     return bounds
 
 

@@ -30,6 +30,7 @@ def pack_sets(members: Array) -> Array:
 
 
 def unpack_sets(bin_sets: Array, which: Array) -> Array:
+    """bool (len(which), 256): the members of these bin sets."""
     words = bin_sets.reshape(-1, SET_WORDS)[which]
     return np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").astype(bool)
 
@@ -48,11 +49,13 @@ EMPTY_SET = 2 * MISSING_BIN
 
 @step
 def threshold_set(first_bin_right: int, missing_goes_right: bool) -> int:
+    """The number of the shared bin set that makes this split on a number."""
     return 2 * first_bin_right + int(missing_goes_right)
 
 
 @step
 def goes_right(bin_sets: Array, bin_set: int, value_bin: int) -> int:
+    """1 if the bin is in the set, and else 0."""
     word = bin_sets[unsigned(bin_set * SET_WORDS + (value_bin >> 6))]
     return (word >> unsigned(value_bin & 63)) & unsigned(1)  # type: ignore[no-any-return]
 
@@ -86,10 +89,12 @@ class Forest(NamedTuple):
         return np.flatnonzero(self.nodes["left"] != np.arange(len(self.nodes), dtype=np.uint32))
 
     def only(self, trees: slice) -> "Forest":
+        """Only these trees. It shares the arrays of the whole."""
         return self._replace(roots=self.roots[trees], weights=self.weights[trees])
 
 
 def join_trees(trees: Sequence[Tree], weights: Array) -> Forest:
+    """Lays trees end to end, renumbering their nodes, bin sets and outputs."""
     n_classes = trees[0].mixed_outputs.shape[1]
     nodes = np.concatenate([tree.nodes.view(np.uint32) for tree in trees]).view(NODE)
     roots = np.empty(len(trees), np.uint32)
@@ -97,10 +102,12 @@ def join_trees(trees: Sequence[Tree], weights: Array) -> Forest:
     for number, tree in enumerate(trees):
         roots[number] = nodes_before
         if number > 0:
-            own = nodes[nodes_before : nodes_before + len(tree.nodes)]
-            own["left"] += nodes_before
-            own["bin_set"] += (own["bin_set"] >= N_THRESHOLD_SETS) * np.uint32(sets_before)
-            own["output"] += (own["output"] >= n_classes) * np.uint32(outputs_before)
+            its_nodes = nodes[nodes_before : nodes_before + len(tree.nodes)]
+            its_nodes["left"] += nodes_before
+            its_nodes["bin_set"] += (its_nodes["bin_set"] >= N_THRESHOLD_SETS) * np.uint32(
+                sets_before
+            )
+            its_nodes["output"] += (its_nodes["output"] >= n_classes) * np.uint32(outputs_before)
         nodes_before += len(tree.nodes)
         sets_before += len(tree.factor_sets) // SET_WORDS
         outputs_before += len(tree.mixed_outputs)

@@ -53,6 +53,7 @@ class TrainingSet(NamedTuple):
 def training_set(
     columns: ColumnMap, binned: Array, labels: Array, precedence: Array
 ) -> TrainingSet:
+    """Lays the bins out for the grower, both by feature and by row."""
     if len(labels) > MAX_ROWS:
         raise ValueError(f"A tree can be grown on at most {MAX_ROWS:,} rows.")
     binned = columns.of(binned)
@@ -63,6 +64,8 @@ def training_set(
 
 
 class Workspace(NamedTuple):
+    """One thread's working memory, reused from tree to tree."""
+
     sample: Sample
     spare: Sample  # Holds the rows that go right while a node is partitioned.
     scratch: SplitScratch

@@ -17,6 +17,8 @@ ROWS_PER_CACHED_CELL = 2  # With fewer, adding the rows up again is quicker.
 
 
 class Features(NamedTuple):
+    """The binned columns that trees are grown on, with what is known of each."""
+
     bins: Array  # uint8 (2 * rows * features,): feature by feature, and then again row by row
     n_rows: int
     bin_counts: Array  # int64 (features,)
@@ -49,6 +51,7 @@ def locate(features: Features, feature: int, sample: Sample) -> tuple[int, int]:
 def add_rows(
     features: Features, feature: int, sample: Sample, histogram: Array, n_classes: int
 ) -> None:
+    """Adds the sample's tallies into one feature's histogram, by bin and class."""
     (first, stride), bins = locate(features, feature, sample), features.bins
     rows, labels, tallies = sample
     for at in range(len(rows)):
@@ -64,6 +67,7 @@ class HistogramCache(NamedTuple):
 
 
 def new_cache(n_rows: int, n_features: int, n_classes: int, is_wanted: bool) -> HistogramCache:
+    """Room for the histograms that one tree needs at once. None is kept unless `is_wanted`."""
     fewest_rows = ROWS_PER_CACHED_CELL * 256 * n_classes if is_wanted else n_rows + 1
     # The smaller child is grown first, so each place holds at most half the rows of the one below.
     n_places = (n_rows // fewest_rows).bit_length() + 1 if n_rows >= fewest_rows else 0
@@ -76,11 +80,11 @@ def cache_histograms(
 ) -> None:
     """Adds up these rows at `place`, and takes them out of their parent's, which stand below."""
     for feature in range(len(features.bin_counts)):
-        own = cache.histograms[place, feature]
-        for cell in range(len(own)):
-            own[cell] = 0
-        add_rows(features, feature, sample, own, n_classes)
+        histogram = cache.histograms[place, feature]
+        for cell in range(len(histogram)):
+            histogram[cell] = 0
+        add_rows(features, feature, sample, histogram, n_classes)
         if place > 0:
             parent = cache.histograms[place - 1, feature]
-            for cell in range(len(own)):
-                parent[cell] -= own[cell]
+            for cell in range(len(histogram)):
+                parent[cell] -= histogram[cell]

@@ -7,6 +7,7 @@ from service.runtime.compiling import kernel, step, unsigned
 
 
 def new_stream(seed: int) -> Array:
+    """The state of a random generator, which kernels advance in place."""
     return np.array([seed], np.uint64)
 
 

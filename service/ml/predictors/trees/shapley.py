@@ -116,7 +116,7 @@ def shapley_values(paths: Paths, bin_sets: Array, binned: Array) -> Array:
     scratch = _Scratch(
         np.ones(n_nodes * most), np.ones(n_nodes * most), np.ones(n_nodes), np.zeros(n_nodes)
     )
-    found = np.zeros(binned.shape)
+    contributions = np.zeros(binned.shape)
     for tree in range(len(paths.n_points)):
         start = paths.tree_starts[tree]
         end = paths.tree_starts[tree + 1]
@@ -124,8 +124,8 @@ def shapley_values(paths: Paths, bin_sets: Array, binned: Array) -> Array:
         scratch.inverses[:count] = 1
         for row in range(len(binned)):
             _pass_down(paths, start, end, count, bin_sets, binned[row], scratch)
-            _pass_up(paths, start, end, count, scratch, found[row])
-    return found
+            _pass_up(paths, start, end, count, scratch, contributions[row])
+    return contributions
 
 
 @step
@@ -157,7 +157,7 @@ def _pass_down(
 
 @step
 def _pass_up(
-    paths: Paths, start: int, end: int, count: int, scratch: _Scratch, found: Array
+    paths: Paths, start: int, end: int, count: int, scratch: _Scratch, contributions: Array
 ) -> None:
     """A split credits its feature for all the leaves below, less what an earlier one will."""
     products, inverses, _, surplus = scratch
@@ -174,4 +174,4 @@ def _pass_up(
             of_earlier += weight * (on_left + on_right) * inverses[unsigned(earlier + point)]
             products[unsigned(node + point)] = on_left + on_right
         credit = surplus[split.left] * of_left + surplus[unsigned(split.left + 1)] * of_right
-        found[split.feature] += credit - surplus[split.earlier] * of_earlier
+        contributions[split.feature] += credit - surplus[split.earlier] * of_earlier

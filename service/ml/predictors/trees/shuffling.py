@@ -56,7 +56,7 @@ def add_output_changes(forest: Forest, shuffle: Shuffle, start: int, end: int, s
 
 @kernel
 def error_changes(
-    forest: Forest, shuffle: Shuffle, tree: int, says: Array, labels: Array, weights: Array
+    forest: Forest, shuffle: Shuffle, tree: int, votes: Array, labels: Array, weights: Array
 ) -> Array:
     """How each shuffle changes one tree's error rate. `says` is the class of each output."""
     scratch, nodes = _new_scratch(shuffle), forest.nodes
@@ -66,8 +66,8 @@ def error_changes(
         for at in range(n_detours):
             detour = scratch.detours[at]
             walk = scratch.walks[detour.walk]
-            was_right = says[nodes[walk.node].output] == labels[walk.row]
-            is_right = says[nodes[detour.node].output] == labels[walk.row]
+            was_right = votes[nodes[walk.node].output] == labels[walk.row]
+            is_right = votes[nodes[detour.node].output] == labels[walk.row]
             changes[detour.feature] += weights[walk.row] * (int(was_right) - int(is_right))
     for row in range(len(labels)):
         counted += weights[row] * (not is_in_bag(shuffle.bags, tree, row))
@@ -115,15 +115,15 @@ def _find_detours(
             donor = row + shifts[feature]
             donor -= len(binned) * (donor >= len(binned))
             shuffled = binned[unsigned(donor), feature]
-            own_way = goes_right(forest.bin_sets, bin_set, binned[row, feature])
+            actual_way = goes_right(forest.bin_sets, bin_set, binned[row, feature])
             new_way = goes_right(forest.bin_sets, bin_set, shuffled)
             # Always written, and kept by arithmetic: a branch could not be predicted.
             detour = detours[unsigned(n_detours)]
             detour.node, detour.walk = left + new_way, lane
             detour.feature, detour.bin = feature, shuffled
-            n_detours += (own_way != new_way) > has_detour[lane, feature]
-            has_detour[lane, feature] |= own_way != new_way
-            walks[lane].node, moving[unsigned(n_moving)] = left + own_way, lane
+            n_detours += (actual_way != new_way) > has_detour[lane, feature]
+            has_detour[lane, feature] |= actual_way != new_way
+            walks[lane].node, moving[unsigned(n_moving)] = left + actual_way, lane
             n_moving += left != number
     return n_detours
 
@@ -139,8 +139,8 @@ def _follow_detours(forest: Forest, binned: Array, n_moving: int, scratch: _Scra
             lane = moving[at]
             detour = detours[lane]
             node = forest.nodes[detour.node]
-            own = np.int64(binned[walks[detour.walk].row, node.feature])
-            value_bin = own + (node.feature == detour.feature) * (np.int64(detour.bin) - own)
+            actual = np.int64(binned[walks[detour.walk].row, node.feature])
+            value_bin = actual + (node.feature == detour.feature) * (np.int64(detour.bin) - actual)
             moving[unsigned(n_moving)] = lane
             n_moving += node.left != detour.node
             detour.node = node.left + goes_right(forest.bin_sets, node.bin_set, value_bin)

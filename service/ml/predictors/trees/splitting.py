@@ -35,6 +35,8 @@ FACTOR_SET = N_THRESHOLD_SETS  # Stands for the set in `SplitScratch.factor_set`
 
 
 class GrowthParams(NamedTuple):
+    """The limits on a tree, as plain numbers. `TreeParams` describes them."""
+
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int
@@ -44,7 +46,7 @@ class GrowthParams(NamedTuple):
 
 
 class SplitScratch(NamedTuple):
-    """Working memory, reused from node to node."""
+    """Working memory for finding splits, reused from node to node."""
 
     totals: Array  # int64 (classes,): the node's tallies
     left: Array  # int64 (classes,): those left of the cut being tried
