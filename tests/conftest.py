@@ -8,6 +8,7 @@ import pytest
 
 from service.settings import Settings
 from service.workflows.context import Context
+from tests.support.data import NoPublicData
 from tests.support.server import Server, fresh_database
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -15,13 +16,26 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+    parser.addoption(
+        "--no-skips",
+        action="store_true",
+        help="fail a skipped test, unless it needs a public file and ../shared/data does not exist",
+    )
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport(item, call):
     report = yield
     if report.skipped and item.config.getoption("--no-skips"):
+        if not (call.excinfo and call.excinfo.errisinstance(NoPublicData)):
+            report.outcome = "failed"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    if report.skipped and collector.config.getoption("--no-skips"):
         report.outcome = "failed"
     return report
 

@@ -1,5 +1,7 @@
 """The data that tests stand on."""
 
+import gzip
+import hashlib
 import io
 import json
 from pathlib import Path
@@ -18,14 +20,29 @@ ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT / "tests/reference"
 INPUTS = ROOT / "tests/inputs"
 PUBLIC_DATA = ROOT.parent / "shared/data"
+CHECKSUMS = ROOT / "tests/support/public_data.sha256"
 GERMAN_FACTORS = ["numcredits", "residence", "residpeople"]
 LIMITS = limits_of(Settings())
 
 
+class NoPublicData(pytest.skip.Exception):
+    """The one skip that `--no-skips` allows."""
+
+
 def public_file(name):
+    """A public data file's verified bytes. Skips the test if there is no folder of such files."""
+    checksums = {
+        file: digest for digest, file in map(str.split, CHECKSUMS.read_text().splitlines())
+    }
+    expected = checksums[name.removesuffix(".gz")]
     if not PUBLIC_DATA.is_dir():
-        pytest.skip("the public data sets are not in ../shared/data; see docs/development.md")
-    return (PUBLIC_DATA / name).read_bytes()
+        raise NoPublicData(f"needs the public file ../shared/data/{name}; see docs/development.md")
+    content = (PUBLIC_DATA / name).read_bytes()
+    # The same content can be gzipped to different bytes.
+    unpacked = gzip.decompress(content) if name.endswith(".gz") else content
+    if hashlib.sha256(unpacked).hexdigest() != expected:
+        raise ValueError(f"{PUBLIC_DATA / name} does not have the SHA-256 given in {CHECKSUMS}")
+    return content
 
 
 def reference(name):

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from service.ml.algorithms import ALGORITHMS
 from service.ml.evaluation.metrics import Scored
 from service.ml.training.calibration import calibrate
-from tests.support.data import loans, messy_task, public_file, read
+from tests.support.data import as_csv, loans, messy_task, public_file, read
+from tests.support.generated import card_holders
 from tests.support.training import trained
 
 
@@ -20,16 +21,20 @@ def rates(result):
     ), observed / observed.sum()
 
 
-@pytest.fixture(scope="module")
-def taiwan():
-    return read(public_file("UCI_Credit_Card.csv"))
+@pytest.fixture(scope="module", params=["generated", "taiwan"])
+def cards(request):
+    """A table of 30,000 card holders, and its target."""
+    if request.param == "taiwan":
+        return read(public_file("UCI_Credit_Card.csv")), "default_payment_next_month"
+    # With this seed, AdaBoost's mean rate is up to 0.02 off unless its refits' shares are shifted.
+    return read(as_csv(card_holders(seed=3))), "outcome"
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_on_the_taiwan_data_the_mean_rate_is_right_and_the_auc_unharmed(taiwan, algorithm):
-    result = trained(taiwan, "default_payment_next_month", algorithm=algorithm)
+def test_with_a_weak_signal_the_mean_rate_is_right_and_the_auc_unharmed(cards, algorithm):
+    result = trained(*cards, algorithm=algorithm)
     predicted, observed = rates(result)
-    raw = trained(taiwan, "default_payment_next_month", algorithm=algorithm, calibration="none")
+    raw = trained(*cards, algorithm=algorithm, calibration="none")
     print(
         algorithm,
         predicted[1],
@@ -42,8 +47,8 @@ def test_on_the_taiwan_data_the_mean_rate_is_right_and_the_auc_unharmed(taiwan, 
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-def test_adaboosts_mean_rate_does_not_wander_with_the_seed(taiwan, seed):
-    result = trained(taiwan, "default_payment_next_month", algorithm="adaboost", seed=seed)
+def test_adaboosts_mean_rate_does_not_wander_with_the_seed(cards, seed):
+    result = trained(*cards, algorithm="adaboost", seed=seed)
     predicted, observed = rates(result)
     assert predicted[1] == pytest.approx(observed[1], abs=0.008)
 
