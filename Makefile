@@ -21,7 +21,7 @@ lint: .venv/.installed-ci
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed-test .venv/.installed-bench .venv-mlflow/.installed .venv-mlserver/.installed  ## Speed beside the peers; name some parts as ARGS
+bench: .venv/.installed-test .venv/.installed-bench .venv-mlflow/.installed .venv-mlserver/.installed .venv-autogluon/.installed .venv-optbinning/.installed  ## Speed beside the peers; name some parts as ARGS
 	$(BIN)/python -m benchmarks $(ARGS)
 
 up: .env  ## Postgres, the API and a worker in Docker

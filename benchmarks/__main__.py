@@ -7,11 +7,12 @@ import sys
 
 from benchmarks.report import TABLE_HEAD
 
-USUAL = ("training", "kernels", "serving", "lanes", "uploading", "jobs")
+USUAL = ("training", "boosting", "kernels", "serving", "lanes", "uploading", "jobs")
 WITH_OWN_TABLES = {
     "features": "features.run",
     "tall": "features.run_tall",
     "quality": "quality.run",
+    "accuracy": "accuracy.run",
     "other-sets": "quality.run_other_sets",
     "searches": "quality.run_searches",
 }

@@ -42,7 +42,7 @@ def compare(name, training, held_out, n_trees):
     forest, half = {"min_samples_leaf": 5, **one}, n_trees // 2
     contests = {
         f"Forest, {n_trees} trees, leaf 5": (
-            RandomForestClassifier(n_trees, **forest),
+            RandomForestClassifier(n_trees, max_features="sqrt", **forest),
             ("scikit-learn", ensemble.RandomForestClassifier(n_trees, **forest), 10),
             ("sklearnex", IntelForest(n_trees, **forest), 2),
             ("YDF", YdfForest(n_trees), 2),

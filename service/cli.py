@@ -50,6 +50,7 @@ def serve(
     from service.api import server
     from service.api.access import is_loopback
     from service.api.lanes.slow_lane import SlowLane
+    from service.worker.child import Child
     from service.worker.runner import Worker
     from service.workflows.demo import DEPLOYMENT, add_demo
 
@@ -62,16 +63,19 @@ def serve(
                 f"Listening on {host} needs a key. Set WOODLOT_API_KEY, or run `woodlot keys "
                 "create`."
             )
-        _warm_up()
         allow_many_connections()
         # uvicorn raises the signal again once it has shut down. Turning that into an ordinary exit
         # lets the `with` block below stop the worker.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        with SlowLane(context, processes) as slow_lane, ExitStack() as stack:
+        with ExitStack() as stack:
+            if child := None if no_worker else Child(context.settings):
+                stack.callback(child.kill)
+            _warm_up()
+            slow_lane = stack.enter_context(SlowLane(context, processes))
             if demo:
                 add_demo(context)
-            if not no_worker:
-                stack.enter_context(Worker(context))
+            if child:
+                stack.enter_context(Worker(context, child))
             slow_lane.wait_until_warm()
             typer.echo(f"Docs: http://{f'[{host}]' if ':' in host else host}:{port}/docs")
             typer.echo(f"Data: {context.db.location}")

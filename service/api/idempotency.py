@@ -19,14 +19,23 @@ IdempotencyHeader = Annotated[
 ]
 
 
-# A stored fingerprint includes the request's defaults as they were in 0.1.0. Options added since
-# then count only when they are set, so that a request retried across an upgrade still matches.
+# A stored fingerprint includes the request's defaults as they were in 0.1.0. So options added since
+# count only when they are set, and a request retried across an upgrade still matches.
 LATER_OPTIONS = ("population_rate",)
+LATER_PARAMS = ("random_thresholds",)
+FIRST_DEFAULTS = {"random_forest": {"max_features": "sqrt"}}
 
 
 def content_of(body: BaseModel) -> dict[str, Any]:
     """The body as the JSON values from which its fingerprint is computed."""
     content = body.model_dump(mode="json")
+    if (params := getattr(body, "params", None)) is not None:
+        sent, first = params.model_fields_set, FIRST_DEFAULTS.get(content["algorithm"], {})
+        content["params"] = {
+            name: value if name in sent else first.get(name, value)
+            for name, value in content["params"].items()
+            if name in sent or name not in LATER_PARAMS
+        }
     return {k: v for k, v in content.items() if v is not None or k not in LATER_OPTIONS}
 
 

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from service import logs
 from service.api import access, problems, prometheus
 from service.api.lanes.pools import SharedCheck
-from service.api.route_rules import Route, RouteTable
+from service.api.route_rules import NO_ROUTE, Route, RouteTable
 from service.workflows.context import Context
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,8 @@ class RequestMiddleware:
                 # before refusing the request.
                 await self._rereading_keys.run(keyring.refresh)
             scope["caller"] = access.admit(keyring, route.rules, headers)
+            if route.pattern is NO_ROUTE.pattern:
+                raise self._routes.refusal(path)
             await self._app(scope, receive, send_with_id)
         except Exception as error:
             if status:  # The response has started, so the server can only cut the connection.

@@ -11,6 +11,7 @@ from enum import Enum, auto
 from typing import Any, Final, Literal, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel
+from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute
 
 from service.workflows.keys import Role
@@ -88,7 +89,7 @@ class Route(NamedTuple):
 
 
 NO_ROUTE = Route("other", None, re.compile(""), None, RouteRules(frozenset(Role)))
-"""Stands for a request that will get a 404 or a 405. Any key may learn that much."""
+"""Stands for a request that matches no route. Any valid key may learn that much."""
 
 
 class RouteTable:
@@ -101,23 +102,28 @@ class RouteTable:
 
     def find(self, method: str, path: str) -> Route:
         """The first route that matches, or a copy of `NO_ROUTE` if none does."""
+        method = "GET" if method == "HEAD" else method  # FastAPI answers HEAD by running the GET.
         for route in self.routes:
             if (route.methods is None or method in route.methods) and route.pattern.match(path):
                 return route
-        return NO_ROUTE._replace(rules=self._rules_near(path))
+        # A wrong method, or a wrong path under `/v2`, fails in the form of the routes near it.
+        near = self._at(path) or self._at("/" + path[1:].partition("/")[0]) or [NO_ROUTE]
+        return NO_ROUTE._replace(rules=NO_ROUTE.rules._replace(error_form=near[0].rules.error_form))
 
-    def _rules_near(self, path: str) -> RouteRules:
-        """The rules for an unmatched request, from the route at its path or its first segment.
+    def refusal(self, path: str) -> HTTPException:
+        """The 404 or 405 for a request that matches no route.
 
-        So a wrong method, or a wrong path under `/v2`, fails in the same format as the routes near
-        it.
+        FastAPI never sees such a request. If it did, and matched more than this table does, the
+        route would run under the wrong rules.
         """
-        first_segment = "/" + path[1:].partition("/")[0]
-        nearest = next(
-            (r for p in (path, first_segment) for r in self.routes if r.pattern.match(p)), NO_ROUTE
-        )
-        roles = nearest.rules.roles if nearest.rules.is_public else NO_ROUTE.rules.roles
-        return RouteRules(roles, error_form=nearest.rules.error_form)
+        methods = {method for route in self._at(path) for method in route.methods or ()}
+        if not methods:
+            return HTTPException(404)
+        methods |= {"HEAD"} if "GET" in methods else set()
+        return HTTPException(405, headers={"Allow": ", ".join(sorted(methods))})
+
+    def _at(self, path: str) -> list[Route]:
+        return [route for route in self.routes if route.pattern.match(path)]
 
 
 def _rules_of(route: Any) -> RouteRules:

@@ -19,7 +19,7 @@ class PolicyResult(BaseModel):
     score: int = Field(description="Points: higher is better.")
     decision: Verdict = Field(description="A warning refers, unless the policy ignores it.")
     reasons: list[Reason] = Field(
-        description="Up to four: the warnings that referred, then the weightiest. None if approved."
+        description="Up to four: the warnings that referred, then the largest. Empty if approved."
     )
     warnings: list[Notice] = Field(description="What the model has no experience of.")
 

@@ -17,12 +17,15 @@ from service.ml.predictors.explaining import Explainer
 from service.ml.predictors.networks.ensemble import NetworkEnsemble
 from service.ml.predictors.population import ClassWeights, probabilities_in
 from service.ml.predictors.rowwise import likeliest
+from service.ml.predictors.scorecard import ScorecardTrees
+from service.ml.predictors.trees.averaged import AveragedTrees
 from service.ml.predictors.trees.ensemble import TreeEnsemble
 from service.runtime.arrays import Array, from_npz, to_npz
 
 FORMAT_VERSION = 2  # Every earlier format is read too: what it lacks takes a default.
 PREDICTORS: dict[str, type[Predictor]] = {
-    predictor.kind: predictor for predictor in (TreeEnsemble, NetworkEnsemble)
+    predictor.kind: predictor
+    for predictor in (TreeEnsemble, AveragedTrees, ScorecardTrees, NetworkEnsemble)
 }
 
 
@@ -111,10 +114,10 @@ class Model:
                 f"{FORMAT_VERSION}. Upgrade Woodlot.",
             )
         description = Description.model_validate_json(arrays["description"].tobytes())
-        kind = str(arrays["kind"]) if "kind" in arrays else _kind_in_format_1(arrays)
+        kind = str(arrays["kind"]) if "kind" in arrays else _kind_if_not_stored(arrays)
         return cls(description, PREDICTORS[kind].from_arrays(arrays), arrays["precedence"])
 
 
-def _kind_in_format_1(arrays: dict[str, Array]) -> str:
-    """That format stored no kind, and had only these two."""
+def _kind_if_not_stored(arrays: dict[str, Array]) -> str:
+    """Format 1 stored no kind, and had only these two."""
     return TreeEnsemble.kind if "nodes" in arrays else NetworkEnsemble.kind

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from service.errors import Notice
-from service.ml.algorithms.base import Choice
+from service.ml.algorithms.base import Choice, Member
 from service.ml.evaluation.comparison import Comparison
 from service.ml.evaluation.metrics import Metrics
 from service.ml.features.schema import Feature, FeatureType
@@ -78,6 +78,7 @@ class ModelFacts(BaseModel):
         None, description="The map from raw shares to probabilities; null if they are served raw."
     )
     chosen: Chosen = []
+    members: list[Member] | None = Field(None, description="Of a blend, with their weights.")
     size_bytes: int | None = Field(None, description="The size of the stored model.")
     timings: dict[str, float] | None = Field(None, description="Seconds, by stage.")
     versions: dict[str, str] | None = Field(None, description="The libraries that trained it.")

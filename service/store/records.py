@@ -117,8 +117,8 @@ class StoredBatch(StoredJob):
     """A file scored in the background. Its blob is the file until it is ready, then the result."""
 
     model_id: str
-    policy: Policy | None
-    options: dict[str, Any]  # Validated, like a recipe, only when the job runs.
+    policy: dict[str, Any] | None  # These two are validated, like a recipe, only when it runs.
+    options: dict[str, Any]
     facts: BatchFacts
     blob_id: str
 

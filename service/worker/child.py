@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from service import logs
 from service.errors import Unavailable
-from service.ml.training.warming import warm_kernels
+from service.ml.training.warming import warm_job_kernels, warm_kernels
 from service.runtime import processes
 from service.settings import Settings
 from service.store.attempts import Attempt
@@ -31,7 +31,7 @@ WARM = ("starting", 0.0)
 class TryResult(StrEnum):
     """How a try ends. The last three are also the codes of a failed job."""
 
-    DONE = "done"
+    ENDED = "done"  # The job needs no further try: it is ready, failed, cancelled or another's.
     INTERRUPTED = "interrupted"  # By an outage or a shutdown. This does not use up a try.
     DIED = "worker_died"
     OUT_OF_MEMORY = "out_of_memory"
@@ -105,6 +105,7 @@ def _serve(settings: Settings, pipe: Connection) -> None:
     # Our matrix products are small, and BLAS's idle threads spin on cores that other work needs.
     threadpool_limits(1, "blas")
     os.nice(NICENESS)  # For this thread, and those that it starts from now on.
+    warm_job_kernels()  # First, since at a first start the parent is compiling the others.
     warm_kernels()
     pipe.send(WARM)
 
@@ -125,7 +126,7 @@ def _serve(settings: Settings, pipe: Connection) -> None:
             return
         try:
             running.run(context, attempt, report)
-            pipe.send(TryResult.DONE)
+            pipe.send(TryResult.ENDED)
         except Unavailable:
             time.sleep(1)
             pipe.send(TryResult.INTERRUPTED)

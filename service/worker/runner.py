@@ -45,8 +45,10 @@ class Stopping(BaseException):
 class Worker:
     """A context manager that runs jobs in the background. DBOS allows only one in a process."""
 
-    def __init__(self, context: Context) -> None:
-        self._context, self._id = context, new_id("wrk")
+    def __init__(self, context: Context, first_child: Child | None = None) -> None:
+        """`first_child` may be started early, so that it warms up while its parent does."""
+        self._context, self._first_child = context, first_child
+        self._id = new_id("wrk")
         self._stopping = threading.Event()
         self._job_slots = threading.Semaphore(len(queue.QUEUES))
         # A second child is started only when two jobs first run at once.
@@ -58,7 +60,7 @@ class Worker:
         )
 
     def __enter__(self) -> Self:
-        self._idle.append(child := Child(self._context.settings))
+        self._idle.append(child := self._first_child or Child(self._context.settings))
         try:
             child.wait_until_warm()
             with self._context.db.write() as connection:
@@ -104,7 +106,7 @@ class Worker:
         )
 
         @DBOS.step(name="see_through")
-        def see_through(job_id: str) -> None:
+        def run_to_its_end(job_id: str) -> None:
             with self._job_slots:
                 self._run_with_retries(job_id)
             self._waker.nudge()
@@ -115,13 +117,13 @@ class Worker:
             max_recovery_attempts=None,  # Tries are counted in the `jobs` table instead.
         )
         def run_job(job_id: str) -> None:
-            see_through(job_id)
+            run_to_its_end(job_id)
 
         DBOS.launch()
 
     def _run_with_retries(self, job_id: str) -> None:
         """Tries a job until it has ended or another worker has taken it, waiting out outages."""
-        attempt, result = None, TryResult.DONE
+        attempt, result = None, TryResult.ENDED
         while True:
             try:
                 if attempt and not self._settle_try(attempt, result):
@@ -143,7 +145,7 @@ class Worker:
 
     def _settle_try(self, attempt: Attempt, result: TryResult) -> bool:
         """Records how a try ended, and returns whether the job should be tried again."""
-        if result == TryResult.DONE:
+        if result == TryResult.ENDED:
             return False
         with self._context.db.write() as connection:
             if result == TryResult.INTERRUPTED:
@@ -172,7 +174,7 @@ class Worker:
                 if result := self._reason_to_stop(child, attempt, progress, deadline):
                     # The job is no longer running here, but that may be because the child has just
                     # finished it. If so, the child can be reused.
-                    if result == TryResult.DONE:
+                    if result == TryResult.ENDED:
                         is_reusable = isinstance(child.listen(WATCH_SECONDS), TryResult)
                     return result
             is_reusable = message not in FAILURES
@@ -208,5 +210,5 @@ class Worker:
             return TryResult.OUT_OF_TIME
         with suppress(Unavailable), self._context.db.write() as connection:
             if not attempts.report(connection, attempt, *progress):
-                return TryResult.DONE  # It has ended, or another worker has taken it.
+                return TryResult.ENDED  # It has ended, or another worker has taken it.
         return None

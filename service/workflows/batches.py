@@ -8,6 +8,7 @@ from typing import IO
 
 from pydantic import Field
 
+from service.credit.policy import Policy
 from service.reading.options import FileOptions
 from service.reading.reader import no_rows
 from service.runtime.progress import StageReporter
@@ -79,7 +80,11 @@ def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
         file.writelines(blobs.stream(context.db, batch.blob_id))
         with scoring.open_for(context, model, file, options) as (reader, positions):
             scorer = Scorer(
-                model, batch.policy, model.encoder.with_options(options), positions, context.threads
+                model,
+                Policy(**batch.policy) if batch.policy else None,
+                model.encoder.with_options(options),
+                positions,
+                context.threads,
             )
             lines = result_lines(
                 reader, scorer, kept_columns(reader, model, options.keep), counts, report

@@ -53,7 +53,7 @@ def decide(
     reference: str | None,
     applicant: dict[str, Any],
     key_id: str | None,
-    key: IdempotencyKey | None,
+    idempotency_key: IdempotencyKey | None,
 ) -> StoredDecision:
     """Scores an applicant and applies the deployment's policy. Returns once that is on disk.
 
@@ -90,7 +90,7 @@ def decide(
             remember(connection, decision.id)
         return decision
 
-    return create_once(context, key, create, partial(get, context))
+    return create_once(context, idempotency_key, create, partial(get, context))
 
 
 def _challenger_probability(served: ServingTarget, applicant: dict[str, Any]) -> float | None:

@@ -161,7 +161,7 @@ def _promote(
 
 
 def roll_back(
-    context: Context, name: str, key_id: str | None, key: IdempotencyKey | None
+    context: Context, name: str, key_id: str | None, idempotency_key: IdempotencyKey | None
 ) -> StoredRevision:
     """Adds a revision that repeats the one before. Doing so again goes one further back."""
 
@@ -185,7 +185,7 @@ def roll_back(
         content = RevisionContent.model_validate(dict(earlier) | changes)
         return _add_revision(context, name, current.revision, content, remember)
 
-    return create_once(context, key, create, fetch_created)
+    return create_once(context, idempotency_key, create, fetch_created)
 
 
 def _add_revision(

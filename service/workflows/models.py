@@ -195,6 +195,7 @@ def _facts(trained: TrainingResult, size: int, seconds: float) -> ModelFacts:
         metrics=headline,
         calibrated_by=description.calibration and description.calibration.method,
         chosen=list(trained.chosen),
+        members=list(trained.members) or None,
         size_bytes=size,
         timings=trained.timings | {"total": round(seconds, 4)},
         versions={"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},

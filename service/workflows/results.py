@@ -9,7 +9,10 @@ from functools import cached_property
 import numpy as np
 from pydantic import BaseModel
 
+from service.credit.points_table import Scorecard, points_table
+from service.credit.policy import Points, Policy
 from service.errors import Conflict, Invalid, Unavailable
+from service.ml.algorithms.scorecard import SCORECARD
 from service.ml.evaluation.curves import CURVES, check_options
 from service.ml.evaluation.curves.inputs import CurveInputs, CurveOptions, not_applicable
 from service.ml.evaluation.importance import Importance
@@ -100,16 +103,36 @@ class Results:
         check_options(name, options)
         if name != "cutoffs" or options.label is not None:
             return options
-        policy = self._context.models.served(self._reference).policy
-        label = policy.bad_class if policy else self_described_bad(self._record.facts.classes)
+        label = self._known_bad_class
         is_default = label == self._record.recipe.positive_class
         return options if is_default else options.model_copy(update={"label": label})
 
+    @property
+    def _policy(self) -> Policy | None:
+        return self._context.models.served(self._reference).policy
+
+    @property
+    def _known_bad_class(self) -> str | None:
+        policy = self._policy
+        return policy.bad_class if policy else self_described_bad(self._record.facts.classes)
+
+    def scorecard(self, label: str | None = None, **scale: float) -> Scorecard:
+        """The table of points. What is not given is as in the deployment's policy, if there is one.
+
+        Failing that the scale is the default one, and the bad class that of `cutoffs`.
+        """
+        model, policy = self._context.models.get(self._record.id).model, self._policy
+        points = (policy.points if policy else Points()).model_copy(update=scale)
+        name = self._known_bad_class if label is None else label
+        return points_table(model, name, points)
+
     def report(self) -> bytes:
         """The model's report, as one HTML page."""
-        # The cut-offs are the only part of the report that a deployment's policy can change.
+        # A deployment's policy can change the class of the cut-offs, and a scorecard's points.
         cutoffs = self._resolved_options("cutoffs", CurveOptions())
         name = models.REPORT if cutoffs.label is None else _document_name(models.REPORT, cutoffs)
+        if self._record.recipe.algorithm == SCORECARD.name and (policy := self._policy):
+            name = _document_name(name, policy.points)
         return self._get_or_make(name, self._make_report)
 
     def _make_report(self) -> bytes:
@@ -137,6 +160,7 @@ class Results:
             metrics=self.metrics.model_dump(),
             importance=importance,
             plots=plots,
+            scorecard=self.scorecard() if record.recipe.algorithm == SCORECARD.name else None,
         )
 
     def _get_or_make(self, name: str, make: Callable[[], bytes]) -> bytes:
@@ -205,7 +229,7 @@ def _is_cacheable(options: CurveOptions) -> bool:
     return options.model_dump(exclude_none=True).keys() <= {"rows", "label", "feature"}
 
 
-def _document_name(name: str, options: CurveOptions) -> str:
+def _document_name(name: str, options: BaseModel) -> str:
     options_json = options.model_dump_json(exclude_none=True).encode()
     return f"{name}?{hashlib.sha256(options_json).hexdigest()}"
 

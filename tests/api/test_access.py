@@ -6,8 +6,8 @@ import httpx
 import pytest
 from fastapi import Response
 
+from service.api.app import create_routes
 from service.api.middleware import RequestMiddleware
-from service.api.route_rules import RouteTable
 from service.store.database import Database, unreachable
 from service.workflows import keys
 from service.workflows.demo_data import EXAMPLE_ROW
@@ -77,6 +77,9 @@ def test_every_route_takes_exactly_the_right_roles(locked):
                 expected |= {} if method == "get" else {"read": 403}
                 expected |= {} if scores else {"score": 403}
                 refusals = {name: status for name, status in found.items() if status in (401, 403)}
+                if method == "get":
+                    for name, headers in callers.items():
+                        assert client.head(url, headers=headers).status_code == found[name], url
                 assert refusals == ({} if path in CHECKS else expected), (
                     method,
                     path,
@@ -148,7 +151,7 @@ def test_a_process_with_old_keys_reads_them_again_and_trusts_none_if_it_cannot(
     context, monkeypatch
 ):
     async def status():
-        transport = httpx.ASGITransport(RequestMiddleware(Response(), context, RouteTable([])))
+        transport = httpx.ASGITransport(RequestMiddleware(Response(), context, create_routes()[1]))
         async with httpx.AsyncClient(transport=transport) as client:
             return (await client.get("http://localhost/v1/models")).status_code
 
@@ -161,3 +164,26 @@ def test_a_process_with_old_keys_reads_them_again_and_trusts_none_if_it_cannot(
     assert asyncio.run(status()) == 401
     monkeypatch.setattr(context.db, "read", unreachable_database)
     assert asyncio.run(status()) == 503
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "root_path", "status"),
+    [
+        ("GET", "//v1/models", "", 404),
+        ("GET", "/docs/more", "", 404),
+        ("GET", "/v1/decisions", "/v", 404),
+        ("POST", "/healthz", "", 405),
+        ("OPTIONS", "/v1/decisions", "", 405),
+    ],
+)
+def test_what_matches_no_route_needs_a_key_and_reaches_nothing(
+    context, method, path, root_path, status
+):
+    async def answer(headers):
+        app = RequestMiddleware(Response(), context, create_routes()[1])
+        transport = httpx.ASGITransport(app, root_path=root_path)
+        async with httpx.AsyncClient(transport=transport, headers=headers) as client:
+            return (await client.request(method, f"http://localhost{path}")).status_code
+
+    _, key = keys.create(context.db, keys.Role.SCORE, None)
+    assert [asyncio.run(answer(headers)) for headers in ({}, bearer(key))] == [401, status]

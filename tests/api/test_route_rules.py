@@ -17,7 +17,7 @@ def test_no_route_is_hidden_behind_one_with_other_rules():
     _, table = create_routes()
     assert len(table.routes) > 60
     for route in table.routes:
-        for method in route.methods or ():
+        for method in set(route.methods or ()) - {"HEAD"}:
             assert table.find(method, route.path) is route
 
 

@@ -6,19 +6,23 @@ from operator import or_
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 
 from service.api import pictures
-from service.api.dependencies import ModelReference, Service
+from service.api.dependencies import ModelReference, Service, reference
 from service.api.lanes import pools
 from service.api.openapi import tags
 from service.api.problems import documented
+from service.api.responses import CSV_ANSWER, csv_response
 from service.api.route_rules import route_rules
+from service.api.schemas.results import ScorecardQuery
+from service.credit.points_table import Scorecard
 from service.errors import Conflict, NotFound
 from service.ml.evaluation.curves import CURVES
 from service.ml.evaluation.curves.inputs import CurveOptions
 from service.ml.evaluation.importance import Importance
 from service.ml.evaluation.metrics import ModelMetrics
+from service.reports.scorecard import scorecard_csv
 from service.workflows.context import Context
 from service.workflows.keys import Role
 from service.workflows.results import Results
@@ -28,6 +32,7 @@ router = APIRouter(
 )
 
 JSON = "application/json"
+ScorecardReference = Annotated[str, reference("scorecard's or deployment", None)]
 Options = Annotated[CurveOptions, Query()]
 
 
@@ -54,6 +59,28 @@ def get_metrics(context: Service, model: ModelReference) -> Response:
 def get_importance(context: Service, model: ModelReference) -> Response:
     """What the model loses when each feature is shuffled, most important first."""
     return Response(Results(context, model).stored("importance"), media_type=JSON)
+
+
+@router.get("/scorecard")
+@route_rules(Role.READ)
+async def get_scorecard(
+    context: Service, model: ScorecardReference, query: Annotated[ScorecardQuery, Query()]
+) -> Scorecard:
+    """The table of points of a `scorecard` model. Given a deployment, it is on its policy's scale,
+    and adds up to its decisions' scores.
+    """
+    options = query.model_dump(exclude_none=True)
+    return await pools.RESULTS.run(lambda: Results(context, model).scorecard(**options))
+
+
+@router.get("/scorecard.csv", response_class=StreamingResponse, responses=CSV_ANSWER)
+@route_rules(Role.READ)
+async def get_scorecard_csv(
+    context: Service, model: ScorecardReference, query: Annotated[ScorecardQuery, Query()]
+) -> StreamingResponse:
+    """The same table for a spreadsheet: the base points, and then a line for each bin."""
+    card = await get_scorecard(context, model, query)
+    return csv_response(iter([scorecard_csv(card)]), "scorecard")
 
 
 @router.get("/report", response_class=HTMLResponse)

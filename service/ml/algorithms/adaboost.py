@@ -11,10 +11,9 @@ from pydantic import Field
 from service.ml.algorithms.algorithm import Algorithm
 from service.ml.algorithms.base import Choice, FitResult, FoldModel, TrainingData
 from service.ml.algorithms.estimator import Classifier
-from service.ml.algorithms.learner import Learner
+from service.ml.algorithms.learner import InnerSplits, Learner
 from service.ml.algorithms.out_of_sample import (
     MOST_ROWS_FOR_FOLDS,
-    InnerSplits,
     ScoredFit,
     parallel_refits,
     sample_to_compare,
@@ -80,9 +79,12 @@ def tree_weight(error: float, n_classes: int, params: AdaBoostParams) -> float:
     return params.learning_rate * weight[params.coefficient]
 
 
-def boost(data: TrainingData, params: AdaBoostParams) -> FitResult:
+def boost(
+    data: TrainingData, params: AdaBoostParams, binned: BinnedData | None = None
+) -> FitResult:
     """Runs the rounds, with parameters in which no `auto` is left."""
-    binned, n_rows, n_classes = BinnedData(data), len(data.labels), len(np.unique(data.labels))
+    binned = binned or BinnedData(data)
+    n_rows, n_classes = np.count_nonzero(data.weights), len(np.unique(data.labels))
     grower = Grower(binned.training_set, binned.columns, binned.growth_params(params, vote=True))
     chance = 1 - 1 / n_classes if params.coefficient == "zhu" else 0.5
     weights = first_weights = data.weights / data.weights.sum()
@@ -110,7 +112,7 @@ def boost(data: TrainingData, params: AdaBoostParams) -> FitResult:
         trees.append(tree)
         votes.append(vote)
         data.progress(len(trees) / n_rounds)
-    return FitResult(*binned.join(trees, votes), stop_reason=stop_reason)
+    return binned.join(trees, votes)._replace(stop_reason=stop_reason)
 
 
 def choose_size(data: TrainingData, params: AdaBoostParams) -> tuple[Choice, ...]:
@@ -128,10 +130,10 @@ def choose_size(data: TrainingData, params: AdaBoostParams) -> tuple[Choice, ...
         reason = "There are too few rows to choose by."
         return choices(reason, max_depth=depths[0], n_estimators=rounds[:2][-1])
     margin = 1 / math.sqrt(len(held.labels))  # A larger model must do better than chance would.
-    lowest = math.inf
+    lowest, binned = math.inf, BinnedData(rest)
     for depth in depths:
         longest = params.model_copy(update={"max_depth": depth, "n_estimators": rounds[-1]})
-        predictor, before = boost(rest, longest).predictor, lowest
+        predictor, before = boost(rest, longest, binned).predictor, lowest
         for count in rounds:
             shares = predictor.first(count).predict(held.matrix)
             shortfall = 1 - (macro_auc(shares, held.labels, held.weights) or 0)
@@ -155,9 +157,8 @@ def _depths_to_try(params: AdaBoostParams, n_classes: int) -> list[int | None]:
     return [*depths]
 
 
-def _settle(
-    data: TrainingData, params: AdaBoostParams
-) -> tuple[AdaBoostParams, tuple[Choice, ...]]:
+def settle(data: TrainingData, params: AdaBoostParams) -> tuple[AdaBoostParams, tuple[Choice, ...]]:
+    """The parameters with numbers in place of `auto`, and the choices made."""
     chosen = choose_size(data, params) if params.left_open else ()
     return params.model_copy(update={c.parameter: c.value for c in chosen}), chosen
 
@@ -171,7 +172,7 @@ def fit_and_score(
     the other's. Calibration is steep, so it would turn that into a wrong mean probability.
     """
     if splits.folds and len(rows.labels) > MOST_ROWS_FOR_FOLDS:
-        fit = replace(learner, learn=_learn_with_fold_model).fit(rows, splits.holdout, progress)
+        fit = replace(learner, learn=_learn_with_fold_model).fit(rows, splits, progress)
         scored = scored_by(fit.fold_models, fit, rows, learner.n_jobs)
     else:
         scored = parallel_refits(learner, rows, splits, progress)
@@ -185,7 +186,7 @@ def fit_and_score(
 
 def _learn_with_fold_model(data: TrainingData, params: AdaBoostParams) -> FitResult:
     """Rounds follow one another, which leaves a second thread free to fit without a holdout."""
-    params, chosen = _settle(data, params)
+    params, chosen = settle(data, params)
     held = data.tuning_holdout()
     fit, refit = in_threads(partial(boost, params=params), [data, data.take(~held)], data.n_jobs)
     return fit._replace(chosen=chosen, fold_models=(FoldModel(refit.predictor, held),))
@@ -217,7 +218,7 @@ class AdaBoostClassifier(Classifier):
 
     @staticmethod
     def learn(data: TrainingData, params: AdaBoostParams) -> FitResult:
-        params, chosen = _settle(data, params)
+        params, chosen = settle(data, params)
         return boost(data, params)._replace(chosen=chosen)
 
 

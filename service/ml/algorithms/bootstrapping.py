@@ -8,8 +8,8 @@ from typing import Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
-from service.ml.algorithms.base import FitResult, TrainingData
-from service.ml.algorithms.leaf_size import choose_leaf_size
+from service.ml.algorithms.base import Choice, FitResult, TrainingData
+from service.ml.algorithms.forest_tuning import Setting, tune_forest
 from service.ml.algorithms.params import (
     Aggregation,
     MaxSamples,
@@ -25,7 +25,7 @@ from service.runtime.arrays import Array
 from service.runtime.progress import unobserved
 from service.runtime.threads import in_threads
 
-Member = TypeVar("Member")
+Fitted = TypeVar("Fitted")
 SMALLEST_VOTE = 1e-9  # Keeps shares defined when every member is always wrong.
 
 
@@ -45,6 +45,10 @@ class BootstrapParams(TreeParams):
     def n_bags(self) -> int:
         return self.n_estimators
 
+    def feature_counts(self, n_features: int, n_columns: int) -> list[int]:
+        """How many columns a node may try: one number, or several to choose from."""
+        return [n_columns]
+
     def n_draws(self, n_rows: int) -> int:
         """The size of one bootstrap sample."""
         size = self.max_samples
@@ -54,13 +58,13 @@ class BootstrapParams(TreeParams):
 def bag(
     data: TrainingData,
     params: BootstrapParams,
-    fit: Callable[[Array, Array], Member],
-    misclassified: Callable[[Member], Array],
-) -> tuple[Sequence[Member], Sequence[float], Array]:
+    fit: Callable[[Array, Array], Fitted],
+    misclassified: Callable[[Fitted], Array],
+) -> tuple[Sequence[Fitted], Sequence[float], Array]:
     """The members, their votes and their bags. `fit` takes row weights and a random stream."""
     n_rows, finished = len(data.labels), count(1)
 
-    def one(seed: int) -> tuple[Member, float, Array]:
+    def one(seed: int) -> tuple[Fitted, float, Array]:
         stream = new_stream(seed)
         draws = bootstrap(stream, n_rows, params.n_draws(n_rows))
         member, vote = fit(draws * data.weights, stream), 1.0
@@ -75,40 +79,49 @@ def bag(
     return members, votes, np.array(bags)
 
 
-def bag_trees(
-    data: TrainingData, params: BootstrapParams, max_features: int | None = None
-) -> FitResult:
-    """Bags trees, after choosing their leaf size if it is `auto`. A forest sets `max_features`."""
-    binned, chosen = BinnedData(data), []
+def bag_trees(data: TrainingData, params: BootstrapParams) -> FitResult:
+    """Bags trees, after choosing whatever is `auto`."""
+    binned = BinnedData(data)
+    setting, chosen = choose_setting(data, binned, params)
+    trees, votes, bags = grow_trees(data, binned, params, setting)
+    return binned.join(trees, votes)._replace(bags=bags, chosen=tuple(chosen))
 
-    def grow_all(
-        data: TrainingData, params: BootstrapParams
-    ) -> tuple[Sequence[Tree], Sequence[float], Array]:
-        growth_params = binned.growth_params(params, params.aggregation != "mean", max_features)
-        per_thread = threading.local()
 
-        def grow(weights: Array, stream: Array) -> Tree:
-            if not hasattr(per_thread, "grower"):
-                per_thread.grower = Grower(binned.training_set, binned.columns, growth_params)
-            # A small sample can hold nothing but rows that were set aside.
-            tree: Tree = per_thread.grower.grow(weights if weights.any() else data.weights, stream)
-            return tree
+def choose_setting(
+    data: TrainingData, binned: BinnedData, params: BootstrapParams
+) -> tuple[Setting, list[Choice]]:
+    """The leaf size and the features per node, with the choices made to settle them."""
+    counts = params.feature_counts(data.matrix.shape[1], len(binned.columns.source))
+    leaf_size = None if params.min_samples_leaf == "auto" else params.min_samples_leaf
+    if leaf_size and len(counts) == 1:
+        return Setting(leaf_size, counts[0]), []
+    # The same seeds for every setting, so that the settings differ by less chance.
+    seed = data.random.integers(2**63)
 
-        return bag(data, params, grow, binned.misclassified)
-
-    def trial(n_trees: int, size: int, weights: Array) -> tuple[Sequence[Tree], Array]:
-        # The same seeds at every size, so that the sizes differ by less chance.
-        same = data._replace(
+    def grow(n_trees: int, setting: Setting, weights: Array) -> tuple[Sequence[Tree], Array]:
+        trial = data._replace(
             weights=weights, random=np.random.default_rng(seed), progress=unobserved
         )
-        trees, _, bags = grow_all(
-            same, params.model_copy(update={"min_samples_leaf": size, "n_estimators": n_trees})
-        )
+        fewer = params.model_copy(update={"n_estimators": n_trees})
+        trees, _, bags = grow_trees(trial, binned, fewer, setting)
         return trees, bags
 
-    if params.min_samples_leaf == "auto":
-        seed = data.random.integers(2**63)
-        chosen.append(choose_leaf_size(data, binned, trial, params.n_estimators))
-        params = params.model_copy(update={"min_samples_leaf": chosen[0].value})
-    trees, votes, bags = grow_all(data, params)
-    return FitResult(*binned.join(trees, votes), bags, chosen=tuple(chosen))
+    return tune_forest(data, binned, grow, params.n_estimators, leaf_size, counts)
+
+
+def grow_trees(
+    data: TrainingData, binned: BinnedData, params: BootstrapParams, setting: Setting
+) -> tuple[Sequence[Tree], Sequence[float], Array]:
+    """The trees, their votes and their bags. Rows of no weight are left out of them all."""
+    sized = params.model_copy(update={"min_samples_leaf": setting.leaf_size})
+    growth_params = binned.growth_params(sized, params.aggregation != "mean", setting.n_features)
+    per_thread = threading.local()
+
+    def grow(weights: Array, stream: Array) -> Tree:
+        if not hasattr(per_thread, "grower"):
+            per_thread.grower = Grower(binned.training_set, binned.columns, growth_params)
+        # A small sample can hold nothing but rows that were set aside.
+        tree: Tree = per_thread.grower.grow(weights if weights.any() else data.weights, stream)
+        return tree
+
+    return bag(data, params, grow, binned.misclassified)

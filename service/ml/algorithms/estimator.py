@@ -58,11 +58,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             rows = rows.take(weights > 0)
         if not np.ptp(rows.labels):
             raise ValueError("Training needs two classes with weight, and there is one class.")
+        if self.Params().is_scorecard and len(self.classes_) > 2:
+            raise ValueError("Only binary classification is supported by a scorecard.")
         learner = self._learner(y, len(rows.labels))
         data = learner.training_data(rows)
         fit = self.learn(data, learner.params)
         self.predictor_, self.bags_, self.precedence_ = fit.predictor, fit.bags, data.precedence
         self.stop_reason_, self.chosen_ = fit.stop_reason, fit.chosen
+        self.members_ = fit.members
         if fit.gains is not None:
             self.feature_importances_ = fit.gain_shares
         return self
@@ -106,4 +109,5 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.classifier_tags.multi_class = not self.Params().is_scorecard
         return tags

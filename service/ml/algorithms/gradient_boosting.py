@@ -1,18 +1,18 @@
-"""Gradient boosting: scikit-learn's, fitted on our bins and converted to our tree format."""
+"""Gradient boosting: small trees in turn, each a Newton step on the log loss of those before."""
 
+import math
+from functools import partial
 from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from pydantic import Field
 from scipy.stats import entropy
-from sklearn.ensemble import HistGradientBoostingClassifier
-from threadpoolctl import threadpool_limits
 
 from service.ml.algorithms.algorithm import Algorithm
 from service.ml.algorithms.base import Choice, FitResult, FoldModel, TrainingData
 from service.ml.algorithms.estimator import Classifier
-from service.ml.algorithms.learner import Learner
-from service.ml.algorithms.out_of_sample import InnerSplits, ScoredFit, fit_folds, scored_by
+from service.ml.algorithms.learner import InnerSplits, Learner
+from service.ml.algorithms.out_of_sample import ScoredFit, parallel_refits, scored_by
 from service.ml.algorithms.params import (
     MAX_MEMBERS,
     MaxDepth,
@@ -20,17 +20,22 @@ from service.ml.algorithms.params import (
     Params,
 )
 from service.ml.algorithms.tree_fitting import BinnedData
+from service.ml.features.binning import MAX_NUMBER_BINS
 from service.ml.features.labelled import Rows
-from service.ml.predictors.trees.column_map import ColumnMap
-from service.ml.predictors.trees.converting import as_numbers, convert
+from service.ml.predictors.boosting.histograms import columns_of
+from service.ml.predictors.boosting.rounds import Booster
+from service.ml.predictors.boosting.splitting import BoostingParams
 from service.runtime.arrays import Array
 from service.runtime.progress import Progress, in_two_parts
+from service.runtime.threads import in_threads
 
 FEWEST_ROWS_TO_STOP_ON = 20
-PATIENCE = 30
+PATIENCE = 30  # Rounds.
 WORTHWHILE = 0.0002  # Of the log loss of guessing: what so many rounds must save, to go on.
-MANY_FEATURES, ROWS_PER_BIN, FEWEST_BINS = 200, 10, 32  # Wide, short data gets coarser bins.
-ROWS_FOR_ONE_HOLDOUT = 10_000
+MANY_FEATURES, ROWS_PER_BIN, FEWEST_BINS = 200, 10, 32
+ROWS_FOR_ONE_HOLDOUT = 10_000  # With fewer, rounds are chosen on every fold.
+CELLS_WORTH_THREADS = 20_000  # With fewer, folds would only compete for the GIL.
+ROUNDS_AT_ONCE = 5  # That each fold runs before their losses are compared.
 
 
 class GradientBoostingParams(Params):
@@ -51,8 +56,13 @@ class GradientBoostingParams(Params):
     l2_regularization: float = Field(3.0, ge=0, le=1e9, description="Shrinks the leaves' values.")
     early_stopping: bool = Field(
         True,
-        description="Find the best number of rounds on a fifth of the training rows, and then fit "
+        description="Find the best number of rounds on folds of the training rows, and then fit "
         "that many on all of them.",
+    )
+    random_thresholds: bool = Field(
+        False,
+        description="Each number offers a node one random threshold, not its best. That takes "
+        "more rounds, and gives smoother scores.",
     )
 
 
@@ -72,6 +82,7 @@ class GradientBoostingClassifier(Classifier):
         min_samples_leaf: int = 20,
         l2_regularization: float = 3.0,
         early_stopping: bool = True,
+        random_thresholds: bool = False,
         class_weight: Any = None,
         categorical_features: Any = None,
         special_values: Any = None,
@@ -83,87 +94,112 @@ class GradientBoostingClassifier(Classifier):
 
     @staticmethod
     def learn(data: TrainingData, params: GradientBoostingParams) -> FitResult:
-        # OpenMP's threads spin for one another at every node. With any core busy, as while the
-        # service scores, two take tens of times as long as one.
-        with threadpool_limits(1, "openmp"):
-            return boost(data, params)
+        return boost(data, params)
 
 
 def boost(data: TrainingData, params: GradientBoostingParams) -> FitResult:
-    """Finds the number of rounds on a holdout, and then fits that many on all the rows."""
-    if not np.bincount(data.labels, minlength=len(data.precedence)).all():
-        raise ValueError("Gradient boosting needs rows with weight in every class.")
-    binned = BinnedData(data)
-    matrix, labels = as_numbers(binned.training_set.binned), data.labels
-    matrix[:, np.isnan(matrix).all(axis=0)] = 0  # scikit-learn cannot bin an empty column.
-    choices, fold_models = [], []
-    if params.learning_rate == "auto":
-        rate = 0.03 * (len(labels) / 1000) ** 0.25 * (2 if len(data.precedence) > 2 else 1)
-        reason = "More rows, and more classes, bear larger steps."
-        choices.append(
-            Choice(parameter="learning_rate", value=round(min(rate, 0.2), 3), reason=reason)
-        )
-        params = params.model_copy(update={"learning_rate": choices[0].value})
-    is_weighted = np.ptp(data.weights) > 0
-    booster = HistGradientBoostingClassifier(
-        **params.model_dump(exclude={"n_estimators", "class_weight", "early_stopping"}),
-        max_iter=params.n_estimators,
-        max_bins=_most_bins(binned.columns, len(labels)),
-        early_stopping=False,
-        n_iter_no_change=PATIENCE,
-        tol=WORTHWHILE * entropy(np.bincount(labels, data.weights)),
-        categorical_features=binned.columns.is_factor,
-        monotonic_cst=binned.columns.directions if binned.columns.directions.any() else None,
-        random_state=int(data.random.integers(2**31)),
+    """Finds the number of rounds on rows held out, and then fits that many on all the rows."""
+    binned = BinnedData(data, number_bins_for(data))
+    params, chosen = with_learning_rate(data, params)
+    folds = binned.held_out if params.early_stopping else []
+    if data.order is not None or len(data.labels) >= ROWS_FOR_ONE_HOLDOUT:
+        folds = folds[-1:]
+    if (n_held := sum(int(held.sum()) for held in folds)) < FEWEST_ROWS_TO_STOP_ON:
+        folds = []
+    of_folds, of_all = in_two_parts(data.progress, len(folds) / (len(folds) + 1))
+    fold_models = []
+    if folds:
+        fits, n_rounds = boost_folds(data._replace(progress=of_folds), binned, params, folds)
+        fold_models = [
+            FoldModel(fit.predictor, held) for fit, held in zip(fits, folds, strict=True)
+        ]
+        reason = f"It had the lowest log loss on {n_held:,} training rows, held out for this."
+        chosen.append(Choice(parameter="n_estimators", value=n_rounds, reason=reason))
+        params = params.model_copy(update={"n_estimators": n_rounds})
+    no_rows = np.zeros(len(data.labels), bool)
+    (fit,), _ = boost_folds(data._replace(progress=of_all), binned, params, [no_rows])
+    return fit._replace(chosen=tuple(chosen), fold_models=tuple(fold_models))
+
+
+def number_bins_for(data: TrainingData) -> int:
+    """Wide, short data gets coarser bins, since each costs time at every node."""
+    n_rows, n_features = data.matrix.shape
+    coarse = min(max(n_rows // ROWS_PER_BIN, FEWEST_BINS), MAX_NUMBER_BINS)
+    return coarse if n_features > MANY_FEATURES else MAX_NUMBER_BINS
+
+
+def with_learning_rate(
+    data: TrainingData, params: GradientBoostingParams
+) -> tuple[GradientBoostingParams, list[Choice]]:
+    """The parameters with a number in place of `auto`, and that choice if it was made."""
+    if params.learning_rate != "auto":
+        return params, []
+    rate = 0.03 * (len(data.labels) / 1000) ** 0.25 * (2 if len(data.precedence) > 2 else 1)
+    reason = "More rows, and more classes, bear larger steps."
+    choice = Choice(parameter="learning_rate", value=round(min(rate, 0.2), 3), reason=reason)
+    return params.model_copy(update={"learning_rate": choice.value}), [choice]
+
+
+def boost_folds(
+    data: TrainingData, binned: BinnedData, params: GradientBoostingParams, folds: list[Array]
+) -> tuple[list[FitResult], int]:
+    """A booster for each fold, fitted without it, and the number of rounds that they all have.
+
+    They stop together, on the loss of all the held rows, which is steadier than any one fold's.
+    """
+    columns, n_columns = columns_of(binned.training_set.features), len(binned.columns.source)
+    n_rows, n_classes = len(data.labels), len(data.precedence)
+    limits = BoostingParams(
+        max(min(params.max_leaf_nodes, n_rows // params.min_samples_leaf), 2),
+        params.max_depth or params.max_leaf_nodes,
+        params.min_samples_leaf,
+        math.ceil(params.max_features * n_columns),
+        float(params.l2_regularization),
+        float(params.learning_rate),
+        params.random_thresholds,
     )
+    n_jobs = data.n_jobs if len(folds) == 1 else 1  # Threads go to the folds, or else the classes.
+    boosters = [
+        Booster(columns, data.labels, data.weights, held, n_classes, limits, seed, n_jobs)
+        for held, seed in zip(folds, data.random.integers(2**63, size=len(folds)), strict=True)
+    ]
+    n_rounds = _run_rounds(data, boosters, [data.weights[held].sum() for held in folds], params)
+    return [binned.as_fit(*b.forest(n_rounds), b.intercept) for b in boosters], n_rounds
 
-    def rows(chosen: Array | slice) -> tuple[Array, Array, Array | None]:
-        return matrix[chosen], labels[chosen], data.weights[chosen] if is_weighted else None
 
-    def converted() -> FitResult:
-        trees, intercept = convert(booster, binned.columns.is_factor)
-        return FitResult(*binned.join(trees, [1.0] * len(trees), intercept))
-
-    held = data.tuning_holdout()
-    if params.early_stopping and held.sum() >= FEWEST_ROWS_TO_STOP_ON:
-        stopping = dict(zip(("X_val", "y_val", "sample_weight_val"), rows(held), strict=True))
-        booster.set_params(early_stopping=True).fit(*rows(~held), **stopping)
-        rounds = max(int(booster.validation_score_.argmax()), 1)
-        fold_models.append(FoldModel(converted().predictor.first(rounds), held))
-        booster.set_params(early_stopping=False, max_iter=rounds)
-        reason = f"It had the lowest log loss on {held.sum():,} training rows set aside for this."
-        choices.append(Choice(parameter="n_estimators", value=rounds, reason=reason))
-        data.progress(0.5)
-    booster.fit(*rows(slice(None)))
-    return converted()._replace(chosen=tuple(choices), fold_models=tuple(fold_models))
+def _run_rounds(
+    data: TrainingData,
+    boosters: list[Booster],
+    held_weights: list[float],
+    params: GradientBoostingParams,
+) -> int:
+    """Adds rounds for as long as they help the held rows, and returns the best number of them."""
+    most, n_done = params.n_estimators, 0
+    stops_early = params.early_stopping and sum(held_weights) > 0
+    worthwhile = WORTHWHILE * entropy(np.bincount(data.labels, data.weights))
+    n_jobs = data.n_jobs if data.matrix.size > CELLS_WORTH_THREADS else 1
+    while n_done < most:
+        count = min(ROUNDS_AT_ONCE, most - n_done)
+        in_threads(partial(Booster.add_rounds, count=count), boosters, n_jobs)
+        n_done += count
+        # With early stopping the end is not known, so the share done only creeps towards it.
+        data.progress(max(n_done / most, n_done / (n_done + 5 * PATIENCE) * stops_early))
+        if stops_early:
+            losses = np.average([booster.losses for booster in boosters], 0, held_weights)
+            if n_done > PATIENCE and losses.min() > losses[:-PATIENCE].min() - worthwhile:
+                break
+    return max(int(losses.argmin()), 1) if stops_early else most
 
 
 def fit_and_score(
     learner: Learner, rows: Rows, splits: InnerSplits, progress: Progress
 ) -> ScoredFit:
-    """Early stopping has scored a holdout already, and that is usually enough to calibrate on.
-
-    Boosted probabilities need little mending. Class weights bend them, though, and a small holdout
-    cannot show by how much. So it refits then, and when it did not stop early.
-    """
-    params = cast(GradientBoostingParams, learner.params)
-    is_enough = params.early_stopping and (
-        params.class_weight is None or len(rows.labels) >= ROWS_FOR_ONE_HOLDOUT
-    )
-    of_fit, of_refits = in_two_parts(progress, 1 if is_enough else 1 / (1 + len(splits.folds)))
-    fit = learner.fit(rows, splits.holdout, of_fit)
-    if is_enough and fit.fold_models:
-        return scored_by(fit.fold_models, fit, rows, learner.n_jobs)
-    settled = learner.with_params(fit.chosen, early_stopping=False)
-    return scored_by(fit_folds(settled, rows, splits.folds, of_refits), fit, rows, learner.n_jobs)
-
-
-def _most_bins(columns: ColumnMap, n_rows: int) -> int:
-    """scikit-learn pays for this many at every node and feature, however few are in use."""
-    of_numbers = columns.counts.max()
-    if len(columns.counts) > MANY_FEATURES:
-        of_numbers = min(of_numbers, max(n_rows // ROWS_PER_BIN, FEWEST_BINS))
-    return int(max(of_numbers, columns.counts[columns.is_factor].max(initial=2)))
+    """The fits that found the number of rounds have scored their folds. Without them, it refits."""
+    if not cast(GradientBoostingParams, learner.params).early_stopping:
+        return parallel_refits(learner, rows, splits, progress)
+    fit = learner.fit(rows, splits, progress)
+    as_seen = rows._replace(matrix=fit.cross_fit.apply(rows.matrix))
+    return scored_by(fit.fold_models, fit, as_seen, learner.n_jobs)
 
 
 GRADIENT_BOOSTING = Algorithm(
@@ -176,5 +212,6 @@ GRADIENT_BOOSTING = Algorithm(
         "max_leaf_nodes": [4, 8, 16, 64],
         "max_features": [0.15, 0.3, 0.6],
         "l2_regularization": [0.3, 3, 30],
+        "random_thresholds": [False, True],
     },
 )

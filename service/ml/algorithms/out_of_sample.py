@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.ml.algorithms.base import FitResult, FoldModel
-from service.ml.algorithms.learner import Learner
+from service.ml.algorithms.learner import InnerSplits, Learner
 from service.ml.features.labelled import Rows
 from service.runtime.arrays import Array
 from service.runtime.progress import Progress, in_two_parts
@@ -24,14 +24,6 @@ from service.runtime.threads import in_threads
 MOST_ROWS_FOR_FOLDS = 50_000  # With more, one holdout gives enough scores.
 FEWEST_MEMBERS_FOR_OOB = 20  # With fewer, out-of-bag shares are too unlike the whole ensemble's.
 ROWS_TO_COMPARE = 5_000
-
-
-class InnerSplits(NamedTuple):
-    """How a model's own training rows may be split. Each mask is bool (rows,)."""
-
-    is_random: bool  # False if groups or times tie rows together: out-of-bag rows then leak.
-    holdout: Array | None  # The rows to tune on, where a random choice of them would leak.
-    folds: list[Array]  # Empty if no scores are wanted that would take a further fit.
 
 
 class ScoredFit(NamedTuple):
@@ -48,12 +40,13 @@ FitAndScore = Callable[[Learner, Rows, InnerSplits, Progress], ScoredFit]
 
 def out_of_bag(learner: Learner, rows: Rows, splits: InnerSplits, progress: Progress) -> ScoredFit:
     """For ensembles whose members draw samples. Where bags leak or are too few, it refits."""
-    if not splits.is_random:
+    if splits.order is not None:  # A row's group, or its future, can be in the bag.
         return refits(learner, rows, splits, progress)
-    if learner.params.n_bags >= FEWEST_MEMBERS_FOR_OOB:
-        splits = splits._replace(folds=[])
-    fit, shares, fold_models, _ = refits(learner, rows, splits, progress)
-    oob_shares = fit.predictor.predict(rows.matrix, fit.bags, learner.n_jobs)
+    if learner.params.n_bags < FEWEST_MEMBERS_FOR_OOB:
+        fit, shares, fold_models, _ = refits(learner, rows, splits, progress)
+    else:
+        fit, shares, fold_models = learner.fit(rows, splits, progress), None, ()
+    oob_shares = fit.predictor.predict(fit.cross_fit.apply(rows.matrix), fit.bags, learner.n_jobs)
     return ScoredFit(fit, oob_shares if shares is None else shares, fold_models, oob_shares)
 
 
@@ -62,9 +55,9 @@ def refits(
 ) -> ScoredFit:
     """Fits all the rows, and then all but each fold, with the parameters that the first chose."""
     of_fit, of_refits = in_two_parts(progress, 1 / (1 + len(splits.folds)))
-    fit = learner.fit(rows, splits.holdout, of_fit)
+    fit = learner.fit(rows, splits, of_fit)
     settled = learner.with_params(fit.chosen)
-    fold_models = fit_folds(settled, rows, splits.folds, of_refits, n_at_once)
+    fold_models = fit_folds(settled, rows, splits, of_refits, n_at_once)
     return scored_by(fold_models, fit, rows, learner.n_jobs)
 
 
@@ -76,17 +69,18 @@ def parallel_refits(
 
 
 def fit_folds(
-    learner: Learner, rows: Rows, folds: list[Array], progress: Progress, n_at_once: int | None = 1
+    learner: Learner, rows: Rows, splits: InnerSplits, progress: Progress, n_at_once: int | None = 1
 ) -> list[FoldModel]:
     """For each fold, a model of all the other rows."""
     n_done = count(1)
 
     def fit_without(held: Array) -> FoldModel:
-        predictor = learner.fit(rows.take(~held)).predictor
-        progress(next(n_done) / len(folds))
+        order = None if splits.order is None else splits.order[~held]
+        predictor = learner.fit(rows.take(~held), InnerSplits(order)).predictor
+        progress(next(n_done) / len(splits.folds))
         return FoldModel(predictor, held)
 
-    return in_threads(fit_without, folds, n_at_once)
+    return in_threads(fit_without, splits.folds, n_at_once)
 
 
 def scored_by(

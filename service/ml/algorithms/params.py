@@ -69,6 +69,11 @@ class Params(BaseModel):
         """Whether a model with these parameters can be held to rise or fall with a feature."""
         return True
 
+    @property
+    def is_scorecard(self) -> bool:
+        """If so, it has two classes, and calibration may only shift and scale its log-odds."""
+        return False
+
 
 class TreeParams(Params):
     """The limits on a Gini tree."""

@@ -12,29 +12,33 @@ from service.ml.algorithms.estimator import Classifier
 from service.ml.algorithms.out_of_sample import out_of_bag
 from service.ml.algorithms.params import NEstimators
 
+MOST_AUTO_SHARE, MOST_AUTO_COUNTS = 0.8, 3  # Each doubling doubles the time too.
+
 
 class RandomForestParams(BootstrapParams):
     """Parameters of `random_forest`."""
 
     n_estimators: NEstimators = 500
     max_features: (
-        Literal["sqrt", "log2"]
+        Literal["auto", "sqrt", "log2"]
         | Annotated[int, Field(ge=1, le=10**6)]
         | Annotated[float, Field(gt=0, le=1)]
     ) = Field(
-        "sqrt",
+        "auto",
         description="How many features each node tries: `sqrt` or `log2` of their number, a "
-        "whole number of them, or a share such as 0.5.",
+        "whole number of them, or a share such as 0.5. `auto` starts from `sqrt`, and doubles it "
+        "while that clearly helps out of bag.",
     )
 
-
-def features_per_node(setting: str | float, n_features: int) -> int:
-    """`max_features` as a number of features."""
-    if isinstance(setting, str):
-        wanted = math.sqrt(n_features) if setting == "sqrt" else math.log2(n_features)
-    else:
-        wanted = setting if isinstance(setting, int) else setting * n_features
-    return min(max(int(wanted), 1), n_features)
+    def feature_counts(self, n_features: int, n_columns: int) -> list[int]:
+        if isinstance(setting := self.max_features, str):
+            wanted = math.log2(n_features) if setting == "log2" else math.sqrt(n_features)
+        else:
+            wanted = setting if isinstance(setting, int) else setting * n_features
+        counts = [min(max(int(wanted), 1), n_features)]
+        while setting == "auto" and 2 * counts[-1] <= MOST_AUTO_SHARE * n_features:
+            counts.append(2 * counts[-1])
+        return counts[:MOST_AUTO_COUNTS]
 
 
 class RandomForestClassifier(Classifier):
@@ -46,7 +50,7 @@ class RandomForestClassifier(Classifier):
         self,
         n_estimators: int = 500,
         *,
-        max_features: str | float = "sqrt",
+        max_features: str | float | None = "auto",
         max_depth: int | None = None,
         min_samples_split: int = 2,
         min_samples_leaf: int | str = "auto",
@@ -64,7 +68,7 @@ class RandomForestClassifier(Classifier):
 
     @staticmethod
     def learn(data: TrainingData, params: RandomForestParams) -> FitResult:
-        return bag_trees(data, params, features_per_node(params.max_features, data.matrix.shape[1]))
+        return bag_trees(data, params)
 
 
 RANDOM_FOREST = Algorithm(

@@ -10,6 +10,7 @@ import numpy as np
 from service.ml.features.binning import Specials
 from service.runtime.arrays import Array
 
+MOST_ROWS_WITHOUT_STOPPING = 10_000  # What `early_stopping="auto"` means in scikit-learn.
 LEAST_ROWS = {"min_samples_leaf": 1, "min_samples_split": 2}
 
 
@@ -19,6 +20,8 @@ def as_api_params(arguments: dict[str, Any], n_rows: int) -> dict[str, Any]:
     for name, value in params.items():
         if name in ("max_features", "max_samples") and value is None:
             params[name] = 1.0
+        elif name == "early_stopping" and value == "auto":
+            params[name] = n_rows > MOST_ROWS_WITHOUT_STOPPING
         elif name in LEAST_ROWS and isinstance(value, float) and 0 < value <= 1:
             params[name] = max(math.ceil(value * n_rows), LEAST_ROWS[name])
     return params

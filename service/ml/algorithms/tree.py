@@ -47,7 +47,7 @@ class TreeClassifier(Classifier):
         grower = Grower(
             binned.training_set, binned.columns, binned.growth_params(params, vote=False)
         )
-        return FitResult(*binned.join([grower.grow(data.weights, new_stream(0))], [1.0]))
+        return binned.join([grower.grow(data.weights, new_stream(0))], [1.0])
 
 
 TREE = Algorithm(

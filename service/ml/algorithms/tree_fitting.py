@@ -1,16 +1,18 @@
 """What every algorithm that grows trees shares: binning the rows, and joining the trees."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from service.ml.algorithms.base import TrainingData
+from service.ml.algorithms.base import FitResult, TrainingData
 from service.ml.algorithms.params import TreeParams
-from service.ml.features.binning import apply_bins, learn_bins
+from service.ml.features.binning import MAX_NUMBER_BINS, FeatureBins, apply_bins, learn_bins
+from service.ml.features.level_rates import NO_CROSS_FIT, bin_by_rate, large_factors
 from service.ml.predictors.rowwise import likeliest
 from service.ml.predictors.trees.column_map import column_map_of
 from service.ml.predictors.trees.ensemble import TreeEnsemble
-from service.ml.predictors.trees.forest import Tree, join_trees
+from service.ml.predictors.trees.forest import Forest, Tree, join_trees
 from service.ml.predictors.trees.growing import training_set
 from service.ml.predictors.trees.routing import sum_outputs
 from service.ml.predictors.trees.splitting import MAX_ROWS, GrowthParams
@@ -20,11 +22,39 @@ from service.runtime.arrays import Array
 class BinnedData:
     """Training data as bins, made once for all the trees."""
 
-    def __init__(self, data: TrainingData) -> None:
-        self.bins = learn_bins(data.matrix, data.is_factor, data.specials, n_jobs=data.n_jobs)
-        self.columns = column_map_of(self.bins, data.directions)
-        binned = apply_bins(self.bins, data.matrix, data.n_jobs)
+    def __init__(self, data: TrainingData, number_bins: int = MAX_NUMBER_BINS) -> None:
+        self._data, self.cross_fit, by_rate = data, NO_CROSS_FIT, dict[int, FeatureBins]()
+        if large := large_factors(data.matrix, data.is_factor, len(data.precedence)):
+            by_rate, self.cross_fit = bin_by_rate(
+                data.matrix, large, data.labels, data.weights, self.folds
+            )
+        self.bins = learn_bins(
+            data.matrix,
+            data.is_factor,
+            data.specials,
+            number_bins,
+            n_jobs=data.n_jobs,
+            ready=by_rate,
+        )
+        as_sets = data.is_factor.copy()
+        as_sets[large] = False
+        self.columns = column_map_of(self.bins, data.directions, as_sets)
+        binned = self.by_feature()
         self.training_set = training_set(self.columns, binned, data.labels, data.precedence)
+
+    def by_feature(self) -> Array:
+        """uint8 (rows, features): the bins that are trained on, before they become `columns`."""
+        return apply_bins(self.bins, self.cross_fit.apply(self._data.matrix), self._data.n_jobs)
+
+    @cached_property
+    def folds(self) -> Array:
+        """Each row's fold. Whatever holds rows out uses these, as the cross-fitted rates do."""
+        return self._data.folds()
+
+    @property
+    def held_out(self) -> list[Array]:
+        """bool (rows,), for each fold that has rows."""
+        return [self.folds == number for number in np.unique(self.folds)]
 
     def growth_params(
         self, params: TreeParams, vote: bool, max_features: int | None = None
@@ -50,10 +80,12 @@ class BinnedData:
         )
         return wrong
 
-    def join(
-        self, trees: Sequence[Tree], votes: Sequence[float], intercept: Array | None = None
-    ) -> tuple[TreeEnsemble, Array]:
-        """The predictor, and each feature's gain."""
-        forest = self.columns.translate(join_trees(trees, np.array(votes)))
+    def join(self, trees: Sequence[Tree], votes: Sequence[float]) -> FitResult:
+        """Gini trees as a fit."""
         gains = np.average([tree.gains for tree in trees], axis=0, weights=votes)
-        return TreeEnsemble(self.bins, forest, intercept), self.columns.by_feature(gains)
+        return self.as_fit(join_trees(trees, np.array(votes)), gains)
+
+    def as_fit(self, forest: Forest, gains: Array, intercept: Array | None = None) -> FitResult:
+        """A forest that was grown on these columns, and each column's gain, as a fit."""
+        predictor = TreeEnsemble(self.bins, self.columns.translate(forest), intercept)
+        return FitResult(predictor, self.columns.by_feature(gains), cross_fit=self.cross_fit)

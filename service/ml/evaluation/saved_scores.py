@@ -6,10 +6,12 @@ from typing import Literal
 import numpy as np
 
 from service.ml.evaluation.metrics import Scored
+from service.ml.features.level_rates import CrossFit
 from service.runtime.arrays import Array, from_npz, to_npz
 
 RowSet = Literal["validation", "oob", "training"]
 ROW_SETS: tuple[RowSet, ...] = ("validation", "oob", "training")  # The most trustworthy first.
+HELD_OUT_SETS = ROW_SETS[:2]
 
 
 def margins(shares: Array, labels: Array) -> Array:
@@ -21,7 +23,7 @@ def margins(shares: Array, labels: Array) -> Array:
 
 @dataclass(frozen=True)
 class SavedScores:
-    """It holds no feature's values: only scores, labels, hashes and row numbers."""
+    """It holds no row's features: only scores, labels, hashes, row numbers and folds."""
 
     scored: dict[RowSet, Scored]
     margins: dict[RowSet, Array]
@@ -30,9 +32,11 @@ class SavedScores:
     sample_bags: Array
     # In random order. Models of artifact format 1 have the first 10,000 only.
     held_out: Array  # Row numbers: the dataset's labelled rows that the served model never saw.
+    sample_cross_fit: CrossFit
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self, name) for name in _PLAIN}
+        arrays |= {f"cross_fit.{n}": part for n, part in self.sample_cross_fit._asdict().items()}
         for rows, scored in self.scored.items():
             parts = scored._asdict() | {"margins": self.margins[rows]}
             arrays |= {f"{rows}.{name}": part for name, part in parts.items() if part is not None}
@@ -50,7 +54,10 @@ class SavedScores:
                 for rows in present
             },
             {rows: arrays[f"{rows}.margins"] for rows in present},
-            *(arrays[name] for name in _PLAIN),
+            **{name: arrays[name] for name in _PLAIN},
+            sample_cross_fit=CrossFit(
+                *(arrays.get(f"cross_fit.{n}", np.zeros(0)) for n in CrossFit._fields)
+            ),
         )
 
 

@@ -19,6 +19,8 @@ from service.ml.features.schema import Feature, Schema
 from service.ml.model import Model
 from service.ml.predictors.calibration import Calibration, Sigmoid
 from service.ml.predictors.networks.ensemble import NetworkEnsemble
+from service.ml.predictors.scorecard import ScorecardTrees
+from service.ml.predictors.trees.averaged import AveragedTrees
 from service.ml.predictors.trees.ensemble import TreeEnsemble
 from service.reading.values.texts import NONE_MARKER, missing_markers, missing_numbers, number_key
 from service.runtime.arrays import Array
@@ -202,6 +204,8 @@ def _networks(graph: Graph, ensemble: NetworkEnsemble, schema: Schema, binned: l
 
 _SHARES: dict[str, Callable[[Graph, Any, Schema, list[str]], str]] = {
     TreeEnsemble.kind: _trees,
+    AveragedTrees.kind: _trees,
+    ScorecardTrees.kind: _trees,
     NetworkEnsemble.kind: _networks,
 }
 """By kind of predictor: adds the nodes that turn each feature's bins into raw shares."""

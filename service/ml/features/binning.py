@@ -40,8 +40,8 @@ class Bins(NamedTuple):
     those of special values down from LAST_BIN.
 
     A factor's points are the level codes seen in training, and must match exactly. Any other code
-    takes the factor's entry in `unseen_bins`: the bin of its rare levels if those are pooled, and
-    otherwise UNSEEN_BIN.
+    takes the factor's entry in `unseen_bins`: the bin of the mean rate if its levels are binned by
+    rate, that of its rare levels if those are pooled, and otherwise UNSEEN_BIN.
     """
 
     points: Array  # float64 (points,)
@@ -60,18 +60,15 @@ class Bins(NamedTuple):
         stored = {f"{prefix}unseen_bins": never_pooled, **arrays}
         return cls(*(stored[prefix + name] for name in cls._fields))
 
-    @property
-    def is_pooled(self) -> Array:
-        """bool (features,): whether a level not seen in training is scored as a rare one."""
-        return np.not_equal(self.unseen_bins, UNSEEN_BIN)
-
     def of(self, feature: int) -> tuple[Array, Array]:
         """One feature's points, and the bin of each."""
         span = slice(self.starts[feature], self.starts[feature + 1])
         return self.points[span], self.point_bins[span]
 
 
-class _FeatureBins(NamedTuple):
+class FeatureBins(NamedTuple):
+    """One feature's part of `Bins`."""
+
     points: Array
     point_bins: Array
     n_bins: int
@@ -85,16 +82,20 @@ def learn_bins(
     number_bins: int = MAX_NUMBER_BINS,
     level_bins: int = MAX_LEVEL_BINS,
     n_jobs: int | None = 1,
+    ready: Mapping[int, FeatureBins] = {},
 ) -> Bins:
     """Chooses each feature's bins from a training matrix of shape (rows, features).
 
     `number_bins` and `level_bins` are the most bins for a numeric feature and for a large factor.
+    Features in `ready` take the bins given there.
     """
 
-    def learn(features: slice) -> list[_FeatureBins]:
+    def learn(features: slice) -> list[FeatureBins]:
         columns = enumerate(np.ascontiguousarray(matrix[:, features].T), features.start)
         return [
-            _factor_bins(column, level_bins)
+            ready[at]
+            if at in ready
+            else _factor_bins(column, level_bins)
             if is_factor[at]
             else _numeric_bins(column, specials.get(at, ()), number_bins)
             for at, column in columns
@@ -115,33 +116,39 @@ def learn_bins(
     )
 
 
-def _factor_bins(column: Array, most_bins: int) -> _FeatureBins:
+def has_rare_levels(counts: Array) -> bool:
+    """From the rows of each level: whether a factor is so large that new levels are ordinary."""
+    is_any_rare = len(counts) >= MAX_LEVEL_BINS or (counts < ROWS_TO_ESTIMATE_A_LEVEL).any()
+    return len(counts) > POOL_ABOVE_LEVELS and bool(is_any_rare)
+
+
+def _factor_bins(column: Array, most_bins: int) -> FeatureBins:
     """Each level has a bin of its own, but in a large factor the rare levels share the last."""
     codes, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     if len(codes) <= POOL_ABOVE_LEVELS:
-        return _FeatureBins(codes, np.arange(len(codes), dtype=np.uint8), max(len(codes), 1))
+        return FeatureBins(codes, np.arange(len(codes), dtype=np.uint8), max(len(codes), 1))
     commonest = np.argsort(-counts, kind="stable")[: most_bins - 1]
     kept = commonest[counts[commonest] >= ROWS_TO_ESTIMATE_A_LEVEL]
     bins = np.full(len(codes), len(kept), np.uint8)
     bins[kept] = np.arange(len(kept))
     if len(kept) == len(codes):
-        return _FeatureBins(codes, bins, len(kept))
-    return _FeatureBins(codes, bins, len(kept) + 1, unseen_bin=len(kept))
+        return FeatureBins(codes, bins, len(kept))
+    return FeatureBins(codes, bins, len(kept) + 1, unseen_bin=len(kept))
 
 
-def _numeric_bins(column: Array, specials: Sequence[float], most_bins: int) -> _FeatureBins:
+def _numeric_bins(column: Array, specials: Sequence[float], most_bins: int) -> FeatureBins:
     codes = np.array(specials, np.float64)
     is_ordinary = ~np.isnan(column) & (column[:, None] != codes).all(axis=1)
     values, counts = np.unique(column[is_ordinary], return_counts=True)
-    edges = _edges(values, counts, min(most_bins, MAX_NUMBER_BINS - len(codes)))
+    edges = bin_edges(values, counts, min(most_bins, MAX_NUMBER_BINS - len(codes)))
     # Each special value gets a stretch of the number line that holds nothing else.
     points = np.unique(np.concatenate([[-np.inf], edges, codes, np.nextafter(codes, np.inf)]))
     bins = np.searchsorted(edges, points, side="right").astype(np.uint8)
     bins[np.searchsorted(points, codes)] = LAST_BIN - np.arange(len(codes))
-    return _FeatureBins(points, bins, len(edges) + 1)
+    return FeatureBins(points, bins, len(edges) + 1)
 
 
-def _edges(values: Array, counts: Array, most_bins: int) -> Array:
+def bin_edges(values: Array, counts: Array, most_bins: int) -> Array:
     """Bin edges, midway between distinct values: all if the bins suffice, else at quantiles."""
     below = np.arange(len(values) - 1)
     if len(values) > most_bins:

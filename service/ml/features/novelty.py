@@ -26,8 +26,7 @@ _SPECIAL = _NoveltyKind(
 _LEVEL = _NoveltyKind(
     "unseen_level",
     "an unseen level",
-    "has a level not seen in training. It was scored as the majority of training rows were, "
-    "wherever the model looks at it.",
+    "has a level not seen in training. It was scored as a typical one.",
 )
 _NUMBER = _NoveltyKind(
     "out_of_range",

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
+from service.ml.features.binning import has_rare_levels
 from service.ml.features.levels import UNSEEN, LevelFinder
 from service.reading.columns import Notation
 from service.reading.options import Decimal, FileOptions
@@ -101,11 +102,6 @@ class Schema(BaseModel):
         """A copy of this schema with other features."""
         return self.model_copy(update={"features": list(features)})
 
-    def with_pooling(self, is_pooled: Array) -> "Schema":
-        """A copy that records, for each feature, whether the model pooled its rare levels."""
-        pairs = zip(self.features, is_pooled.tolist(), strict=True)
-        return self.of([f.model_copy(update={"pools_rare_levels": pooled}) for f, pooled in pairs])
-
     def json_schema(self) -> dict[str, Any]:
         """The JSON Schema of one row to score."""
         return {
@@ -152,6 +148,7 @@ def fit_to_rows(schema: Schema, matrix: Array, rows: Array) -> Schema:
             seen = np.flatnonzero(counts)
             statistics["levels"] = [feature.levels[code] for code in seen]
             statistics["level_counts"] = counts[seen].tolist()
+            statistics["pools_rare_levels"] = has_rare_levels(counts[seen])
             statistics["typical"] = float(counts[seen].argmax()) if len(seen) else None
             if len(seen) < len(counts):
                 codes = np.append(np.where(counts > 0, np.cumsum(counts > 0) - 1, UNSEEN), np.nan)

@@ -23,3 +23,8 @@ def bags_of(bags: Array, rows: Array) -> Array:
 def is_in_bag(bags: Array, tree: int, row: int) -> bool:
     """Whether that member drew that row. With `NO_BAGS`, none did."""
     return len(bags) > 0 and bool((bags[unsigned(tree), unsigned(row >> 3)] >> (row & 7)) & 1)
+
+
+def out_of_bag_rows(bag: Array, n_rows: int) -> Array:
+    """bool (rows,): the rows that one member did not draw."""
+    return np.unpackbits(~bag, count=n_rows, bitorder="little").view(bool)

@@ -9,17 +9,23 @@ from service.ml.predictors.calibration import Calibration, Isotonic, Sigmoid
 from service.runtime.arrays import Array
 
 MOST_CELLS = 200_000  # Of rows x classes. A handful of parameters needs no more.
+NO_FLOOR = -300  # As a logarithm.
 LEAST_ISOTONIC = 1e-4
 
 
-def calibrate(scored: Scored, method: str, random: np.random.Generator) -> Calibration | None:
-    """Fits a map by that method. `auto` gives None where a sigmoid would gain only by chance."""
+def calibrate(
+    scored: Scored, method: str, random: np.random.Generator, is_linear: bool = False
+) -> Calibration | None:
+    """Fits a map by that method. `auto` gives None where a sigmoid would gain only by chance.
+
+    With `is_linear` the sigmoid only shifts and scales the log-odds, as a scorecard's points need.
+    """
     if method == "isotonic":
         return _fit_isotonic(scored)
     n_rows, n_classes = scored.probabilities.shape
     if n_rows * n_classes > MOST_CELLS:
         scored = scored.where(random.choice(n_rows, MOST_CELLS // n_classes, replace=False))
-    sigmoid = _fit_sigmoid(scored)
+    sigmoid = _fit_sigmoid(scored, is_linear)
     gain = log_loss(scored) - log_loss(
         scored._replace(probabilities=sigmoid.apply(scored.probabilities))
     )
@@ -28,7 +34,7 @@ def calibrate(scored: Scored, method: str, random: np.random.Generator) -> Calib
     return sigmoid if method == "sigmoid" or gain > by_chance else None
 
 
-def _fit_sigmoid(scored: Scored) -> Sigmoid:
+def _fit_sigmoid(scored: Scored, is_linear: bool) -> Sigmoid:
     shares, labels, weights = scored
     n_rows, n_classes = shares.shape
     weights = (np.ones(n_rows) if weights is None else weights)[:, None]
@@ -56,6 +62,8 @@ def _fit_sigmoid(scored: Scored) -> Sigmoid:
 
     start = np.r_[1, 0, np.log(1e-3), np.zeros(n_classes)]
     bounds = [(1e-2, 50), (0, 50), (np.log(1e-9), np.log(0.1)), *[(None, None)] * n_classes]
+    if is_linear:
+        bounds[1:3] = (0, 0), (NO_FLOOR, NO_FLOOR)
     options = {"maxiter": 100, "ftol": 1e-8}
     return as_sigmoid(
         minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x

@@ -1,6 +1,7 @@
 """What a search is asked for, and the recipes that it will try."""
 
 import math
+from collections.abc import Sequence
 from itertools import chain, zip_longest
 from typing import Any, Literal, Self
 
@@ -10,11 +11,12 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from service.errors import Invalid
 from service.ml.algorithms import ALGORITHMS
+from service.ml.algorithms.blend_members import MEMBER_PARAMS
 from service.ml.training.plan import Plan, with_params_settled
 from service.ml.training.recipe import AlgorithmName, Recipe, TrainingSetup
 
-BASELINE = "logistic"
 MOST_CANDIDATES = 500
+MOST_TO_BLEND = 3
 DRAWS_PER_ALGORITHM = 12
 FEWEST_OF_A_CLASS = 5
 Metric = Literal["auc", "log_loss", "brier", "accuracy"]
@@ -48,11 +50,13 @@ class SearchRecipe(TrainingSetup):
                 )
         return self
 
-    def recipe(self, algorithm: str, params: dict[str, Any], **changes: Any) -> Recipe:
-        """One candidate: the search's own setup with this algorithm, parameters and changes."""
-        study = self.model_dump(include=set(TrainingSetup.model_fields)) | changes
+    def recipe(self, algorithm: str, params: dict[str, Any]) -> Recipe:
+        """One candidate: the search's own setup with this algorithm and these parameters."""
+        setup = self.model_dump(include=set(TrainingSetup.model_fields))
+        if algorithm == "scorecard" and self.calibration == "isotonic":
+            setup["calibration"] = "sigmoid"  # Its points must add up.
         try:
-            return Recipe.model_validate(study | {"algorithm": algorithm, "params": params})
+            return Recipe.model_validate(setup | {"algorithm": algorithm, "params": params})
         except ValidationError as error:
             first = error.errors()[0]
             where = "".join(f"`{part}`: " for part in first["loc"][1:2])
@@ -81,14 +85,45 @@ class SearchRecipe(TrainingSetup):
         turns = zip_longest(
             *([(name, params) for params in tried] for name, tried in tries.items())
         )
-        recipes = [with_params_settled(plan, self.recipe(BASELINE, {}, monotone={}))]
+        is_binary = len(plan.classes) == 2  # A scorecard is for two classes only.
+        recipes = [
+            with_params_settled(plan, self.recipe("scorecard" if is_binary else "logistic", {}))
+        ]
         for name, params in filter(None, chain.from_iterable(turns)):
             recipe = self.recipe(name, params)
-            if self.grid is None and recipe.monotone and not recipe.params.can_be_monotone:
+            is_unfit = (recipe.monotone and not recipe.params.can_be_monotone) or (
+                recipe.params.is_scorecard and not is_binary
+            )
+            if self.grid is None and is_unfit:
                 continue
             if (recipe := with_params_settled(plan, recipe)) not in recipes:
                 recipes.append(recipe)
         return recipes
+
+    def blend_of(self, members: Sequence[Recipe]) -> Recipe:
+        """The candidate that blends these."""
+        recipes = [
+            {
+                "algorithm": m.algorithm,
+                "params": m.params.model_dump(exclude_defaults=True, exclude={"class_weight"}),
+            }
+            for m in members
+        ]
+        return self.recipe("blend", {"members": recipes})
+
+
+def best_to_blend(ranked: Sequence[Recipe]) -> list[Recipe]:
+    """From candidates, best first: the best of each algorithm, or the best two of the only one."""
+    able = [
+        r
+        for r in ranked
+        if r.algorithm in MEMBER_PARAMS and getattr(r.params, "base", "tree") == "tree"
+    ]
+    best_of: dict[str, Recipe] = {}
+    for recipe in able:
+        best_of.setdefault(recipe.algorithm, recipe)
+    best = list(best_of.values())[:MOST_TO_BLEND] if len(best_of) > 1 else able[:2]
+    return best if len(best) > 1 else []
 
 
 def _drawn(space: dict[str, list[Any]], seed: int) -> list[dict[str, Any]]:

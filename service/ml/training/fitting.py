@@ -49,7 +49,7 @@ def fit_model(
     recipe, notices = plan.recipe, list[Notice]()
     splits = inner_splits(rows.labels, ordering, recipe.seed)
     if recipe.calibration == "none":
-        splits = splits._replace(folds=[])
+        splits = splits._replace(folds=[])  # Scores are then not worth a further fit.
     fit, shares, fold_models, oob_shares = ALGORITHMS[recipe.algorithm].fit_and_score(
         learner_for(plan, schema, n_jobs), rows, splits, progress
     )
@@ -57,7 +57,7 @@ def fit_model(
         notices.append(notice("stopped_early", f"Training stopped: {fit.stop_reason}."))
     scored = None if shares is None else Scored(shares, rows.labels, rows.weights).answered()
     description = Description(
-        inputs=schema.with_pooling(fit.predictor.bins.is_pooled),
+        inputs=schema,
         target=plan.target,
         positive=plan.positive,
         calibration=_calibration(recipe, scored, notices),
@@ -98,7 +98,8 @@ def _calibration(
         message = "There are too few rows to calibrate, so the probabilities are raw shares."
         notices.append(notice("not_calibrated", message))
         return None
-    return calibrate(scored, recipe.calibration, np.random.default_rng(recipe.seed))
+    random = np.random.default_rng(recipe.seed)
+    return calibrate(scored, recipe.calibration, random, recipe.params.is_scorecard)
 
 
 def as_served(model: Model, raw: Scored) -> Scored:

@@ -74,6 +74,7 @@ def gather_scores(
         plan.used[plan.training][sample],
         bags_of(served.fit.bags, sample) if "oob" in by_rows else NO_BAGS,
         random.permutation(plan.used[~plan.training]),
+        served.fit.cross_fit.take(sample),
     )
 
 
@@ -128,7 +129,9 @@ def feature_importance(
     """On out-of-bag rows, or else on the rows held out from the first fold's model."""
     model, rows_to_shuffle = served.model, None
     if served.oob_shares is not None:
-        rows_to_shuffle = ShuffleRows(*training, served.fit.bags)
+        rows_to_shuffle = ShuffleRows(
+            served.fit.cross_fit.apply(training.matrix), *training[1:], served.fit.bags
+        )
     elif holdouts:
         model, rows_to_shuffle = holdouts[0].fitted.model, ShuffleRows(*holdouts[0].rows)
     gains = served.fit.gain_shares

@@ -309,5 +309,13 @@ def _check_constraints(recipe: Recipe, columns: list[StoredColumn], n_classes: i
         raise Invalid(
             "cannot_be_monotone",
             "`monotone` can be guaranteed only for two classes, and only by random_forest, bagging "
-            "of trees, gradient_boosting and tree.",
+            "of trees, gradient_boosting, scorecard, tree, and a blend without adaboost.",
         )
+    if recipe.params.is_scorecard and n_classes > 2:
+        detail = f"A scorecard tells two classes apart, and the target has {n_classes}. Merge them "
+        raise Invalid.at("too_many_classes", detail + "into two, or use `blend`.", recipe.target)
+    if recipe.params.is_scorecard and recipe.calibration == "isotonic":
+        detail = (
+            "After `isotonic` calibration a scorecard's points would not add up. Use `sigmoid`."
+        )
+        raise Invalid("invalid_request", detail)

@@ -14,7 +14,7 @@ from service.ml.algorithms.stratifying import stratified_positions
 from service.ml.evaluation.metrics import Scored, brier, log_loss
 from service.ml.evaluation.ranking import macro_auc
 from service.ml.training import splits
-from service.ml.training.candidates import BASELINE, SearchRecipe
+from service.ml.training.candidates import SearchRecipe, best_to_blend
 from service.ml.training.fitting import as_served, fit_model
 from service.ml.training.plan import Plan
 from service.ml.training.recipe import Recipe
@@ -30,6 +30,9 @@ BLOCKS = 10
 # The time to train the winner, in fits of one fold: for its larger training set, its measures and,
 # unless those fits included it, its calibration.
 RAW_FITS_FOR_THE_WINNER, CALIBRATED_FITS_FOR_THE_WINNER = 6, 3
+FITS_FOR_A_MEMBER = (
+    2.5  # Of a blend: five, though boosters need no last fit and forests share trees.
+)
 
 METRICS: dict[str, tuple[Callable[[Scored], float | None], int]] = {
     "auc": (lambda scored: macro_auc(*scored), 1),
@@ -54,7 +57,9 @@ class Entry(BaseModel):
     )
     fit_seconds: float = Field(description="The mean time to fit one fold.")
     size_bytes: int = Field(description="The size of one fold's model.")
-    is_baseline: bool = Field(description="The logistic regression that the others have to beat.")
+    is_baseline: bool = Field(
+        description="The scorecard that the others have to beat; with many classes, `logistic`."
+    )
 
 
 class _TimeIsUp(Exception):
@@ -68,7 +73,7 @@ class _SharedFolds:
         self._plan, self._request, self._n_jobs = plan, request, n_jobs
         # A smooth rising map keeps the rows in their order, so AUC can do without fitting it.
         is_order_kept = request.metric == "auc" and request.calibration != "isotonic"
-        self._calibration = "none" if is_order_kept else request.calibration
+        self._is_raw = is_order_kept or request.calibration == "none"
         self._schema, rows = read_rows(table, plan)
         random = np.random.default_rng(request.seed)
         allowed = np.flatnonzero(~plan.folds[0]) if plan.folds else np.arange(len(rows.labels))
@@ -88,16 +93,15 @@ class _SharedFolds:
             for held in self._folds
         ]
 
-    def evaluate(self, recipe: Recipe, deadline: float) -> tuple[Entry, Array]:
+    def evaluate(self, recipe: Recipe, deadline: float = math.inf) -> tuple[Entry, Array]:
         """Fits a candidate on each fold, as a model is fitted. Also gives its metric by block."""
 
         def watch_the_clock(share: float) -> None:
             if time.monotonic() > deadline:
                 raise _TimeIsUp
 
-        plan = replace(
-            self._plan, recipe=recipe.model_copy(update={"calibration": self._calibration})
-        )
+        as_tried = recipe.model_copy(update={"calibration": "none"}) if self._is_raw else recipe
+        plan = replace(self._plan, recipe=as_tried)
         parts, began, metric = [], time.monotonic(), METRICS[self._request.metric][0]
         for held in self._folds:
             watch_the_clock(0)
@@ -121,15 +125,19 @@ class _SharedFolds:
             standard_error=_standard_error(by_block),
             fit_seconds=round((time.monotonic() - began) / len(self._folds), 4),
             size_bytes=sum(array.nbytes for array in predictor.arrays.values()),
-            is_baseline=recipe.algorithm == BASELINE and recipe.params.class_weight is None,
+            is_baseline=False,
         )
         return entry, by_block
 
     def seconds_to_train(self, winner: Entry) -> float:
         """A guess of how long a candidate would take to become a model, on all the rows."""
-        is_raw = self._calibration == "none"
-        n_fits = RAW_FITS_FOR_THE_WINNER if is_raw else CALIBRATED_FITS_FOR_THE_WINNER
+        n_fits = RAW_FITS_FOR_THE_WINNER if self._is_raw else CALIBRATED_FITS_FOR_THE_WINNER
         return n_fits * winner.fit_seconds * self.scale
+
+    def seconds_to_blend(self, members: list[Entry]) -> float:
+        """A guess of how long a blend of these would take to try, and then to train."""
+        one_fit = FITS_FOR_A_MEMBER * sum(member.fit_seconds for member in members)
+        return one_fit * (len(self._folds) + 1.5 * self.scale)
 
 
 def _standard_error(by_block: Array) -> float | None:
@@ -145,32 +153,43 @@ def search(
     folds, candidates = _SharedFolds(table, plan, request, n_jobs), request.candidates(plan)
     results: list[tuple[Recipe, Entry, Array]] = []
 
-    def leader() -> tuple[Recipe, Entry, Array] | None:
-        # Where monotonicity is asked for, the baseline lacks it and cannot win.
-        return next((result for result in results if result[0].monotone == request.monotone), None)
+    def evaluate(recipe: Recipe, deadline: float = math.inf) -> None:
+        entry, by_block = folds.evaluate(recipe, deadline)
+        entry.is_baseline = not results
+        results.append((recipe, entry, by_block))
+        results.sort(key=lambda result: -sign * result[1].score)
+
+    def to_blend() -> list[Recipe]:
+        return best_to_blend([recipe for recipe, _, _ in results])
+
+    def seconds_to_finish() -> float:
+        chosen = to_blend()
+        members = [entry for recipe, entry, _ in results if recipe in chosen]
+        return max(folds.seconds_to_train(results[0][1]), folds.seconds_to_blend(members))
 
     for number, recipe in enumerate(candidates):
         spent = (time.monotonic() - began) / request.time_budget
-        report("searching", 0.85 * min(max(spent, number / len(candidates)), 1))
-        deadline = math.inf  # The baseline and one rival are always tried.
-        if number > 1 and (best := leader()):
-            deadline = began + request.time_budget - folds.seconds_to_train(best[1])
-        try:
-            results.append((recipe, *folds.evaluate(recipe, deadline)))
+        report("searching", 0.75 * min(max(spent, number / len(candidates)), 1))
+        try:  # The baseline and one rival are always tried.
+            evaluate(
+                recipe,
+                began + request.time_budget - seconds_to_finish() if number > 1 else math.inf,
+            )
         except _TimeIsUp:
             break
-        results.sort(key=lambda result: -sign * result[1].score)
+    n_tried = len(results)
+    if members := to_blend():
+        report("blending", 0.75)
+        evaluate(request.blend_of(members))
 
     for _, entry, by_block in results[1:]:
         entry.behind = sign * (results[0][1].score - entry.score)
         entry.behind_standard_error = _standard_error(results[0][2] - by_block)
     notices = []
-    if len(results) < len(candidates):
-        message = f"Time ran out after {len(results)} of {len(candidates)} candidates."
+    if n_tried < len(candidates):
+        message = f"Time ran out after {n_tried} of {len(candidates)} candidates."
         notices.append(notice("time_budget_spent", message))
     if folds.scale > 1:
         message = f"Candidates were compared on {len(folds.rows.labels):,} of the training rows."
         notices.append(notice("rows_sampled", message))
-    winner = leader()
-    assert winner is not None
-    return winner[0], [entry for _, entry, _ in results], notices
+    return results[0][0], [entry for _, entry, _ in results], notices

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.ml.algorithms.out_of_sample import MOST_ROWS_FOR_FOLDS, InnerSplits
+from service.ml.algorithms.learner import InnerSplits
+from service.ml.algorithms.out_of_sample import MOST_ROWS_FOR_FOLDS
 from service.ml.algorithms.stratifying import INNER_HOLDOUT, stratified_positions
 from service.runtime.arrays import Array
 
@@ -57,7 +58,7 @@ def inner_splits(labels: Array, ordering: Ordering, seed: int) -> InnerSplits:
     n_folds = next((n for most, n in INNER_FOLDS.items() if len(placed) <= most), None)
     cut = folds(placed, n_folds) if n_folds and ordering.times is None else [holdout]
     return InnerSplits(
-        ordering.is_random,
+        None if ordering.is_random else placed,
         holdout if not ordering.is_random and leaves_every_class(holdout, labels) else None,
         [held for held in cut if leaves_every_class(held, labels)],
     )

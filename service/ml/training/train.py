@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.errors import Notice
-from service.ml.algorithms.base import Choice, FoldModel
+from service.ml.algorithms.base import Choice, FoldModel, Member
 from service.ml.evaluation import guards
 from service.ml.evaluation.drift_reference import DriftReference, as_weighted
 from service.ml.evaluation.importance import Importance
 from service.ml.evaluation.metrics import ModelMetrics, measure
-from service.ml.evaluation.saved_scores import ROW_SETS, SavedScores
+from service.ml.evaluation.saved_scores import HELD_OUT_SETS, ROW_SETS, SavedScores
 from service.ml.features.labelled import Rows, read_labelled
 from service.ml.features.matrices import schema_of, source_matrix
 from service.ml.features.schema import Schema, fit_to_rows
@@ -40,6 +40,7 @@ class TrainingResult:
     saved_scores: SavedScores
     drift_reference: DriftReference
     chosen: tuple[Choice, ...]
+    members: tuple[Member, ...]
     rows: dict[str, int]
     timings: dict[str, float]
     notices: list[Notice]
@@ -57,6 +58,7 @@ def read_rows(table: Table, plan: Plan) -> tuple[Schema, Rows]:
     for feature in schema.features:
         feature.special_values = sorted(set(plan.recipe.special_values.get(feature.name, ())))
     if table.info.columns[-1].name == plan.recipe.target:
+        # A file to score that has no header may then leave the target out.
         schema.widths.append(len(table.info.columns) - 1)
     matrix = source_matrix(table, schema)
     matrix = matrix[plan.used] if len(plan.used) < len(matrix) else matrix
@@ -101,7 +103,7 @@ def train(
         name: measure(scored, model.classes, plan.positive, model.precedence, is_grouped, by_class)
         for name, scored in saved_scores.scored.items()
     }
-    if headline := next((name for name in ROW_SETS[:-1] if name in metrics), None):
+    if headline := next((name for name in HELD_OUT_SETS if name in metrics), None):
         held_out = saved_scores.scored[headline]
         notices += guards.miscalibration(held_out, model.classes, plan.positive)
         if not any(warning["code"] == guards.LEAK for warning in notices):
@@ -118,6 +120,7 @@ def train(
         saved_scores,
         drift_reference,
         served.fit.chosen + plan.chosen,
+        served.fit.members,
         counts,
         stages.timings,
         notices,
@@ -137,7 +140,8 @@ def _fit_all(
 
     With a single holdout and no refit, the served model is the one measured.
     """
-    n_fits = 1 + len(plan.folds) * bool(plan.training.all())
+    serves_all_rows = plan.training.all()  # Then each fold needs a model of its own.
+    n_fits = 1 + len(plan.folds) if serves_all_rows else 1
 
     def fit(number: int, subset: Rows, which: Array) -> CalibratedFit:
         ordering = plan.ordering.take(which)

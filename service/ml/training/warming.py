@@ -4,8 +4,10 @@ import gc
 
 import numpy as np
 
+from service.ml.algorithms.gradient_boosting import GradientBoostingClassifier
 from service.ml.algorithms.logistic import LogisticClassifier
 from service.ml.algorithms.random_forest import RandomForestClassifier
+from service.ml.algorithms.scorecard import ScorecardClassifier
 from service.ml.evaluation.importance import measure_importance
 from service.ml.features.ranges import any_outside
 from service.ml.predictors.base import ShuffleRows
@@ -13,7 +15,7 @@ from service.ml.predictors.rowwise import sigmoid_map, softmax
 
 
 def warm_kernels() -> None:
-    """Fits, scores and explains tiny models, which between them call every kernel."""
+    """Fits, scores and explains tiny models, which between them call most kernels."""
     matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
     forest = RandomForestClassifier(3, cp=0.01, monotonic_cst={0: 1}, random_state=0)
     any_outside(softmax(matrix), np.zeros(2), np.ones(2))
@@ -25,3 +27,10 @@ def warm_kernels() -> None:
         measure_importance(predictor, ["a", "b"], None, probe, estimator.precedence_, 0, 1)
     # The libraries leave so many objects that each full collection would stall a request.
     gc.freeze()
+
+
+def warm_job_kernels() -> None:
+    """The kernels that only training needs, beyond those of `warm_kernels`."""
+    matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
+    for estimator in (GradientBoostingClassifier(1), ScorecardClassifier()):
+        estimator.fit(matrix, labels)

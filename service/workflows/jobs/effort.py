@@ -18,7 +18,7 @@ def training_seconds(plan: Plan) -> float:
     """The estimated time to train a plan, over all its folds and classes."""
     params, n_cells = plan.recipe.params, len(plan.labels) * len(plan.columns)
     # A single model counts as 50 members, since reading and measuring then take most of the time.
-    members = getattr(params, "n_estimators", 50)
+    members = getattr(params, "n_estimators", None) or getattr(params, "members", 50)
     members = members if isinstance(members, int) else MEMBERS_IF_CHOSEN
     is_tree = getattr(params, "base", "tree") == "tree"
     per_member = (SECONDS_A_TREE if is_tree else SECONDS_A_NETWORK) + SECONDS_A_CELL * n_cells

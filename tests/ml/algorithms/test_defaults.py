@@ -5,7 +5,8 @@ import pytest
 from sklearn.datasets import load_digits, make_circles, make_classification
 
 from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from service.ml.algorithms import adaboost, leaf_size
+from service.ml.algorithms import adaboost
+from service.ml.algorithms import forest_tuning
 from service.ml.training.fitting import fit_model
 from service.ml.training.train import read_rows
 from tests.support.data import as_csv, as_json_rows, loans, read
@@ -31,7 +32,7 @@ def test_leaves_are_small_for_clean_labels_and_large_for_noisy_ones(kind):
 def test_leaves_are_not_made_so_small_that_the_model_passes_its_size(monkeypatch):
     matrix, labels = make_classification(8000, n_informative=10, flip_y=0, random_state=0)
     free = RandomForestClassifier(100, random_state=0).fit(matrix, labels)
-    monkeypatch.setattr(leaf_size, "MOST_BYTES", 2_000_000)
+    monkeypatch.setattr(forest_tuning, "MOST_BYTES", 2_000_000)
     held = RandomForestClassifier(100, random_state=0).fit(matrix, labels)
     sizes = [sum(part.nbytes for part in model.predictor_.forest) for model in (held, free)]
     assert sizes[0] < 2_000_000 < sizes[1]
@@ -43,7 +44,7 @@ def test_many_noisy_rows_get_larger_leaves_than_the_first_size_tried():
     matrix = random.normal(size=(40_000, 4))
     labels = random.random(40_000) < 0.4 + 0.1 * (matrix[:, 0] > 0)
     model = RandomForestClassifier(50, random_state=0).fit(matrix, labels)
-    assert chosen(model)["min_samples_leaf"] > leaf_size.FIRST_SIZE
+    assert chosen(model)["min_samples_leaf"] > forest_tuning.FIRST_SIZE
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from service.errors import Invalid, unknown_column
 from service.ml.evaluation.importance import Importance
 from service.ml.evaluation.metrics import Scored
-from service.ml.evaluation.saved_scores import ROW_SETS, RowSet, SavedScores
+from service.ml.evaluation.saved_scores import HELD_OUT_SETS, RowSet, SavedScores
 from service.ml.features.labelled import Rows
 from service.ml.model import Model
 
@@ -70,7 +70,7 @@ class CurveInputs:
     def scored(self, options: CurveOptions) -> tuple[RowSet, Scored]:
         """The set of rows that was asked for, or else the most trustworthy, with its scores."""
         by_rows = self.saved_scores.scored
-        rows = options.rows or next((rows for rows in ROW_SETS[:-1] if rows in by_rows), None)
+        rows = options.rows or next((rows for rows in HELD_OUT_SETS if rows in by_rows), None)
         if rows is None:
             raise not_applicable("no rows were held out; `rows=training` shows the training rows")
         if rows not in by_rows:

@@ -7,7 +7,7 @@ from service.ml.evaluation.curves.inputs import CurveInputs, CurveOptions, not_a
 from service.ml.evaluation.metrics import Scored, brier
 from service.ml.features.labelled import Rows
 from service.ml.model import Model
-from service.ml.predictors.bags import NO_BAGS
+from service.ml.predictors.bags import NO_BAGS, out_of_bag_rows
 from service.ml.predictors.rowwise import likeliest
 from service.runtime.arrays import Array
 
@@ -23,14 +23,18 @@ class ErrorCurve(BaseModel):
     )
 
 
-def _is_out(bag: Array, n_rows: int) -> Array:
-    return np.unpackbits(~bag, count=n_rows, bitorder="little").view(bool)
+def _as_members_saw(inputs: CurveInputs) -> Rows:
+    """The sample of training rows, in the form that gives honest out-of-bag scores."""
+    rows = inputs.samples[0]
+    return rows._replace(matrix=inputs.saved_scores.sample_cross_fit.apply(rows.matrix))
 
 
 def _errors(model: Model, rows: Rows, bags: Array = NO_BAGS) -> list[float | None]:
-    sums, errors = np.zeros((len(rows.labels), len(model.classes))), list[float | None]()
+    sums, errors = np.zeros(1), list[float | None]()
     for member, outputs in enumerate(model.predictor.member_sums(rows.matrix)):
-        sums += outputs * _is_out(bags[member], len(outputs))[:, None] if len(bags) else outputs
+        sums = sums + (
+            outputs * out_of_bag_rows(bags[member], len(outputs))[:, None] if len(bags) else outputs
+        )
         scored = Scored(model.predictor.shares(sums), rows.labels, rows.weights).answered()
         wrong = likeliest(scored.probabilities, model.precedence) != scored.labels
         errors.append(scored.mean(wrong) if len(wrong) else None)
@@ -45,7 +49,7 @@ def error_curve(inputs: CurveInputs, options: CurveOptions) -> ErrorCurve:
     return ErrorCurve(
         members=list(range(1, model.predictor.n_members + 1)),
         training=_errors(model, training),
-        oob=_errors(model, training, bags) if len(bags) else None,
+        oob=_errors(model, _as_members_saw(inputs), bags) if len(bags) else None,
         validation=held_out and _errors(model, held_out),
     )
 
@@ -64,13 +68,15 @@ class Diversity(BaseModel):
 
 def diversity(inputs: CurveInputs, options: CurveOptions) -> Diversity:
     model, bags = inputs.model, inputs.saved_scores.sample_bags
-    if len(bags) < 2:
+    n_rows = len(inputs.saved_scores.sample)
+    # In a blend each row is out of one bag only, so members cannot be compared on it.
+    if sum(int(out_of_bag_rows(bag, n_rows).sum()) for bag in bags) in (0, n_rows):
         raise not_applicable("it needs the out-of-bag rows of a forest or of bagging")
-    rows, one_hot = inputs.samples[0], np.eye(len(model.classes))
-    n_rows, member_votes = len(rows.labels), []
+    rows, one_hot = _as_members_saw(inputs), np.eye(len(model.classes))
+    member_votes = []
     votes, sums, squares = (np.zeros((n_rows, len(one_hot))) for _ in range(3))
     for bag, outputs in zip(bags, model.predictor.member_sums(rows.matrix), strict=True):
-        is_out, chosen = _is_out(bag, n_rows), likeliest(outputs, model.precedence)
+        is_out, chosen = out_of_bag_rows(bag, n_rows), likeliest(outputs, model.precedence)
         member_votes.append(np.where(is_out, chosen, -1).astype(np.int16))
         votes += one_hot[chosen] * is_out[:, None]
         sums += outputs * is_out[:, None]

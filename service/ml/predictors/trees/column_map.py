@@ -55,8 +55,8 @@ class ColumnMap(NamedTuple):
         return forest._replace(bin_sets=np.concatenate([forest.bin_sets, new_sets.ravel()]))
 
 
-def column_map_of(bins: Bins, directions: Array) -> ColumnMap:
-    """The columns to grow on, for features with these bins and monotone directions."""
+def column_map_of(bins: Bins, directions: Array, is_factor: Array) -> ColumnMap:
+    """The columns to grow on. `is_factor` is False for a factor whose bins are in order."""
     twice = np.flatnonzero(bins.special_counts)
     source = np.r_[np.arange(len(bins.counts)), twice]
     lookup = np.tile(np.arange(256, dtype=np.uint8), (len(source), 1))
@@ -69,6 +69,6 @@ def column_map_of(bins: Bins, directions: Array) -> ColumnMap:
         source,
         lookup,
         np.r_[bins.counts, bins.special_counts[twice] + 1],
-        np.r_[bins.is_factor, np.ones(len(twice), bool)],
+        np.r_[is_factor, np.ones(len(twice), bool)],
         np.r_[directions, np.zeros(len(twice), np.int64)],
     )

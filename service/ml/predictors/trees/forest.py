@@ -60,6 +60,18 @@ def goes_right(bin_sets: Array, bin_set: int, value_bin: int) -> int:
     return (word >> unsigned(value_bin & 63)) & unsigned(1)  # type: ignore[no-any-return]
 
 
+@step
+def fill_factor_set(order: Array, cut: int, right_is_heavier: bool, factor_set: Array) -> None:
+    """Makes the bin set of a cut through a node's levels.
+
+    It sends the lighter side right, so that every level not in the node stays with the heavier.
+    """
+    for word in range(SET_WORDS):
+        factor_set[word] = 0
+    for level in order[:cut] if right_is_heavier else order[cut:]:
+        factor_set[unsigned(level >> 6)] |= unsigned(1) << unsigned(level & 63)
+
+
 class Tree(NamedTuple):
     """One tree, numbered as if it stood alone in a forest."""
 
@@ -88,7 +100,7 @@ class Forest(NamedTuple):
         """The nodes that are not leaves."""
         return np.flatnonzero(self.nodes["left"] != np.arange(len(self.nodes), dtype=np.uint32))
 
-    def only(self, trees: slice) -> "Forest":
+    def only(self, trees: slice | Array) -> "Forest":
         """Only these trees. It shares the arrays of the whole."""
         return self._replace(roots=self.roots[trees], weights=self.weights[trees])
 
@@ -119,3 +131,16 @@ def join_trees(trees: Sequence[Tree], weights: Array) -> Forest:
         roots,
         np.array(weights, np.float64),
     )
+
+
+def join_forests(forests: Sequence[Forest]) -> Forest:
+    """All their trees as one forest, in order. They must have been grown on the same bins."""
+    n_classes = forests[0].outputs.shape[1]
+    # Each is renumbered as a whole, as if it were one tree.
+    as_trees = [
+        Tree(f.nodes, f.cover, f.bin_sets[THRESHOLD_SETS.size :], f.outputs[n_classes:], f.weights)
+        for f in forests
+    ]
+    joined = join_trees(as_trees, np.concatenate([forest.weights for forest in forests]))
+    roots = (forest.roots + first for forest, first in zip(forests, joined.roots, strict=True))
+    return joined._replace(roots=np.concatenate(list(roots)))

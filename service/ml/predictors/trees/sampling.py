@@ -29,3 +29,11 @@ def bootstrap(stream: Array, n_rows: int, n_draws: int) -> Array:
     for _ in range(n_draws):
         counts[unsigned(draw_below(stream, n_rows))] += 1
     return counts
+
+
+@step
+def draw_candidate(candidates: Array, tried: int, stream: Array) -> int:
+    """A feature not yet tried in this node: one step of a Fisher-Yates shuffle."""
+    drawn = unsigned(tried + draw_below(stream, len(candidates) - tried))
+    candidates[tried], candidates[drawn] = candidates[drawn], candidates[tried]
+    return int(np.int64(candidates[tried]))

@@ -15,7 +15,12 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from service.ml.features.binning import MISSING_BIN
-from service.ml.predictors.trees.forest import N_THRESHOLD_SETS, SET_WORDS, threshold_set
+from service.ml.predictors.trees.forest import (
+    N_THRESHOLD_SETS,
+    SET_WORDS,
+    fill_factor_set,
+    threshold_set,
+)
 from service.ml.predictors.trees.histograms import (
     Features,
     HistogramCache,
@@ -23,7 +28,7 @@ from service.ml.predictors.trees.histograms import (
     add_rows,
     locate,
 )
-from service.ml.predictors.trees.sampling import draw_below
+from service.ml.predictors.trees.sampling import draw_candidate
 from service.runtime.arrays import Array
 from service.runtime.compiling import step, unsigned
 
@@ -96,7 +101,7 @@ def best_split(
             break
         feature = tried
         if params.max_features < n_features:
-            feature = _draw_candidate(scratch.candidates, tried, stream)
+            feature = draw_candidate(scratch.candidates, tried, stream)
         n_bins = _build_histogram(features, feature, sample, scratch, place, n_classes)
         if features.is_factor[feature]:
             purity, bin_set = _split_factor(scratch, n_bins, params, best_purity, n_classes)
@@ -108,14 +113,6 @@ def best_split(
             best_purity, best_feature, best_set = purity, feature, bin_set
         _clear_histogram(scratch, n_bins, n_classes)
     return best_purity, best_feature, best_set
-
-
-@step
-def _draw_candidate(candidates: Array, tried: int, stream: Array) -> int:
-    """A feature not yet tried in this node: one step of a Fisher-Yates shuffle."""
-    drawn = unsigned(tried + draw_below(stream, len(candidates) - tried))
-    candidates[tried], candidates[drawn] = candidates[drawn], candidates[tried]
-    return int(np.int64(candidates[tried]))
 
 
 @step
@@ -247,7 +244,7 @@ def _split_factor(
         purity, cut, right_is_heavier = _best_cut(scratch, n_bins, params, 0, n_classes)
         if purity > to_beat:
             to_beat = purity
-            _keep_factor_set(scratch, n_bins, cut, right_is_heavier)
+            fill_factor_set(scratch.order[:n_bins], cut, right_is_heavier, scratch.factor_set)
     return to_beat, FACTOR_SET
 
 
@@ -264,12 +261,3 @@ def _sort_by_rate(scratch: SplitScratch, n_bins: int, label: int, n_classes: int
             rates[unsigned(place)] = rates[unsigned(place - 1)]
             place -= 1
         order[unsigned(place)], rates[unsigned(place)] = level, rate
-
-
-@step
-def _keep_factor_set(scratch: SplitScratch, n_bins: int, cut: int, right_is_heavier: bool) -> None:
-    """Sends the lighter side right, so that every level not in this node stays with the heavier."""
-    for word in range(SET_WORDS):
-        scratch.factor_set[word] = 0
-    for level in scratch.order[:cut] if right_is_heavier else scratch.order[cut:n_bins]:
-        scratch.factor_set[unsigned(level >> 6)] |= unsigned(1) << unsigned(level & 63)

@@ -1,0 +1,224 @@
+"""Grows one boosted tree, best first: the leaf whose split gains most is always split next.
+
+As in the Gini grower, a node owns a stretch of the rows. Only the smaller child's rows are added
+up; the larger child takes over what is left of its parent's histogram. Held-out rows are moved
+down beside the others, so that each tree ends by updating the powers of them all.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from service.ml.predictors.boosting.gradients import Packing, Targets, count_of, pack_gradients
+from service.ml.predictors.boosting.histograms import Columns, build
+from service.ml.predictors.boosting.splitting import (
+    BoostingParams,
+    SplitScratch,
+    find_split,
+    new_scratch,
+    value_and_gain,
+)
+from service.ml.predictors.trees.forest import (
+    N_THRESHOLD_SETS,
+    SET_WORDS,
+    THRESHOLD_SETS,
+    goes_right,
+)
+from service.runtime.arrays import Array
+from service.runtime.compiling import kernel, step, unsigned
+
+LEAF = 0  # As a `left`: the root is nobody's child.
+LARGEST_VALUE = 10.0  # Of a leaf, in log-odds. Beyond it a Newton step means nothing.
+LARGEST_POWER = 1e150  # So that a total, or a ratio of two, is still a number.
+HISTOGRAM_BYTES = 2**27  # For each thread. A node that gets none has its rows added up again.
+N_SPARE = 2  # The first histograms, which serve such nodes for a moment.
+BOOSTED_NODE = np.dtype(
+    [(name, np.int64) for name in ("tally", "left_tally")]
+    + [(name, np.float32) for name in ("gain", "own_gain", "value", "low", "high")]
+    + [(name, np.int32) for name in ("left", "feature", "bin_set", "depth", "histogram")]
+    + [(name, np.int32) for name in ("start", "end", "held_start", "held_end", "unused")]
+)
+
+
+class Workspace(NamedTuple):
+    """One thread's working memory. After `grow`, `nodes` and `bin_sets` hold the tree."""
+
+    nodes: Array  # BOOSTED_NODE (2 * leaves,): children come after their parent, side by side
+    bin_sets: Array  # uint64: the shared sets, and then one for each node
+    histograms: Array  # int64 (histograms, cells)
+    tallies: Array  # int64 (rows,)
+    rows: Array  # uint32 (3, rows): the training rows, the held ones, and room for partitioning
+    scratch: SplitScratch
+
+
+def new_workspace(columns: Columns, params: BoostingParams) -> Workspace:
+    """The memory for growing trees with these limits, one after another."""
+    (n_columns, n_rows), n_cells = columns.bins.shape, int(columns.starts[-1])
+    n_nodes = 2 * params.max_leaf_nodes
+    n_histograms = N_SPARE + min(params.max_leaf_nodes, HISTOGRAM_BYTES // (8 * n_cells) + 1)
+    return Workspace(
+        np.zeros(n_nodes, BOOSTED_NODE),
+        np.concatenate([THRESHOLD_SETS.ravel(), np.zeros(n_nodes * SET_WORDS, np.uint64)]),
+        np.zeros((n_histograms, n_cells), np.int64),
+        np.empty(n_rows, np.int64),
+        np.empty((3, n_rows + 1), np.uint32),
+        new_scratch(n_columns),
+    )
+
+
+@kernel
+def grow(
+    columns: Columns,
+    targets: Targets,
+    params: BoostingParams,
+    work: Workspace,
+    label: int,
+    powers: Array,
+    inverses: Array,
+    stream: Array,
+) -> int:
+    """Grows one class's tree and multiplies its `powers` by it. Returns the number of nodes."""
+    packing = pack_gradients(targets, label, powers, inverses, stream, work.tallies)
+    nodes, n_nodes, n_histograms = work.nodes, 1, N_SPARE
+    _open_root(targets, work)
+    # The newest nodes, the smaller first, and their parent's histogram. The root has no sibling.
+    smaller, larger, inherited = 0, -1, 0
+    while True:
+        if n_nodes + 2 < len(nodes):
+            n_histograms = _search_children(
+                columns, packing, params, work, smaller, larger, inherited, n_histograms, stream
+            )
+        best = 0
+        for number in range(1, n_nodes):
+            if nodes[number].left == LEAF and (best == 0 or nodes[number].gain > nodes[best].gain):
+                best = number
+        if n_nodes + 2 >= len(nodes) or nodes[best].gain == 0:
+            break
+        _split(columns, packing, params, work, best, n_nodes)
+        is_left_larger = nodes[n_nodes].end * 2 > nodes[best].start + nodes[best].end
+        smaller, larger = n_nodes + is_left_larger, n_nodes + 1 - is_left_larger
+        inherited, n_nodes = nodes[best].histogram, n_nodes + 2
+    for number in range(n_nodes):
+        node = nodes[number]
+        node.value *= params.learning_rate
+        if node.left == LEAF:
+            factor = np.exp(np.float64(node.value))
+            _multiply(powers, work.rows[0, node.start : node.end], factor)
+            _multiply(powers, work.rows[1, node.held_start : node.held_end], factor)
+    return n_nodes
+
+
+@step
+def _open_root(targets: Targets, work: Workspace) -> None:
+    root, tally = work.nodes[0], 0
+    for at in range(len(targets.rows)):
+        work.rows[0, at] = targets.rows[at]
+        tally += work.tallies[targets.rows[at]]
+    for at in range(len(targets.held_rows)):
+        work.rows[1, at] = targets.held_rows[at]
+    for column in range(len(work.scratch.candidates)):
+        work.scratch.candidates[column] = column
+    root.start, root.end = 0, len(targets.rows)
+    root.held_start, root.held_end = 0, len(targets.held_rows)
+    root.tally, root.low, root.high = tally, -LARGEST_VALUE, LARGEST_VALUE
+    root.left, root.depth, root.gain, root.value = LEAF, 0, 0, 0
+
+
+@step
+def _may_split(node: Any, params: BoostingParams) -> bool:
+    has_rows: bool = node.end - node.start >= 2 * params.min_samples_leaf
+    return has_rows and node.depth < params.max_depth
+
+
+@step
+def _search_children(
+    columns: Columns,
+    packing: Packing,
+    params: BoostingParams,
+    work: Workspace,
+    smaller: int,
+    larger: int,
+    inherited: int,
+    n_histograms: int,
+    stream: Array,
+) -> int:
+    """Finds the best split of each new node. Returns how many histograms are now taken."""
+    if not _may_split(work.nodes[max(larger, 0)], params):
+        return n_histograms
+    for number in (smaller, larger):
+        if number < 0:
+            continue
+        node = work.nodes[number]
+        if number == larger and inherited >= N_SPARE:
+            node.histogram = inherited
+        else:
+            node.histogram = number & 1
+            if n_histograms < len(work.histograms) and _may_split(node, params):
+                node.histogram, n_histograms = n_histograms, n_histograms + 1
+            parent = work.histograms[inherited, : work.histograms.shape[1] * (inherited >= N_SPARE)]
+            rows = work.rows[0, node.start : node.end]
+            build(columns, rows, work.tallies, work.histograms[node.histogram], parent)
+        if _may_split(node, params):
+            l2, first = params.l2_regularization, (N_THRESHOLD_SETS + number) * SET_WORDS
+            node.own_gain = value_and_gain(node.tally, packing, l2, node.low, node.high)[1]
+            histogram, factor_set = work.histograms[node.histogram], work.bin_sets[first:]
+            find_split(columns, histogram, node, packing, params, work.scratch, factor_set, stream)
+            if node.bin_set < 0:
+                node.bin_set = N_THRESHOLD_SETS + number
+    return n_histograms
+
+
+@step
+def _split(
+    columns: Columns,
+    packing: Packing,
+    params: BoostingParams,
+    work: Workspace,
+    number: int,
+    n_nodes: int,
+) -> None:
+    """Carries out a node's split, and gives its children their rows, values and bounds."""
+    node, left, right = work.nodes[number], work.nodes[n_nodes], work.nodes[n_nodes + 1]
+    node.left, bins, n_left = n_nodes, columns.bins[node.feature], 0
+    for rows in (
+        work.rows[0, node.start : node.end],
+        work.rows[1, node.held_start : node.held_end],
+    ):
+        n_left = _partition(rows, work.rows[2], bins, work.bin_sets, node.bin_set)
+    left.tally, right.tally = node.left_tally, node.tally - node.left_tally
+    left.start, right.end = node.start, node.end
+    left.end = right.start = node.start + count_of(left.tally, packing)
+    left.held_start, right.held_end = node.held_start, node.held_end
+    left.held_end = right.held_start = node.held_start + n_left
+    for child in (left, right):
+        l2, child.low, child.high = params.l2_regularization, node.low, node.high
+        child.value = value_and_gain(child.tally, packing, l2, node.low, node.high)[0]
+        child.left, child.depth, child.gain = LEAF, node.depth + 1, 0
+    # Nothing under either side may cross the middle, so no later split can undo the order.
+    direction, middle = columns.directions[node.feature], (left.value + right.value) / 2
+    if direction != 0 and node.bin_set > 1:  # The first two sets part only the missing values.
+        if direction > 0:
+            left.high = right.low = middle
+        else:
+            left.low = right.high = middle
+
+
+@step
+def _partition(rows: Array, spare: Array, bins: Array, bin_sets: Array, bin_set: int) -> int:
+    """Moves the rows that go left to the front, keeping their order, and counts them."""
+    n_left = n_right = unsigned(0)
+    for at in range(len(rows)):
+        row = rows[at]
+        rows[n_left] = spare[n_right] = row
+        n_right += goes_right(bin_sets, bin_set, bins[row])
+        n_left = unsigned(at + 1) - n_right
+    moved = rows[n_left:]
+    for at in range(len(moved)):
+        moved[at] = spare[at]
+    return int(np.int64(n_left))
+
+
+@step
+def _multiply(powers: Array, rows: Array, factor: float) -> None:
+    for at in range(len(rows)):
+        powers[rows[at]] = min(max(powers[rows[at]] * factor, 1 / LARGEST_POWER), LARGEST_POWER)
