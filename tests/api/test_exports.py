@@ -50,6 +50,8 @@ def with_onnx_runtime(content, frame):
 )
 @pytest.mark.parametrize("variety", [*VARIETY, VOTING], ids=str)
 def test_both_exports_give_the_services_probabilities(api, dataset, variety, target, calibration):
+    if variety.name == "scorecard" and target == "housing":  # It takes neither that nor isotonic.
+        target, calibration = "outcome", "none"
     request = {"special_values": {"late_payments": [-9, -8]}, "calibration": calibration}
     model, frame = api.train(dataset, target, **variety.request, **request), messy(200, seed=2)
     frame["amount"] = frame["amount"].astype(float)

@@ -46,13 +46,35 @@ def test_a_grids_winner_is_an_ordinary_model(api):
 def test_by_default_every_algorithm_is_tried_first():
     request = SearchRecipe(target="outcome")
     plan = make_plan(read(as_csv(loans())), request.any_recipe, LIMITS)
-    assert {recipe.algorithm for recipe in request.candidates(plan)[:6]} == set(ALGORITHMS)
+    assert {recipe.algorithm for recipe in request.candidates(plan)[: len(ALGORITHMS)]} == set(
+        ALGORITHMS
+    )
 
 
-def test_a_baseline_that_is_not_monotone_cannot_win(api):
-    found = ok(ask(api, grid=TREES, monotone={"income": "decreasing"}), 201)
+def test_the_baseline_is_a_scorecard_that_obeys_the_request_or_with_many_classes_logistic(api):
+    asked = {"monotone": {"income": "decreasing"}, "calibration": "isotonic"}
+    found = ok(ask(api, grid=TREES, **asked), 201)
     assert found["leaderboard"][0]["is_baseline"]
-    assert ok(api.get(f"/v1/models/{found['best_model']}"))["algorithm"] == "tree"
+    winner = ok(api.get(f"/v1/models/{found['best_model']}"))
+    assert (winner["algorithm"], winner["calibration"]) == ("scorecard", "sigmoid")
+    assert winner["monotone"] == asked["monotone"]
+    board = ok(ask(api, grid=TREES, target="housing"), 201)["leaderboard"]
+    assert [entry["algorithm"] for entry in board if entry["is_baseline"]] == ["logistic"]
+
+
+def test_a_search_ends_with_a_blend_of_each_algorithms_best(api):
+    grid = {
+        "random_forest": {"n_estimators": [20], "max_depth": [1, 6]},
+        "gradient_boosting": {"max_depth": [2]},
+    }
+    board = ok(ask(api, grid=grid | TREES), 201)["leaderboard"]
+    (blend,) = (entry for entry in board if entry["algorithm"] == "blend")
+    members = {member["algorithm"]: member["params"] for member in blend["params"]["members"]}
+    assert members == {
+        "random_forest": {"n_estimators": 20, "max_depth": 6},
+        "gradient_boosting": {"max_depth": 2},
+    }
+    assert api.train("demo", algorithm="blend", params=blend["params"])["metrics"]["auc"] > 0.75
 
 
 def test_the_validation_rows_play_no_part_in_the_ranking():

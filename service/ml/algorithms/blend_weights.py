@@ -43,7 +43,9 @@ def fit_weights(
         ]
     )
     scales = stretches / spreads
-    stretched, is_kept = scores * scales[:, None, None], np.ones(len(scores), bool)
+    stretched = scores * scales[:, None, None]
+    # One that tells nothing is hardly stretched, so any weight would fit it equally well.
+    is_kept = stretches >= LEAST_WEIGHT * stretches.max()
     while True:
         fitted, biases = _fit(stretched[is_kept], labels, weights, PULL)
         if len(fitted) == 1 or fitted.min() >= LEAST_WEIGHT * fitted.sum():

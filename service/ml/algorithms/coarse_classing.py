@@ -19,9 +19,9 @@ from service.ml.features.binning import LAST_BIN, MISSING_BIN, UNSEEN_BIN, Bins,
 from service.runtime.arrays import Array
 from service.runtime.compiling import kernel
 
-MOST_PIECES = 50  # The fine bins are first merged into about this many, of equal rows.
-PRICE_OF_A_BIN = 1.0  # In nats of log-likelihood, which is twice what a cut gains by chance.
-PRICE_OF_A_TURN, SHARE_FOR_A_TURN = 6.0, 0.02  # Nats, and a share of what the feature explains.
+MOST_PIECES = 100  # The fine bins are first merged into about this many, of equal rows.
+PRICE_OF_A_BIN = 0.1  # In nats of log-likelihood. It can be low, as the shape keeps noise out.
+PRICE_OF_A_TURN, SHARE_FOR_A_TURN = 4.0, 0.01  # Nats, and a share of what the feature explains.
 FEWEST_ROWS_OF_A_RARE_VALUE = 20
 NO_GROUP = 255
 

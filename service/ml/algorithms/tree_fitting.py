@@ -13,7 +13,7 @@ from service.ml.predictors.rowwise import likeliest
 from service.ml.predictors.trees.column_map import column_map_of
 from service.ml.predictors.trees.ensemble import TreeEnsemble
 from service.ml.predictors.trees.forest import Forest, Tree, join_trees
-from service.ml.predictors.trees.growing import training_set
+from service.ml.predictors.trees.growing import TrainingSet, training_set
 from service.ml.predictors.trees.routing import sum_outputs
 from service.ml.predictors.trees.splitting import MAX_ROWS, GrowthParams
 from service.runtime.arrays import Array
@@ -39,12 +39,16 @@ class BinnedData:
         as_sets = data.is_factor.copy()
         as_sets[large] = False
         self.columns = column_map_of(self.bins, data.directions, as_sets)
-        binned = self.by_feature()
-        self.training_set = training_set(self.columns, binned, data.labels, data.precedence)
 
     def by_feature(self) -> Array:
         """uint8 (rows, features): the bins that are trained on, before they become `columns`."""
         return apply_bins(self.bins, self.cross_fit.apply(self._data.matrix), self._data.n_jobs)
+
+    @cached_property
+    def training_set(self) -> TrainingSet:
+        """The columns, laid out for the growers."""
+        data = self._data
+        return training_set(self.columns, self.by_feature(), data.labels, data.precedence)
 
     @cached_property
     def folds(self) -> Array:

@@ -94,8 +94,11 @@ def test_a_pruned_tree_equals_rparts(cp):
             AdaBoostClassifier(100, max_depth=1, coefficient="breiman", resample=True),
         ),
         ("adabag_boosting_boos_false", AdaBoostClassifier(100, max_depth=1, coefficient="breiman")),
-        ("randomForest", RandomForestClassifier(min_samples_leaf=1, aggregation="vote")),
-        ("ranger", RandomForestClassifier()),
+        (
+            "randomForest",
+            RandomForestClassifier(max_features="sqrt", min_samples_leaf=1, aggregation="vote"),
+        ),
+        ("ranger", RandomForestClassifier(max_features="sqrt")),
     ],
 )
 def test_mean_held_out_auc_is_within_a_hundredth_of_rs(in_r, model):
@@ -122,7 +125,11 @@ def test_oob_error_and_importance_are_within_randomforests_spread(load, in_r, st
     errors, increases, theirs = [], [], in_r["randomForest_all_rows"]
     for seed in range(10):
         model = RandomForestClassifier(
-            min_samples_leaf=1, aggregation="vote", categorical_features=factors, random_state=seed
+            max_features="sqrt",
+            min_samples_leaf=1,
+            aggregation="vote",
+            categorical_features=factors,
+            random_state=seed,
         ).fit(matrix, labels)
         errors.append(
             ((model.predictor_.predict(matrix, model.bags_)[:, 1] >= 0.5) != labels).mean()

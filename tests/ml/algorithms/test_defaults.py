@@ -5,8 +5,7 @@ import pytest
 from sklearn.datasets import load_digits, make_circles, make_classification
 
 from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from service.ml.algorithms import adaboost
-from service.ml.algorithms import forest_tuning
+from service.ml.algorithms import adaboost, forest_tuning
 from service.ml.training.fitting import fit_model
 from service.ml.training.train import read_rows
 from tests.support.data import as_csv, as_json_rows, loans, read

@@ -32,6 +32,7 @@ def test_its_defaults_are_those_of_the_api(variety):
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_it_learns_from_numbers_factors_and_gaps(variety, n_classes):
+    n_classes = variety.n_classes(n_classes)
     model = variety.make(categorical_features=[2]).fit(*messy_task(900, n_classes))
     matrix, labels = messy_task(900, n_classes, seed=1)
     probabilities = model.predict_proba(matrix)
@@ -48,7 +49,7 @@ def test_the_same_seed_gives_the_same_model_on_any_number_of_threads(variety):
 
 
 def test_a_row_scores_the_same_alone_as_in_a_batch(variety):
-    matrix, labels = messy_task(n_classes=3)
+    matrix, labels = messy_task(n_classes=variety.n_classes(3))
     model = variety.make(categorical_features=[2]).fit(matrix, labels)
     alone = np.vstack([model.predict_proba(matrix[at : at + 1]) for at in range(40)])
     np.testing.assert_array_equal(alone, model.predict_proba(matrix)[:40])

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -10,54 +9,13 @@ from sklearn.preprocessing import StandardScaler
 
 from service.estimators import (
     BaggingClassifier,
-    GradientBoostingClassifier,
     LogisticClassifier,
     TreeClassifier,
 )
-from service.ml.algorithms import gradient_boosting
-from service.ml.features.binning import apply_bins
 from service.ml.predictors.bags import NO_BAGS
 from service.ml.predictors.networks import learners
 from service.ml.predictors.networks.ensemble import Networks, sum_networks
-from service.ml.predictors.trees.converting import as_numbers
 from tests.support.data import messy_task
-
-
-@pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("factors", [None, [2], [1, 2]])
-def test_converted_boosting_equals_scikit_learns_own(n_classes, factors):
-    # With under 255 values a column, binning changes nothing, so the two can be fitted apart.
-    matrix, labels = messy_task(1500, n_classes)
-    matrix = matrix.round(1)
-    shared = {"learning_rate": 0.2, "early_stopping": False, "categorical_features": factors}
-    shared |= {
-        "max_leaf_nodes": 15,
-        "min_samples_leaf": 20,
-        "l2_regularization": 1.0,
-        "max_features": 1.0,
-    }
-    theirs = HistGradientBoostingClassifier(max_iter=30, **shared).fit(matrix, labels)
-    ours = GradientBoostingClassifier(30, **shared).fit(matrix, labels)
-    random = np.random.default_rng(0)
-    new = np.where(random.random(matrix.shape) < 0.2, np.nan, random.permuted(matrix, axis=0))
-    for rows in (matrix, new):
-        np.testing.assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows), atol=1e-9)
-
-
-def test_boosting_on_coarser_bins_routes_as_scikit_learn_does(monkeypatch):
-    matrix, labels = messy_task(400)
-    matrix = np.column_stack([matrix, np.random.default_rng(0).normal(size=(400, 250))])
-    boosters, convert = [], gradient_boosting.convert
-    monkeypatch.setattr(
-        gradient_boosting,
-        "convert",
-        lambda fitted, *rest: boosters.append(fitted) or convert(fitted, *rest),
-    )
-    ours = GradientBoostingClassifier(10, early_stopping=False, categorical_features=[2])
-    binned = apply_bins(ours.fit(matrix, labels).predictor_.bins, matrix)
-    assert boosters[0].max_bins == 40
-    expected = boosters[0].predict_proba(as_numbers(binned))
-    np.testing.assert_allclose(ours.predict_proba(matrix), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])

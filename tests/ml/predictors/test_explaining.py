@@ -19,7 +19,7 @@ OF_TREES = [v for v in VARIETY if v.name != "logistic" and "base" not in v.optio
 def raw_output(predictor, matrix, label):
     if predictor.intercept is None:
         return predictor.predict(matrix)[:, label]
-    scores = predictor.sums(matrix) + predictor.intercept
+    scores = predictor.sums(matrix)[:, : len(predictor.intercept)] + predictor.intercept
     return scores[:, label] - (scores[:, 1 - label] if scores.shape[1] == 2 else 0)
 
 
@@ -39,8 +39,9 @@ def expected_output(forest, number, row, known):
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("variety", OF_TREES, ids=str)
 def test_contributions_equal_brute_force_with_factors_gaps_and_special_values(variety, n_classes):
+    n_classes = variety.n_classes(n_classes)
     matrix, labels = messy_task(150, n_classes)
-    few = {} if variety.name == "tree" else {"n_estimators": 3}
+    few = {"n_estimators": 3} if "n_estimators" in variety.params else {}
     model = variety.make(categorical_features=[2], special_values={1: [3, 7]}, **few)
     predictor, label = model.fit(matrix, labels).predictor_, n_classes - 2
     rows = np.array([[0.3, np.nan, 1, 0], [-1, 7, 99, 2], [np.nan, 12, np.nan, -1]])

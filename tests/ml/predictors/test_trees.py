@@ -28,7 +28,7 @@ def one_tree(matrix, labels, weights=None, factors=(), depth=99, split=2, leaf=1
     matrix = np.asarray(matrix, float).reshape(len(labels), -1)
     bins = learn_bins(matrix, np.isin(np.arange(matrix.shape[1]), factors))
     precedence = tie_precedence(labels, max(labels.max() + 1, 2))
-    view = column_map_of(bins, np.zeros(matrix.shape[1], int))
+    view = column_map_of(bins, np.zeros(matrix.shape[1], int), bins.is_factor)
     data = training_set(view, apply_bins(bins, matrix), labels, precedence)
     grower = Grower(data, view, GrowthParams(depth, split, leaf, matrix.shape[1], cp, False))
     tree = grower.grow(np.ones(len(labels)) if weights is None else weights, new_stream(0))
