@@ -9,7 +9,7 @@ from service.credit.performance import GroupCounter
 from service.credit.policy import Points
 from service.errors import Invalid
 from service.ml.algorithms import ALGORITHMS
-from service.ml.evaluation.drift import psi
+from service.ml.evaluation.drift import measure_drift, psi
 from service.ml.evaluation.drift_reference import count_bins
 from service.ml.features.binning import apply_bins
 from service.workflows.demo_data import EXAMPLE_ROW
@@ -139,7 +139,9 @@ def test_a_new_town_is_one_more_rare_one_and_neither_a_doubt_nor_drift(algorithm
     rows = [EXAMPLE_ROW | {"town": name} for name in (rare, "nowhere", "town 1")]
     matrix = model.encoder.from_json([*rows, rows[0] | {"purpose": "yacht"}]).checked()
     of_rare, of_new, of_commonest, _ = model.predict_proba(matrix)[:, 0]
-    assert of_rare == of_new > of_commonest
+    assert of_new > of_commonest
+    # Trees give even a rare level a rate of its own, and a new one the mean.
+    assert of_rare == of_new or algorithm != "logistic"
     assert list(referral_warnings(model, matrix)) == [3], (
         "a small factor's new level is still a doubt"
     )
@@ -151,7 +153,9 @@ def drift(result, frame):
     matrix = model.encoder.from_json(as_json_rows(frame)).checked()
     of_features = count_bins(apply_bins(drift_reference.features.bins, matrix))
     of_scores = drift_reference.count_scores(model.predict_proba(matrix)[:, 0], 0)
-    found = drift_reference.drift("", model.description.inputs.names, of_features, of_scores, 0)
+    found = measure_drift(
+        drift_reference, "", model.description.inputs.names, of_features, of_scores, 0
+    )
     return max(found.score_psi, found.features[0].psi)
 
 

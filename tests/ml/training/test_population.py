@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from service.errors import Invalid
 from service.ml.algorithms import ALGORITHMS
 from service.ml.evaluation import guards
+from service.ml.evaluation.drift import measure_drift
 from service.ml.evaluation.metrics import Scored
 from service.ml.training.train import train
 from tests.support.data import as_csv, loans, public_file, read
@@ -67,8 +68,8 @@ def test_the_samples_own_figures_are_those_of_the_population(books, positive, ra
         [np.bincount(c, minlength=256) for c in result.drift_reference.bins_of(matrix).T]
     )
     of_scores = result.drift_reference.count_scores(model.predict_proba(matrix)[:, 0], 0)
-    drift = result.drift_reference.drift(
-        "", model.description.inputs.names, of_features, of_scores, 0
+    drift = measure_drift(
+        result.drift_reference, "", model.description.inputs.names, of_features, of_scores, 0
     )
     assert max(drift.score_psi, drift.features[0].psi) < 0.05
 
