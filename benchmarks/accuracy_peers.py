@@ -1,4 +1,4 @@
-"""Runs `accuracy_peer.py` on a split. The peers take half an hour, so their results are kept."""
+"""Runs `accuracy_peer.py` on a split. The peers take hours, so their results are kept."""
 
 import hashlib
 import json
