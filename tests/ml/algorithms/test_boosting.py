@@ -171,5 +171,7 @@ def test_it_stops_early_on_noise_and_late_on_signal():
         for y in (np.random.default_rng(0).permutation(labels), labels)
     )
     assert noise.predictor_.n_members < 15 < 80 < signal.predictor_.n_members < 1000
-    new = messy_task(2000, seed=1)
-    assert roc_auc_score(new[1], signal.predict_proba(new[0])[:, 1]) > 0.95
+    new, truth = messy_task(2000, seed=1)
+    # The rule that made the labels, which no model can beat.
+    ideal = roc_auc_score(truth, new[:, 0] + np.isin(new[:, 2], (1, 4)) + np.isnan(new[:, 1]))
+    assert roc_auc_score(truth, signal.predict_proba(new)[:, 1]) > ideal - 0.01

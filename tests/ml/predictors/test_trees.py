@@ -113,7 +113,7 @@ def test_subtracting_histograms_grows_the_same_trees_as_adding_them_up(
         return model.fit(matrix, labels, weights).predictor_.arrays
 
     subtracted = grown()
-    monkeypatch.setattr(histograms, "ROWS_PER_KEPT_CELL", 1000)
+    monkeypatch.setattr(histograms, "ROWS_PER_CACHED_CELL", 1000)
     np.testing.assert_equal(subtracted, grown())
 
 
