@@ -3,9 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
 
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,6 +29,17 @@ def in_threads(
     # Not joblib's `Parallel`: it looks for results every 10 ms, longer than many of these take.
     with ThreadPoolExecutor(n_threads) as threads:
         return list(threads.map(work, items))
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For linear algebra whose result must repeat: more threads would round differently."""
+    limit: AbstractContextManager[Any] = _libraries().limit(limits=1, user_api="blas")
+    return limit
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController()  # Finding them takes longer than a small fit.
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -17,7 +17,7 @@ from scipy.special import xlogy
 
 from service.ml.features.binning import LAST_BIN, MISSING_BIN, UNSEEN_BIN, Bins, bin_edges
 from service.runtime.arrays import Array
-from service.runtime.compiling import kernel
+from service.runtime.compiling import kernel, step
 
 MOST_PIECES = 100  # The fine bins are first merged into about this many, of equal rows.
 PRICE_OF_A_BIN = 0.1  # In nats of log-likelihood. It can be low, as the shape keeps noise out.
@@ -100,10 +100,11 @@ def with_round_cuts(bins: Bins, feature: int, group_of: Array, column: Array) ->
     points, point_bins = bins.of(feature)
     groups = group_of[point_bins]
     is_ordinary = point_bins < bins.counts[feature]
+    column = np.sort(column)
     # A cut next to a special value stays, as it may not move past that.
     for at in np.flatnonzero((groups[1:] != groups[:-1]) & is_ordinary[1:] & is_ordinary[:-1]) + 1:
-        below = max(column[column < points[at]].max(), points[at - 1])
-        above = column[column >= points[at]].min()
+        n_below = column.searchsorted(points[at])
+        below, above = max(column[n_below - 1], points[at - 1]), column[n_below]
         if at + 1 == len(points) or above < points[at + 1]:
             figures = (
                 Context(n, ROUND_FLOOR).create_decimal(repr(float(above))) for n in range(1, 18)
@@ -117,11 +118,12 @@ def _best_cuts(
     """The pieces at which groups start, after the first. `reached` has running rows and weights."""
     runs = (reached[None] - reached[:, None]).clip(0)  # Of the pieces from `i` up to `j`.
     weights = runs[..., 1:]
-    rates = weights / weights.sum(axis=2, keepdims=True).clip(1e-300)
-    fits = xlogy(weights, rates).sum(axis=2) - PRICE_OF_A_BIN
+    goods, bads = weights[..., 0], weights[..., 1]
+    both = (goods + bads).clip(1e-300)
+    fits = xlogy(goods, goods / both) + xlogy(bads, bads / both) - PRICE_OF_A_BIN
     as_one = fits[0, -1]
     fits[runs[..., 0] < fewest] = -np.inf
-    risks = np.stack([rates[..., 1], -weight_of_evidence(weights, totals)])
+    risks = np.stack([bads / both, -weight_of_evidence(weights, totals)])
     steady, turning = [(as_one, np.zeros(0, np.int64))], []
     for sign in (direction,) if direction else (1, -1):
         best, earlier = _best_runs(fits, sign * risks, max_bins)
@@ -141,29 +143,49 @@ def _best_runs(fits: Array, risks: Array, max_bins: int) -> tuple[Array, Array]:
     """
     size = len(fits)
     best = np.full((max_bins, 2, size, size), -np.inf)
-    earlier = np.zeros((max_bins, 2, size, size), np.int64)
+    earlier = np.zeros((max_bins, 2, size, size), np.int16)
     for end in range(size):
         best[0, 0, 0, end] = fits[0, end]
     for k in range(1, max_bins):
         for start in range(1, size):
             for before in range(start):
-                for was_turned in range(2):
-                    so_far = best[k - 1, was_turned, before, start]
-                    if so_far == -np.inf:
-                        continue
-                    for end in range(start + 1, size):
-                        rate = risks[0, start, end] - risks[0, before, start]
-                        evidence = risks[1, start, end] - risks[1, before, start]
-                        turned = int(rate < 0)
-                        fit = so_far + fits[start, end]
-                        if (
-                            rate * evidence > 0
-                            and turned >= was_turned
-                            and fit > best[k, turned, start, end]
-                        ):
-                            best[k, turned, start, end] = fit
-                            earlier[k, turned, start, end] = 2 * before + was_turned
+                steady, turned = best[k - 1, 0, before, start], best[k - 1, 1, before, start]
+                for falls in range(2):
+                    was_turned = falls and turned > steady
+                    _extend(
+                        turned if was_turned else steady,
+                        2 * before + was_turned,
+                        1 - 2 * falls,
+                        (risks[0, before, start], risks[1, before, start]),
+                        (risks[0, start], risks[1, start]),
+                        fits[start],
+                        best[k, falls, start],
+                        earlier[k, falls, start],
+                    )
     return best, earlier
+
+
+@step
+def _extend(
+    so_far: float,
+    origin: int,
+    sign: int,
+    last_risks: tuple[float, float],
+    risks: tuple[Array, Array],
+    fits: Array,
+    best: Array,
+    earlier: Array,
+) -> None:
+    """Tries one more group, up to each end, if its risks move by `sign`. It has no branches."""
+    for end in range(len(fits) * (so_far > -np.inf)):
+        fit = so_far + fits[end]
+        is_better = (
+            (sign * (risks[0][end] - last_risks[0]) > 0)
+            & (sign * (risks[1][end] - last_risks[1]) > 0)
+            & (fit > best[end])
+        )
+        best[end] = fit if is_better else best[end]
+        earlier[end] = origin if is_better else earlier[end]
 
 
 def _trace(best: Array, earlier: Array, turned: int) -> tuple[float, Array]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from service.ml.algorithms.base import TrainingData
 from service.ml.features.binning import learn_bins
@@ -13,6 +12,7 @@ from service.ml.predictors.networks.ensemble import NetworkEnsemble, Networks, s
 from service.ml.predictors.networks.learners import fit_member
 from service.ml.predictors.rowwise import likeliest
 from service.runtime.arrays import Array
+from service.runtime.threads import one_blas_thread
 
 Layers = tuple[Array, Array]
 
@@ -29,7 +29,7 @@ class NetworkData:
     def fit(self, base: str, weights: Array, seed: int) -> Layers:
         """Fits one member of that kind on the rows that have weight."""
         data = self._data
-        with threadpool_limits(1, "blas"):  # More threads would round differently.
+        with one_blas_thread():
             return fit_member(base, self._inputs, data.labels, weights, len(data.precedence), seed)
 
     def misclassified(self, member: Layers) -> Array:

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
-from threadpoolctl import threadpool_limits
+from scipy.special import expit, logit
 
 from service.ml.algorithms.algorithm import Algorithm
 from service.ml.algorithms.base import FitResult, TrainingData
@@ -24,6 +23,7 @@ from service.ml.predictors.scorecard import ScorecardTable, ScorecardTrees
 from service.ml.predictors.trees.forest import join_trees
 from service.ml.predictors.trees.lookups import lookup_tree
 from service.runtime.arrays import Array
+from service.runtime.threads import one_blas_thread
 
 MOST_FEATURES = 100  # Of the highest information value. The others are not even tried.
 # A feature is tried if it has the information value that lenders call weak but useful, or one that
@@ -31,7 +31,7 @@ MOST_FEATURES = 100  # Of the highest information value. The others are not even
 USEFUL_VALUE, CLEAR_CHI_SQUARED = 0.02, 20
 RIDGE = 2.0  # In nats, for each squared coefficient. On WoE, coefficients lie near or below 1.
 LEAST_Z = 0.5  # Of a coefficient over its standard error. With less, a feature adds nothing.
-NEWTON_STEPS, CLOSE_ENOUGH = 30, 1e-8
+NEWTON_STEPS, CLOSE_ENOUGH = 30, 1e-4  # The error left is about the last step's square.
 
 
 class ScorecardParams(Params):
@@ -70,7 +70,7 @@ def fit_scorecard(data: TrainingData, params: ScorecardParams) -> FitResult:
     tried = np.argsort(-strengths, kind="stable")[:MOST_FEATURES]
     tried = tried[strengths[tried] >= least]
     inputs = np.array([np.ones(len(data.labels)), *(risks[at][by_feature[at]] for at in tried)])
-    with threadpool_limits(1, "blas"):  # More threads would round differently.
+    with one_blas_thread():
         fitted = _regress(inputs, data.labels, data.weights)
     coefficients = np.zeros(len(classings))
     coefficients[tried] = fitted[1:]
@@ -116,22 +116,33 @@ def _regress(inputs: Array, labels: Array, weights: Array) -> Array:
     It drops, one at a time, each input whose sign turns or that adds nothing. Those get 0.
     """
     kept, fitted = np.arange(len(inputs)), np.zeros(len(inputs))
+    fitted[0] = logit(np.average(labels, weights=weights).clip(1e-9, 1 - 1e-9))
     while True:
         columns, ridge = inputs[kept], 2 * RIDGE * (kept > 0)
         for _ in range(NEWTON_STEPS):
             probabilities = expit(fitted[kept] @ columns)
             gradient = columns @ (weights * (probabilities - labels)) + ridge * fitted[kept]
-            hessian = (columns * (weights * probabilities * (1 - probabilities))) @ columns.T
-            covariance = np.linalg.inv(hessian + np.diag(ridge + 1e-12))
+            scaled = columns * np.sqrt(weights * probabilities * (1 - probabilities))
+            covariance = np.linalg.inv(scaled @ scaled.T + np.diag(ridge + 1e-12))
             step = covariance @ gradient
             fitted[kept] -= step / max(abs(step).max(), 1)  # A long step can overshoot.
             if abs(step).max() < CLOSE_ENOUGH:
                 break
-        z = fitted[kept][1:] / np.sqrt(np.diag(covariance)[1:])
-        if z.min(initial=LEAST_Z) >= LEAST_Z:
+        n_kept = len(kept)
+        while (z := fitted[kept[1:]] / np.sqrt(np.diag(covariance)[1:])).min(
+            initial=LEAST_Z
+        ) < LEAST_Z:
+            # The loss is nearly a parabola here, so the others' new values need no pass over rows.
+            worst = 1 + z.argmin()
+            moves = covariance[worst] / covariance[worst, worst]
+            fitted[kept] -= moves * fitted[kept[worst]]
+            covariance -= np.outer(moves, covariance[worst])
+            kept, covariance = (
+                np.delete(kept, worst),
+                np.delete(np.delete(covariance, worst, 0), worst, 1),
+            )
+        if len(kept) == n_kept:
             return fitted
-        fitted[kept[1 + z.argmin()]] = 0
-        kept = np.delete(kept, 1 + z.argmin())
 
 
 class ScorecardClassifier(Classifier):

@@ -23,7 +23,10 @@ LEAST_COVER = 1e-9  # For bins that no training row has. Shapley values divide b
 
 def lookup_tree(feature: int, values: Array, weights: Array) -> Tree:
     """`values` is (256, classes), and `weights` (256,) is the training weight in each bin."""
-    outputs, leaf_of = np.unique(values, axis=0, return_inverse=True)
+    # As bytes, since numpy compares rows field by field.
+    as_bytes = np.ascontiguousarray(values).view(f"V{values[0].nbytes}").ravel()
+    _, firsts, leaf_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+    outputs = values[firsts]
     n_splits, n_classes = len(outputs) - 1, values.shape[1]
     # A balanced tree, laid out as a heap: the splits come first, and then the leaves.
     reaches = np.zeros((2 * n_splits + 1, 256), bool)
