@@ -37,18 +37,20 @@ def contestants(n_rounds, factors, n_jobs):
     }
 
 
-def compare(name, matrix, labels, n_training, n_rounds, factors=()):
+def compare(name, matrix, labels, n_training, n_rounds, factors=(), n_turns=2):
     frame = pd.DataFrame(matrix).add_prefix("x")
     frame = frame.astype({f"x{at}": int for at in factors}).astype(
         {f"x{at}": "category" for at in factors}
     )
     for n_jobs, target in ((1, 2), (2, 1)):
-        results = {}
-        for who, model in contestants(n_rounds, list(factors), n_jobs).items():
+        results, models = {}, contestants(n_rounds, list(factors), n_jobs)
+        # They take turns, so that a slow spell of the machine does not fall on one of them alone.
+        for who, model in [*models.items()] * n_turns:
             rows = frame if factors and who != "Woodlot" else matrix
-            seconds, _ = timed(partial(model.fit, rows[:n_training], labels[:n_training]), 2)
+            seconds, _ = timed(partial(model.fit, rows[:n_training], labels[:n_training]), 1)
             auc = macro_auc(model.predict_proba(rows[n_training:]), labels[n_training:], None)
-            results[who] = seconds, f"{duration(seconds)}, AUC {auc:.4f}"
+            turn = seconds, f"{duration(seconds)}, AUC {auc:.4f}"
+            results[who] = min(results.get(who, turn), turn)
         seconds, ours = results.pop("Woodlot")
         against = "; ".join(f"{who} {figures}" for who, (_, figures) in results.items())
         work = f"{name}, {n_rounds} rounds" + ", two threads" * (n_jobs == 2)
@@ -59,7 +61,7 @@ def run():
     warm_kernels()
     warm_job_kernels()
     if taiwan := data.taiwan():
-        compare("Taiwan 21k x 23", *taiwan, 21_000, 200)
+        compare("Taiwan 21k x 23", *taiwan, 21_000, 200, n_turns=5)
     compare("Tall, 1M x 20", *data.generated(1_100_000, 20), 1_000_000, 50)
     compare("Wide, 5k x 2,000", *data.generated(8_000, 2_000), 5_000, 30)
     compare("20 factors, 100k x 30", *with_factors(130_000), 100_000, 100, range(20))

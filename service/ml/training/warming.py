@@ -11,6 +11,7 @@ from service.ml.algorithms.scorecard import ScorecardClassifier
 from service.ml.evaluation.importance import measure_importance
 from service.ml.features.ranges import any_outside
 from service.ml.predictors.base import ShuffleRows
+from service.ml.predictors.boosting.histograms import Columns, histogram_of
 from service.ml.predictors.rowwise import sigmoid_map, softmax
 
 
@@ -34,3 +35,7 @@ def warm_job_kernels() -> None:
     matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
     for estimator in (GradientBoostingClassifier(1), ScorecardClassifier()):
         estimator.fit(matrix, labels)
+    # Only a large fit on several threads would call this one.
+    bins, one = np.zeros((1, 1), np.uint8), np.ones(1, np.int64)
+    columns = Columns(bins, bins, np.array([1, 2], np.uint32), np.arange(2), one == 0, one)
+    histogram_of(columns, one, np.zeros(1, np.uint32))

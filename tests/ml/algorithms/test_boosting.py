@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from service.estimators import GradientBoostingClassifier
-from service.ml.predictors.boosting import growing, histograms
+from service.ml.predictors.boosting import growing, histograms, rounds
 from tests.support.data import messy_task
 
 PLAIN = {"early_stopping": False, "max_features": 1.0, "learning_rate": 0.3, "random_state": 0}
@@ -131,6 +131,21 @@ def test_classes_grown_side_by_side_give_the_same_model():
         for n in (1, 3)
     )
     np.testing.assert_equal(one.predictor_.arrays, three.predictor_.arrays)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("histogram_bytes", [15_000, 2**27])
+def test_rows_added_up_in_threads_give_the_same_model(monkeypatch, n_classes, histogram_bytes):
+    matrix, labels = messy_task(3000, n_classes)
+    monkeypatch.setattr(rounds, "CELLS_FOR_A_THREAD", 400)
+    monkeypatch.setattr(growing, "HISTOGRAM_BYTES", histogram_bytes)
+    one, seven = (
+        GradientBoostingClassifier(5, n_jobs=n, early_stopping=False, random_state=0).fit(
+            matrix, labels
+        )
+        for n in (1, 7)
+    )
+    np.testing.assert_equal(one.predictor_.arrays, seven.predictor_.arrays)
 
 
 @pytest.mark.parametrize(

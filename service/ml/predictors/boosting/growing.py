@@ -3,6 +3,9 @@
 As in the Gini grower, a node owns a stretch of the rows. Only the smaller child's rows are added
 up; the larger child takes over what is left of its parent's histogram. Held-out rows are moved
 down beside the others, so that each tree ends by updating the powers of them all.
+
+A kernel cannot start threads. So at a node that is worth them, `grow` returns, has its caller add
+up the rows, and is called again to go on.
 """
 
 from typing import Any, NamedTuple
@@ -31,13 +34,20 @@ LEAF = 0  # As a `left`: the root is nobody's child.
 LARGEST_VALUE = 10.0  # Of a leaf, in log-odds. Beyond it a Newton step means nothing.
 LARGEST_POWER = 1e150  # So that a total, or a ratio of two, is still a number.
 HISTOGRAM_BYTES = 2**27  # For each thread. A node that gets none has its rows added up again.
-N_SPARE = 2  # The first histograms, which serve such nodes for a moment.
+N_SPARE = 3  # The first two histograms serve such nodes for a moment.
+FROM_CALLER = 2  # The third is for what the caller has added up.
 BOOSTED_NODE = np.dtype(
     [(name, np.int64) for name in ("tally", "left_tally")]
     + [(name, np.float32) for name in ("gain", "own_gain", "value", "low", "high")]
     + [(name, np.int32) for name in ("left", "feature", "bin_set", "depth", "histogram")]
     + [(name, np.int32) for name in ("start", "end", "held_start", "held_end", "unused")]
 )
+
+GROWTH = np.dtype(
+    [(name, np.int64) for name in ("n_nodes", "n_histograms", "smaller", "larger", "inherited")]
+    + list(Packing.__annotations__.items())
+)
+"""How far a tree has come: its newest two nodes, and the histogram that their parent had."""
 
 
 class Workspace(NamedTuple):
@@ -49,9 +59,11 @@ class Workspace(NamedTuple):
     tallies: Array  # int64 (rows,)
     rows: Array  # uint32 (3, rows): the training rows, the held ones, and room for partitioning
     scratch: SplitScratch
+    growth: Array  # GROWTH (1,)
+    most_rows: int  # That `grow` adds up by itself.
 
 
-def new_workspace(columns: Columns, params: BoostingParams) -> Workspace:
+def new_workspace(columns: Columns, params: BoostingParams, most_rows: int) -> Workspace:
     """The memory for growing trees with these limits, one after another."""
     (n_columns, n_rows), n_cells = columns.bins.shape, int(columns.starts[-1])
     n_nodes = 2 * params.max_leaf_nodes
@@ -63,6 +75,8 @@ def new_workspace(columns: Columns, params: BoostingParams) -> Workspace:
         np.empty(n_rows, np.int64),
         np.empty((3, n_rows + 1), np.uint32),
         new_scratch(n_columns),
+        np.zeros(1, GROWTH),
+        most_rows,
     )
 
 
@@ -77,35 +91,52 @@ def grow(
     inverses: Array,
     stream: Array,
 ) -> int:
-    """Grows one class's tree and multiplies its `powers` by it. Returns the number of nodes."""
-    packing = pack_gradients(targets, label, powers, inverses, stream, work.tallies)
-    nodes, n_nodes, n_histograms = work.nodes, 1, N_SPARE
-    _open_root(targets, work)
-    # The newest nodes, the smaller first, and their parent's histogram. The root has no sibling.
-    smaller, larger, inherited = 0, -1, 0
-    while True:
-        if n_nodes + 2 < len(nodes):
-            n_histograms = _search_children(
-                columns, packing, params, work, smaller, larger, inherited, n_histograms, stream
-            )
-        best = 0
+    """Grows one class's tree and multiplies its `powers` by it. Returns the number of nodes.
+
+    Or it returns 0, to ask for the histogram of `wanted_rows` in `work.histograms[FROM_CALLER]`.
+    """
+    nodes, growth = work.nodes, work.growth[0]
+    is_added_up = growth.n_nodes > 0
+    if not is_added_up:
+        new = pack_gradients(targets, label, powers, inverses, stream, work.tallies)
+        growth.hessian_shift, growth.gradient_shift, growth.gradient_unit, growth.hessian_unit = new
+        growth.n_nodes, growth.n_histograms = 1, N_SPARE
+        growth.smaller, growth.larger, growth.inherited = 0, -1, 0  # The root has no sibling.
+        _open_root(targets, work)
+    packing = Packing(
+        growth.hessian_shift, growth.gradient_shift, growth.gradient_unit, growth.hessian_unit
+    )
+    while growth.n_nodes + 2 < len(nodes):
+        if _may_split(nodes[max(growth.larger, 0)], params):
+            smaller = nodes[growth.smaller]
+            if smaller.end - smaller.start > work.most_rows and not is_added_up:
+                return 0
+            _search_children(columns, packing, params, work, is_added_up, stream)
+        best, n_nodes, is_added_up = 0, growth.n_nodes, False
         for number in range(1, n_nodes):
             if nodes[number].left == LEAF and (best == 0 or nodes[number].gain > nodes[best].gain):
                 best = number
-        if n_nodes + 2 >= len(nodes) or nodes[best].gain == 0:
+        if nodes[best].gain == 0:
             break
         _split(columns, packing, params, work, best, n_nodes)
         is_left_larger = nodes[n_nodes].end * 2 > nodes[best].start + nodes[best].end
-        smaller, larger = n_nodes + is_left_larger, n_nodes + 1 - is_left_larger
-        inherited, n_nodes = nodes[best].histogram, n_nodes + 2
-    for number in range(n_nodes):
+        growth.smaller, growth.larger = n_nodes + is_left_larger, n_nodes + 1 - is_left_larger
+        growth.inherited, growth.n_nodes = nodes[best].histogram, n_nodes + 2
+    n_grown, growth.n_nodes = growth.n_nodes, 0
+    for number in range(n_grown):
         node = nodes[number]
         node.value *= params.learning_rate
         if node.left == LEAF:
             factor = np.exp(np.float64(node.value))
             _multiply(powers, work.rows[0, node.start : node.end], factor)
             _multiply(powers, work.rows[1, node.held_start : node.held_end], factor)
-    return n_nodes
+    return int(n_grown)
+
+
+def wanted_rows(work: Workspace) -> Array:
+    """The rows that `grow` has stopped at."""
+    node = work.nodes[work.growth["smaller"][0]]
+    return work.rows[0, node["start"] : node["end"]]
 
 
 @step
@@ -136,36 +167,38 @@ def _search_children(
     packing: Packing,
     params: BoostingParams,
     work: Workspace,
-    smaller: int,
-    larger: int,
-    inherited: int,
-    n_histograms: int,
+    is_added_up: bool,
     stream: Array,
-) -> int:
-    """Finds the best split of each new node. Returns how many histograms are now taken."""
-    if not _may_split(work.nodes[max(larger, 0)], params):
-        return n_histograms
-    for number in (smaller, larger):
+) -> None:
+    """Finds the best split of each new node."""
+    growth, histograms = work.growth[0], work.histograms
+    for number in (growth.smaller, growth.larger):
         if number < 0:
             continue
-        node = work.nodes[number]
-        if number == larger and inherited >= N_SPARE:
-            node.histogram = inherited
+        node, inherits = work.nodes[number], growth.inherited >= N_SPARE
+        if number == growth.larger and inherits:
+            node.histogram = growth.inherited
         else:
             node.histogram = number & 1
-            if n_histograms < len(work.histograms) and _may_split(node, params):
-                node.histogram, n_histograms = n_histograms, n_histograms + 1
-            parent = work.histograms[inherited, : work.histograms.shape[1] * (inherited >= N_SPARE)]
-            rows = work.rows[0, node.start : node.end]
-            build(columns, rows, work.tallies, work.histograms[node.histogram], parent)
+            if growth.n_histograms < len(histograms) and _may_split(node, params):
+                node.histogram = growth.n_histograms
+                growth.n_histograms += 1
+            own = histograms[node.histogram]
+            parent = histograms[growth.inherited, : len(own) * inherits]
+            if is_added_up and number == growth.smaller:
+                for cell in range(len(own)):
+                    own[cell] = histograms[FROM_CALLER, cell]
+                for cell in range(len(parent)):
+                    parent[cell] -= own[cell]
+            else:
+                build(columns, work.rows[0, node.start : node.end], work.tallies, own, parent)
         if _may_split(node, params):
             l2, first = params.l2_regularization, (N_THRESHOLD_SETS + number) * SET_WORDS
             node.own_gain = value_and_gain(node.tally, packing, l2, node.low, node.high)[1]
-            histogram, factor_set = work.histograms[node.histogram], work.bin_sets[first:]
+            histogram, factor_set = histograms[node.histogram], work.bin_sets[first:]
             find_split(columns, histogram, node, packing, params, work.scratch, factor_set, stream)
             if node.bin_set < 0:
                 node.bin_set = N_THRESHOLD_SETS + number
-    return n_histograms
 
 
 @step

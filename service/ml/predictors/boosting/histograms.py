@@ -11,10 +11,14 @@ import numpy as np
 
 from service.ml.predictors.trees.histograms import Features
 from service.runtime.arrays import Array
-from service.runtime.compiling import step, unsigned
+from service.runtime.compiling import kernel, step, unsigned
+from service.runtime.prefetching import prefetch
 
 CELLS_IN_A_BLOCK = 4096  # They fit the fastest cache.
 ROWS_IN_A_TILE = 2048  # Their bins stay in the next cache, from one block to another.
+
+ROWS_AHEAD = 24  # A node's rows lie far apart, so each is fetched this long before it is added.
+CELLS_IN_CACHE = 500_000  # Of rows x columns. With fewer, no row is far.
 
 
 class Columns(NamedTuple):
@@ -44,6 +48,18 @@ def columns_of(features: Features) -> Columns:
     )
 
 
+def histogram_of(columns: Columns, tallies: Array, rows: Array) -> Array:
+    """For one thread's part of a node. The parts add up exactly, however the rows are dealt."""
+    histogram = np.zeros(columns.starts[-1], np.int64)
+    _build_alone(columns, rows, tallies, histogram)
+    return histogram
+
+
+@kernel
+def _build_alone(columns: Columns, rows: Array, tallies: Array, histogram: Array) -> None:
+    build(columns, rows, tallies, histogram, histogram[:0])
+
+
 @step
 def build(columns: Columns, rows: Array, tallies: Array, histogram: Array, parent: Array) -> None:
     """Fills `histogram` from these rows, and takes it out of `parent` unless that is empty."""
@@ -71,7 +87,14 @@ def _add_rows(
 ) -> None:
     """Four rows at a time, so that their loads overlap and share each column's start."""
     cells, starts = columns.cells, columns.starts
+    is_far = cells.size > CELLS_IN_CACHE
     for at in range(0, len(rows) - 3, 4):
+        if is_far and at + ROWS_AHEAD + 4 <= len(rows):
+            for ahead in range(ROWS_AHEAD, ROWS_AHEAD + 4):
+                row = rows[unsigned(at + ahead)]
+                prefetch(tallies, row)
+                prefetch(cells, row * cells.shape[1] + first)
+                prefetch(cells, row * cells.shape[1] + end - 1)
         a, b = rows[unsigned(at)], rows[unsigned(at + 1)]
         c, d = rows[unsigned(at + 2)], rows[unsigned(at + 3)]
         of_a, of_b, of_c, of_d = tallies[a], tallies[b], tallies[c], tallies[d]

@@ -1,10 +1,19 @@
 """Runs rounds of boosting, and turns the trees of the first so many into a `Forest`."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 
 from service.ml.predictors.boosting.gradients import Targets, normalise
-from service.ml.predictors.boosting.growing import LEAF, grow, new_workspace
-from service.ml.predictors.boosting.histograms import Columns
+from service.ml.predictors.boosting.growing import (
+    FROM_CALLER,
+    LEAF,
+    grow,
+    new_workspace,
+    wanted_rows,
+)
+from service.ml.predictors.boosting.histograms import Columns, histogram_of
 from service.ml.predictors.boosting.splitting import BoostingParams
 from service.ml.predictors.trees.forest import (
     EMPTY_SET,
@@ -19,6 +28,7 @@ from service.runtime.arrays import Array
 from service.runtime.threads import in_threads, thread_count
 
 CELLS_WORTH_THREADS = 200_000  # Of rows x columns x classes: a round must repay starting them.
+CELLS_FOR_A_THREAD = 300_000  # Of a node's rows x columns, for each thread that adds them up.
 RAREST = 1e-9  # The share given to a class that has no weight, whose log must be finite.
 
 
@@ -61,7 +71,13 @@ class Booster:
         self._streams = list(map(new_stream, seeds))
         is_large = columns.bins.size * n_classes > CELLS_WORTH_THREADS
         n_threads = min(thread_count(n_jobs), len(self._labels)) if is_large else 1
-        self._workspaces = [new_workspace(columns, params) for _ in range(n_threads)]
+        # Threads go to the classes, and those left over to the rows of each large node.
+        self._n_adders = thread_count(n_jobs) // n_threads
+        # Kept for the whole fit: a thread takes nearly as long to start as a node takes to add up.
+        self._helpers = ThreadPoolExecutor(thread_count(n_jobs))
+        self._rows_for_a_thread = CELLS_FOR_A_THREAD // len(columns.bins) + 1
+        most_rows = 2 * self._rows_for_a_thread if self._n_adders > 1 else len(labels)
+        self._workspaces = [new_workspace(columns, params, most_rows) for _ in range(n_threads)]
         self._trees: dict[int, list[tuple[Array, Array]]] = {label: [] for label in self._labels}
         self.losses = [normalise(self._targets, self._powers, self._inverses)]
         """The held rows' log loss before any round, and after each."""
@@ -77,7 +93,13 @@ class Booster:
         work, fit = self._workspaces[thread], (self._columns, self._targets, self._params)
         for label in self._labels[thread :: len(self._workspaces)]:
             powers, stream = self._powers[label], self._streams[label]
-            n_nodes = grow(*fit, work, label, powers, self._inverses, stream)
+            while not (n_nodes := grow(*fit, work, label, powers, self._inverses, stream)):
+                rows = wanted_rows(work)
+                n_jobs = min(self._n_adders, len(rows) // self._rows_for_a_thread)
+                of_part = partial(histogram_of, self._columns, work.tallies)
+                own, *others = np.array_split(rows, n_jobs)
+                coming = self._helpers.map(of_part, others)
+                work.histograms[FROM_CALLER] = sum(coming, of_part(own))
             sets = work.bin_sets[THRESHOLD_SETS.size :][: n_nodes * SET_WORDS]
             # As bytes, since numpy copies a structured array field by field.
             self._trees[label].append((work.nodes[:n_nodes].view(np.uint8).copy(), sets.copy()))
