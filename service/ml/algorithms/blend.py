@@ -36,8 +36,8 @@ class BlendParams(Params):
     members: Literal["auto"] | Annotated[list[MemberRecipe], Field(min_length=1, max_length=8)] = (
         Field(
             "auto",
-            description="What to blend. `auto` is a forest, a booster and, for two classes, a booster "
-            "of stumps. Small data with little noise also gets deep AdaBoost.",
+            description="What to blend. `auto` is a forest, a booster and, for two classes, a "
+            "booster of stumps. Small data with little noise gets deep AdaBoost for the stumps.",
         )
     )
 

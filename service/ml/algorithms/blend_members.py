@@ -78,23 +78,26 @@ def fit_members(
     data: TrainingData, binned: BinnedData, asked: list[MemberRecipe] | None
 ) -> list[FittedMember]:
     """Fits the members that were asked for, or else the usual ones."""
-    recipes = asked or _usual_members(data)
-    may_add_adaboost = (
+    first, *others = asked or _usual_members(data)
+    may_use_adaboost = (
         asked is None and data.matrix.size <= MOST_CELLS_FOR_ADABOOST and not data.directions.any()
     )
     members: list[FittedMember] = []
-    n_parts, progress = len(recipes) + may_add_adaboost, data.progress
+    n_parts, progress = 1 + max(len(others), 2 * may_use_adaboost), data.progress
 
     def fit(recipe: MemberRecipe) -> None:
         done = len(members)
         part = data._replace(progress=lambda share: progress((done + share) / n_parts))
         members.append(_fit_member(part, binned, recipe))
 
-    for recipe in recipes:
+    fit(first)
+    # Leaves of one row win only where labels have little noise. Deep AdaBoost is then often best,
+    # and stumps add nothing.
+    if may_use_adaboost and getattr(members[0].params, "min_samples_leaf", None) == 1:
+        deep = MemberRecipe(algorithm="adaboost", params={"max_depth": 12, "n_estimators": 100})
+        others = [others[0], deep]
+    for recipe in others:
         fit(recipe)
-    # Leaves of one row win only where labels have little noise. Deep AdaBoost is then often best.
-    if may_add_adaboost and getattr(members[0].params, "min_samples_leaf", None) == 1:
-        fit(MemberRecipe(algorithm="adaboost", params={"max_depth": 12, "n_estimators": 100}))
     return members
 
 
