@@ -10,7 +10,9 @@ from service.reports.drawing import ROW_NAMES
 
 
 def _format_number(value: float | None, style: str = ".3f") -> str:
-    return "" if value is None else format(value, style)
+    if value is None:
+        return ""
+    return format(value, style.replace(".", "z.") if style.endswith("f") else style)  # No "-0.0".
 
 
 def _inline_svg(svg: bytes) -> Markup:
