@@ -31,7 +31,7 @@ def run():
     def scorecard(api, training, held_out):
         result = quality.woodlot(api, training, held_out, algorithm="scorecard")
         newest = api.get("/v1/models?limit=1").json()["data"][0]["id"]
-        features = api.part(newest, "scorecard")["features"]
+        features = api.part(newest, "scorecard", label=1)["features"]
         bins["scorecard"].append(sum(b["rows"] > 0 for f in features for b in f["bins"]))
         return result
 

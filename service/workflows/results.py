@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from service.credit.points_table import Scorecard, points_table
 from service.credit.policy import Points, Policy
-from service.errors import Conflict, Invalid, Unavailable
+from service.errors import Conflict, Invalid, Unavailable, listed
 from service.ml.algorithms.scorecard import SCORECARD
 from service.ml.evaluation.curves import CURVES, check_options
 from service.ml.evaluation.curves.inputs import CurveInputs, CurveOptions, not_applicable
@@ -119,12 +119,19 @@ class Results:
     def scorecard(self, label: str | None = None, **scale: float) -> Scorecard:
         """The table of points. What is not given is as in the deployment's policy, if there is one.
 
-        Failing that the scale is the default one, and the bad class that of `cutoffs`.
+        Failing that the scale is the default one, and the bad class must be named as such.
         """
         model, policy = self._context.models.get(self._record.id).model, self._policy
         points = (policy.points if policy else Points()).model_copy(update=scale)
         name = self._known_bad_class if label is None else label
-        return points_table(model, name, points)
+        table = points_table(model, name, points)
+        if name is None:
+            detail = (
+                f"The labels {listed(model.classes)} do not say which loans went bad, and a guess "
+                "could turn the points round. Name the bad class in `label`."
+            )
+            raise Invalid("bad_class_required", detail)
+        return table
 
     def report(self) -> bytes:
         """The model's report, as one HTML page."""
@@ -160,7 +167,9 @@ class Results:
             metrics=self.metrics.model_dump(),
             importance=importance,
             plots=plots,
-            scorecard=self.scorecard() if record.recipe.algorithm == SCORECARD.name else None,
+            scorecard=self.scorecard(self._known_bad_class or record.recipe.positive_class)
+            if record.recipe.algorithm == SCORECARD.name
+            else None,
         )
 
     def _get_or_make(self, name: str, make: Callable[[], bytes]) -> bytes:

@@ -77,6 +77,13 @@ def test_a_search_ends_with_a_blend_of_each_algorithms_best(api):
     assert api.train("demo", algorithm="blend", params=blend["params"])["metrics"]["auc"] > 0.75
 
 
+def test_the_closing_blend_keeps_its_members_class_weight(api):
+    forests = {"n_estimators": [10], "max_depth": [2, 6], "class_weight": ["balanced"]}
+    board = ok(ask(api, grid={"random_forest": forests}), 201)["leaderboard"]
+    (blend,) = (entry for entry in board if entry["algorithm"] == "blend")
+    assert blend["params"]["class_weight"] == "balanced"
+
+
 def test_the_validation_rows_play_no_part_in_the_ranking():
     request, frame, boards = SearchRecipe(target="outcome", grid=TREES), loans(), []
     for _ in range(2):

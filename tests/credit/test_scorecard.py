@@ -202,3 +202,13 @@ def test_what_cannot_be_a_scorecard_is_refused(api):
     refused(response, 422, "invalid_request", "add up")
     refused(api.get("/v1/models/demo/scorecard"), 422, "not_applicable", "scorecard")
     refused(api.get("/v1/models/demo/scorecard?pdo=0"), 422, "invalid_request", "pdo")
+
+
+def test_a_table_is_not_guessed_where_no_label_says_which_class_is_bad(api):
+    frame = loans(600)
+    frame = frame.assign(outcome=(frame["outcome"] == "good").astype(int))
+    model = api.train(api.upload(as_csv(frame))["id"], algorithm="scorecard")["id"]
+    for path in ("scorecard", "scorecard.csv"):
+        refused(api.get(f"/v1/models/{model}/{path}"), 422, "bad_class_required", "`label`")
+    assert api.part(model, "scorecard", label=0)["bad_class"] == "0"
+    assert "less risk of <b>1</b>" in api.get(f"/v1/models/{model}/report").text

@@ -21,5 +21,5 @@ class ScorecardQuery(Strict):
     )
     label: str | None = Field(
         None,
-        description="The bad class. Default: one that says it is bad, or else the positive one.",
+        description="The bad class. Default: the policy's, or one that says it is bad.",
     )

@@ -24,6 +24,7 @@ from service.ml.algorithms.tree_fitting import BinnedData
 from service.ml.evaluation.ranking import macro_auc
 from service.ml.features.labelled import Rows
 from service.ml.predictors.rowwise import as_shares
+from service.ml.predictors.trees.finishing import with_cover
 from service.ml.predictors.trees.forest import Tree
 from service.ml.predictors.trees.growing import Grower
 from service.ml.predictors.trees.sampling import new_stream
@@ -94,7 +95,8 @@ def boost(
     while len(trees) < n_rounds and stop_reason is None:
         shown = data.random.multinomial(n_rows, weights) * 1.0 if params.resample else weights
         tree = grower.grow(shown, new_stream(0))
-        wrong = binned.misclassified(tree)
+        leaves = binned.leaves(tree)
+        wrong = binned.misclassified(tree, leaves)
         error = float((weights * wrong).sum())
         if 0 < error < chance - ROUNDING:
             vote = tree_weight(error, n_classes, params)
@@ -109,7 +111,8 @@ def boost(
                 stop_reason = f"tree {len(trees) + 1} {outcome}"
                 if error > 0 and trees:
                     break
-        trees.append(tree)
+        # Reasons compare an applicant with all the rows, not with this round's hard cases.
+        trees.append(with_cover(tree, leaves, first_weights))
         votes.append(vote)
         data.progress(len(trees) / n_rounds)
     return binned.join(trees, votes)._replace(stop_reason=stop_reason)

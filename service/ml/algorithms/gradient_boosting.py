@@ -19,6 +19,7 @@ from service.ml.algorithms.params import (
     MinSamplesLeaf,
     Params,
 )
+from service.ml.algorithms.stratifying import leaves_every_class
 from service.ml.algorithms.tree_fitting import BinnedData
 from service.ml.features.binning import MAX_NUMBER_BINS
 from service.ml.features.labelled import Rows
@@ -102,6 +103,7 @@ def boost(data: TrainingData, params: GradientBoostingParams) -> FitResult:
     binned = BinnedData(data, number_bins_for(data))
     params, chosen = with_learning_rate(data, params)
     folds = binned.held_out if params.early_stopping else []
+    folds = [held for held in folds if leaves_every_class(held, data.labels)]
     if data.order is not None or len(data.labels) >= ROWS_FOR_ONE_HOLDOUT:
         folds = folds[-1:]
     if (n_held := sum(int(held.sum()) for held in folds)) < FEWEST_ROWS_TO_STOP_ON:

@@ -54,7 +54,7 @@ class ScorecardParams(Params):
 
 def fit_scorecard(data: TrainingData, params: ScorecardParams) -> FitResult:
     """Classes every feature, weighs those that help, and stores the result as trees."""
-    binned = BinnedData(data)
+    binned = BinnedData(data, is_additive=True)
     by_feature = np.ascontiguousarray(binned.by_feature().T)
     classings = [
         _class_feature(data, binned, feature, column, params)

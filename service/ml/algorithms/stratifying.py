@@ -26,3 +26,9 @@ def stratified_positions(
         # However small the holdout is, it and the rest each get one, if there are two.
         placed[units[-1]], placed[units[0]] = ALMOST_ONE, 0
     return placed[unit_of_row]
+
+
+def leaves_every_class(held: Array, labels: Array) -> bool:
+    """Whether some rows are held out, and all the classes remain to train on."""
+    remaining = np.bincount(labels[~held], minlength=labels.max() + 1)
+    return bool(held.any() and remaining.all())

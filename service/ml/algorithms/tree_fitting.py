@@ -14,19 +14,24 @@ from service.ml.predictors.trees.column_map import column_map_of
 from service.ml.predictors.trees.ensemble import TreeEnsemble
 from service.ml.predictors.trees.forest import Forest, Tree, join_trees
 from service.ml.predictors.trees.growing import TrainingSet, training_set
-from service.ml.predictors.trees.routing import sum_outputs
+from service.ml.predictors.trees.routing import leaves_of
 from service.ml.predictors.trees.splitting import MAX_ROWS, GrowthParams
 from service.runtime.arrays import Array
 
 
 class BinnedData:
-    """Training data as bins, made once for all the trees."""
+    """Training data as bins, made once for all the trees.
 
-    def __init__(self, data: TrainingData, number_bins: int = MAX_NUMBER_BINS) -> None:
+    `is_additive` says that the model takes each feature alone, as a scorecard does.
+    """
+
+    def __init__(
+        self, data: TrainingData, number_bins: int = MAX_NUMBER_BINS, is_additive: bool = False
+    ) -> None:
         self._data, self.cross_fit, by_rate = data, NO_CROSS_FIT, dict[int, FeatureBins]()
         if large := large_factors(data.matrix, data.is_factor, len(data.precedence)):
             by_rate, self.cross_fit = bin_by_rate(
-                data.matrix, large, data.labels, data.weights, self.folds
+                data.matrix, large, data.labels, data.weights, self.folds, data.order, is_additive
             )
         self.bins = learn_bins(
             data.matrix,
@@ -37,7 +42,7 @@ class BinnedData:
             ready=by_rate,
         )
         as_sets = data.is_factor.copy()
-        as_sets[large] = False
+        as_sets[list(by_rate)] = False
         self.columns = column_map_of(self.bins, data.directions, as_sets)
 
     def by_feature(self) -> Array:
@@ -73,15 +78,15 @@ class BinnedData:
             vote,
         )
 
-    def outputs(self, tree: Tree) -> Array:
-        """(rows, classes): what one tree gives each training row."""
-        return sum_outputs(join_trees([tree], np.ones(1)), self.training_set.binned)
+    def leaves(self, tree: Tree) -> Array:
+        """int64 (rows,): the node at which each training row ends."""
+        return leaves_of(join_trees([tree], np.ones(1)), self.training_set.binned)
 
-    def misclassified(self, tree: Tree) -> Array:
-        """bool (rows,): the training rows that this tree gets wrong."""
-        wrong: Array = (
-            likeliest(self.outputs(tree), self.training_set.precedence) != self.training_set.labels
-        )
+    def misclassified(self, tree: Tree, leaves: Array | None = None) -> Array:
+        """bool (rows,): the training rows that this tree gets wrong. Pass its `leaves` if known."""
+        forest, rows = join_trees([tree], np.ones(1)), self.training_set
+        votes = likeliest(forest.outputs, rows.precedence)[forest.nodes["output"]]
+        wrong: Array = votes[self.leaves(tree) if leaves is None else leaves] != rows.labels
         return wrong
 
     def join(self, trees: Sequence[Tree], votes: Sequence[float]) -> FitResult:

@@ -8,9 +8,11 @@ A level's rate holds the labels of its own rows, which trees would learn to read
 other folds alone. Out-of-bag scores must see the same rates, which is what `CrossFit` is for.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import rel_entr
 
 from service.ml.features.binning import FeatureBins, bin_edges
 from service.runtime.arrays import Array
@@ -19,6 +21,8 @@ MOST_LEVELS_AS_SETS = 16  # For each class after the first, as one order serves 
 PRIOR_ROWS = 30  # A level with this many rows is shrunk halfway to the mean.
 RATE_BINS = 64
 BEYOND_CHANCE = 2.5  # Standard errors by which the rates must predict rows outside their folds.
+CHANCE_OF_AN_OUTLIER = 0.001  # That any level of a factor of random ids is taken to stand out.
+ROWS_FOR_SETS = 100  # Of the mean level. With so many, sets of levels fit little noise.
 
 
 class CrossFit(NamedTuple):
@@ -58,42 +62,74 @@ def large_factors(matrix: Array, is_factor: Array, n_classes: int) -> list[int]:
 
 
 def bin_by_rate(
-    matrix: Array, features: list[int], labels: Array, weights: Array, folds: Array
+    matrix: Array,
+    features: list[int],
+    labels: Array,
+    weights: Array,
+    folds: Array,
+    order: Array | None,
+    is_additive: bool,
 ) -> tuple[dict[int, FeatureBins], CrossFit]:
-    """The bins of those factors, and the stand-ins with which to train on them."""
-    learned, n_folds = [], int(folds.max()) + 1
-    for column in (matrix[:, feature] for feature in features):
-        rows = np.flatnonzero(~np.isnan(column))
-        learned.append(_bin_factor(column[rows], labels[rows], weights[rows], folds[rows], n_folds))
-    bins, stand_ins = zip(*learned, strict=True)
+    """The bins of those factors, and the stand-ins with which to train on them.
+
+    A factor whose rates tell nothing may still act together with another feature. So if its levels
+    have many rows, and the model is not additive, it is left out here, to be split into sets.
+    """
+    learned, n_folds = {}, int(folds.max()) + 1
+    # Rows of one group, or of one time, may be near copies, and so count as one piece of evidence.
+    clusters = np.arange(len(labels)) if order is None else np.unique(order, return_inverse=True)[1]
+    for feature in features:
+        rows = np.flatnonzero(~np.isnan(column := matrix[:, feature]))
+        rated = _bin_factor(
+            column[rows], labels[rows], weights[rows], folds[rows], clusters[rows], n_folds
+        )
+        if rated.predicts or is_additive or len(rows) < ROWS_FOR_SETS * len(rated.bins.points):
+            learned[feature] = rated
+    if not learned:
+        return {}, NO_CROSS_FIT
+    bins, stand_ins, _ = zip(*learned.values(), strict=True)
     cross_fit = CrossFit(
-        np.array(features),
+        np.array(list(learned)),
         np.cumsum([0, *(len(of_factor.points) for of_factor in bins)]),
         np.concatenate([of_factor.points for of_factor in bins]),
         np.hstack(stand_ins),
         folds.astype(np.uint8),
     )
-    return dict(zip(features, bins, strict=True)), cross_fit
+    return dict(zip(learned, bins, strict=True)), cross_fit
+
+
+class _RatedFactor(NamedTuple):
+    bins: FeatureBins
+    stand_ins: Array
+    predicts: bool  # Whether its rates, taken together, do better than chance.
 
 
 def _bin_factor(
-    column: Array, labels: Array, weights: Array, folds: Array, n_folds: int
-) -> tuple[FeatureBins, Array]:
+    column: Array, labels: Array, weights: Array, folds: Array, clusters: Array, n_folds: int
+) -> _RatedFactor:
     codes, levels, counts = np.unique(column, return_inverse=True, return_counts=True)
     weights = weights / weights.mean()
     # About the mean, so that a rate of 0 is the mean and a level with no rows has it.
     target = _class_values(levels, labels, weights)[labels]
     target -= np.average(target, weights=weights)
-    sums, totals = (
+    together = np.unique(clusters * len(codes) + levels, return_inverse=True)[1]
+    sums, totals, squares = (
         np.bincount(folds * len(codes) + levels, values, n_folds * len(codes)).reshape(n_folds, -1)
-        for values in (weights * target, weights)
+        for values in (
+            weights * target,
+            weights,
+            weights * np.bincount(together, weights)[together],
+        )
     )
     rates = sums.sum(axis=0) / (totals.sum(axis=0) + PRIOR_ROWS)
     cross_rates = (sums.sum(axis=0) - sums) / (totals.sum(axis=0) - totals + PRIOR_ROWS)
     # Each pair of rows stands twice in this sum, which doubles its variance.
     agreement = weights * target * cross_rates[folds, levels]
-    if agreement.sum() <= BEYOND_CHANCE * (2 * (agreement**2).sum()) ** 0.5:
-        rates, cross_rates = 0 * rates, 0 * cross_rates  # As with random ids: they tell nothing.
+    predicts = bool(agreement.sum() > BEYOND_CHANCE * (2 * (agreement**2).sum()) ** 0.5)
+    if not predicts:  # As with random ids. Yet one level, such as a bad broker, may stand out.
+        outside = (part.sum(axis=0) - part for part in (sums, totals, squares))
+        is_outlier = _stands_out(target, *outside).all(axis=0)
+        rates, cross_rates = rates * is_outlier, cross_rates * is_outlier
 
     # The last of each stands for all the levels that training has not seen.
     rates, all_codes = np.r_[rates, 0], np.r_[codes, np.nextafter(codes[-1], np.inf)]
@@ -102,7 +138,20 @@ def _bin_factor(
     level_bins = np.searchsorted(edges, rates, side="right").astype(np.uint8)
     code_in_bin = all_codes[np.unique(level_bins, return_index=True)[1]]
     stand_ins = code_in_bin[np.searchsorted(edges, cross_rates, side="right")]
-    return FeatureBins(codes, level_bins[:-1], len(edges) + 1, int(level_bins[-1])), stand_ins
+    bins = FeatureBins(codes, level_bins[:-1], len(edges) + 1, int(level_bins[-1]))
+    return _RatedFactor(bins, stand_ins, predicts)
+
+
+def _stands_out(target: Array, sums: Array, totals: Array, squares: Array) -> Array:
+    """bool (folds, levels): which rates chance could hardly give, by Chernoff's bound."""
+    low, span, tiny = target.min(), max(np.ptp(target), 1e-9), 1e-12
+    rates, mean = (
+        ((sums / totals.clip(tiny) - low) / span).clip(0, 1),
+        np.clip(-low / span, tiny, 1 - tiny),
+    )
+    n_rows = totals**2 / squares.clip(tiny)  # As many equal rows as the weighted ones are worth.
+    surprise: Array = n_rows * (rel_entr(rates, mean) + rel_entr(1 - rates, 1 - mean))
+    return surprise > math.log(sums.shape[1] / CHANCE_OF_AN_OUTLIER)
 
 
 def _class_values(levels: Array, labels: Array, weights: Array) -> Array:

@@ -109,7 +109,9 @@ class SearchRecipe(TrainingSetup):
             }
             for m in members
         ]
-        return self.recipe("blend", {"members": recipes})
+        return self.recipe(
+            "blend", {"members": recipes, "class_weight": members[0].params.class_weight}
+        )
 
 
 def best_to_blend(ranked: Sequence[Recipe]) -> list[Recipe]:
@@ -119,6 +121,8 @@ def best_to_blend(ranked: Sequence[Recipe]) -> list[Recipe]:
         for r in ranked
         if r.algorithm in MEMBER_PARAMS and getattr(r.params, "base", "tree") == "tree"
     ]
+    # A blend has one `class_weight` for all its members.
+    able = [r for r in able if r.params.class_weight == able[0].params.class_weight]
     best_of: dict[str, Recipe] = {}
     for recipe in able:
         best_of.setdefault(recipe.algorithm, recipe)

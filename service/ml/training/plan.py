@@ -9,6 +9,7 @@ import numpy as np
 
 from service.errors import Invalid, Notice, TooLarge, listed, notice, suggest
 from service.ml.algorithms.base import Choice
+from service.ml.algorithms.stratifying import leaves_every_class
 from service.ml.features.column_kinds import is_date, is_identifier
 from service.ml.features.labelled import usable_rows
 from service.ml.features.labels import conventional_event, self_described_bad
@@ -221,7 +222,7 @@ def _folds(
     else:
         folds = [placed >= 1 - validation.fraction]
     is_complete = len(folds) == (validation.folds or 1)
-    if not is_complete or not all(splits.leaves_every_class(held, labels) for held in folds):
+    if not is_complete or not all(leaves_every_class(held, labels) for held in folds):
         raise Invalid.at(
             "cannot_split",
             "Split in this way, the validation rows or some class's training rows would be empty. "

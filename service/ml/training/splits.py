@@ -10,7 +10,11 @@ import numpy as np
 
 from service.ml.algorithms.learner import InnerSplits
 from service.ml.algorithms.out_of_sample import MOST_ROWS_FOR_FOLDS
-from service.ml.algorithms.stratifying import INNER_HOLDOUT, stratified_positions
+from service.ml.algorithms.stratifying import (
+    INNER_HOLDOUT,
+    leaves_every_class,
+    stratified_positions,
+)
 from service.runtime.arrays import Array
 
 INNER_FOLDS = {2_000: 5, MOST_ROWS_FOR_FOLDS: 3}  # Up to so many rows.
@@ -43,12 +47,6 @@ def folds(placed: Array, count: int) -> list[Array]:
     """For each fold that has any rows, which they are."""
     numbers = (placed * count).astype(np.int64)
     return [numbers == number for number in np.unique(numbers)]
-
-
-def leaves_every_class(held: Array, labels: Array) -> bool:
-    """Whether some rows are held out, and all the classes remain to train on."""
-    remaining = np.bincount(labels[~held], minlength=labels.max() + 1)
-    return bool(held.any() and remaining.all())
 
 
 def inner_splits(labels: Array, ordering: Ordering, seed: int) -> InnerSplits:

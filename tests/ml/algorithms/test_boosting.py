@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from service.estimators import GradientBoostingClassifier
 from service.ml.predictors.boosting import growing, histograms, rounds
 from tests.support.data import messy_task
+from tests.support.training import trained
 
 PLAIN = {"early_stopping": False, "max_features": 1.0, "learning_rate": 0.3, "random_state": 0}
 
@@ -190,3 +192,11 @@ def test_it_stops_early_on_noise_and_late_on_signal():
     # The rule that made the labels, which no model can beat.
     ideal = roc_auc_score(truth, new[:, 0] + np.isin(new[:, 2], (1, 4)) + np.isnan(new[:, 1]))
     assert roc_auc_score(truth, signal.predict_proba(new)[:, 1]) > ideal - 0.01
+
+
+def test_it_is_not_calibrated_by_a_fit_that_saw_no_events():
+    x, day = np.random.default_rng(0).normal(size=300), np.arange(300)
+    frame = pd.DataFrame({"x": x, "day": day, "outcome": ((day > 190) & (x > 0)).astype(int)})
+    validation = {"method": "time", "column": "day"}
+    metrics = trained(frame, algorithm="gradient_boosting", validation=validation).metrics.training
+    assert metrics.mean_probability == pytest.approx(metrics.event_rate, abs=0.03)

@@ -110,3 +110,27 @@ def test_a_new_level_is_still_warned_of_where_training_had_no_rare_ones():
     model = trained(towns(4000, 25), ignore=["ticket"], algorithm="tree").model
     matrix = model.encoder.from_json([{"x": 0, "town": "elsewhere"}]).checked()
     assert [warning["code"] for warning in model.novelty.notices(matrix)] == ["unseen_level"]
+
+
+@pytest.mark.parametrize("algorithm", ["gradient_boosting", "scorecard", "random_forest"])
+@pytest.mark.parametrize("n_levels", [20, 150])
+def test_one_risky_level_among_ordinary_ones_is_found(algorithm, n_levels):
+    random = np.random.default_rng(0)
+    brokers = np.r_[np.zeros(60, int), random.integers(1, n_levels, 6000)]
+    is_bad = random.random(6060) < np.where(brokers == 0, 0.65, 0.16)
+    frame = pd.DataFrame({"broker": [f"b{b}" for b in brokers], "outcome": is_bad.astype(int)})
+    # The level has 1% of the rows, too few for a bin of a default scorecard.
+    params = (TREES | {"scorecard": {"min_bin_share": 0.005}})[algorithm]
+    request = {"params": params, "validation": {"method": "none"}}
+    model = trained(frame, algorithm=algorithm, **request).model
+    rows = model.encoder.from_json([{"broker": "b0"}, {"broker": "b1"}]).checked()
+    risky, ordinary = model.predict_proba(rows)[:, 1]
+    assert risky > 0.35 > 0.25 > ordinary
+
+
+def test_a_factor_that_acts_only_with_another_feature_is_kept():
+    random = np.random.default_rng(0)
+    x, level = random.normal(size=6000), random.integers(0, 18, 6000)
+    is_bad = random.random(6000) < expit(2 * x * np.where(level % 2, 1, -1))
+    frame = pd.DataFrame({"x": x, "kind": [f"k{k}" for k in level], "outcome": is_bad.astype(int)})
+    assert trained(frame, algorithm="gradient_boosting").metrics.validation.auc > 0.82

@@ -6,7 +6,12 @@ import pytest
 from sklearn.datasets import load_digits
 
 from service.errors import Invalid
-from service.estimators import BaggingClassifier, LogisticClassifier, RandomForestClassifier
+from service.estimators import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    LogisticClassifier,
+    RandomForestClassifier,
+)
 from service.ml.features.binning import apply_bins
 from tests.support import naive
 from tests.support.data import messy_task
@@ -109,3 +114,12 @@ def test_a_linear_models_contributions_equal_the_shap_packages():
 def test_what_cannot_be_exact_is_refused():
     with pytest.raises(Invalid, match="exact"):
         BaggingClassifier(2, base="logistic").fit(*messy_task()).predictor_.explainer(1)
+
+
+@pytest.mark.parametrize("resample", [False, True])
+def test_adaboosts_base_is_the_mean_training_row_and_not_the_mean_hard_case(resample):
+    matrix, labels = messy_task(800)
+    labels = labels * (matrix[:, 0] > 0.5)
+    model = AdaBoostClassifier(30, max_depth=4, resample=resample, random_state=0)
+    explainer = model.fit(matrix, labels).predictor_.explainer(1)
+    assert explainer.base == pytest.approx(explainer.outputs(matrix).mean(), abs=1e-5)

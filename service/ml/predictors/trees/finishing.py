@@ -49,6 +49,18 @@ def finish_tree(
     return Tree(*_compact(draft, n_nodes, params.vote, precedence, bounds, len(columns.source)))
 
 
+def with_cover(tree: Tree, leaves: Array, weights: Array) -> Tree:
+    """The tree with its cover taken afresh, from each row's leaf and its share of the weight."""
+    cover, left = np.bincount(leaves, weights, len(tree.nodes)), tree.nodes["left"]
+    levels, level = [], np.zeros(1, np.int64)
+    while len(splits := level[left[level] != level]):
+        levels.append(splits)
+        level = np.concatenate([left[splits], left[splits] + 1])
+    for splits in reversed(levels):
+        cover[splits] = cover[left[splits]] + cover[left[splits] + 1]
+    return tree._replace(cover=cover.astype(np.float32).clip(np.finfo(np.float32).tiny))
+
+
 @kernel
 def _prune(draft: Draft, n_nodes: int, cp: float) -> None:
     """rpart's rule: a subtree stays if, per split, it removes over `cp` of the root's errors."""

@@ -50,6 +50,14 @@ def sum_outputs(
     return sums
 
 
+def leaves_of(tree: Forest, binned: Array) -> Array:
+    """int64 (rows,): the node at which each row ends, in a forest of one tree of weight 1."""
+    nodes, numbers = tree.nodes.copy(), np.arange(len(tree.nodes))
+    nodes["output"] = numbers
+    numbered = tree._replace(nodes=nodes, outputs=numbers[:, None].astype(np.float64))
+    return sum_outputs(numbered, binned)[:, 0].astype(np.int64)
+
+
 @kernel
 def _add_outputs(binned: Array, bags: Array, first_row: int, sums: Array, *fields: Array) -> None:
     forest = Forest(*fields)  # numba takes in bare arrays more quickly than a named tuple.
