@@ -140,6 +140,7 @@ def test_classes_grown_side_by_side_give_the_same_model():
 def test_rows_added_up_in_threads_give_the_same_model(monkeypatch, n_classes, histogram_bytes):
     matrix, labels = messy_task(3000, n_classes)
     monkeypatch.setattr(rounds, "CELLS_FOR_A_THREAD", 400)
+    monkeypatch.setattr(rounds, "COST_OF_A_PART", 0)
     monkeypatch.setattr(growing, "HISTOGRAM_BYTES", histogram_bytes)
     one, seven = (
         GradientBoostingClassifier(5, n_jobs=n, early_stopping=False, random_state=0).fit(

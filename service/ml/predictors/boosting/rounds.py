@@ -29,6 +29,7 @@ from service.runtime.threads import in_threads, thread_count
 
 CELLS_WORTH_THREADS = 200_000  # Of rows x columns x classes: a round must repay starting them.
 CELLS_FOR_A_THREAD = 300_000  # Of a node's rows x columns, for each thread that adds them up.
+COST_OF_A_PART = 10  # In the same unit: for each cell of a further histogram, to clear and add it.
 RAREST = 1e-9  # The share given to a class that has no weight, whose log must be finite.
 
 
@@ -75,7 +76,8 @@ class Booster:
         self._n_adders = thread_count(n_jobs) // n_threads
         # Kept for the whole fit: a thread takes nearly as long to start as a node takes to add up.
         self._helpers = ThreadPoolExecutor(thread_count(n_jobs))
-        self._rows_for_a_thread = CELLS_FOR_A_THREAD // len(columns.bins) + 1
+        n_cells = CELLS_FOR_A_THREAD + COST_OF_A_PART * int(columns.starts[-1])
+        self._rows_for_a_thread = n_cells // len(columns.bins) + 1
         most_rows = 2 * self._rows_for_a_thread if self._n_adders > 1 else len(labels)
         self._workspaces = [new_workspace(columns, params, most_rows) for _ in range(n_threads)]
         self._trees: dict[int, list[tuple[Array, Array]]] = {label: [] for label in self._labels}
