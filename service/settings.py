@@ -27,14 +27,7 @@ class Settings(BaseSettings):
     stall_seconds: PositiveFloat = 30
     heartbeat_seconds: PositiveFloat = 2
     health_file: Path | None = None
-    encodings: Annotated[tuple[str, ...], NoDecode] = (
-        "utf-8",
-        "utf-8-sig",
-        "utf-16",
-        "utf-16-le",
-        "cp1252",
-        "cp949",
-    )
+    encodings: Annotated[tuple[str, ...], NoDecode] = ()
 
     job_seconds: PositiveFloat = 6 * 3600
     job_memory_bytes: PositiveInt | None = None
@@ -58,4 +51,6 @@ class Settings(BaseSettings):
     @field_validator("encodings", mode="before")
     @classmethod
     def _split_at_commas(cls, value: object) -> object:
-        return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+        return (
+            [name.strip() for name in value.split(",") if name] if isinstance(value, str) else value
+        )

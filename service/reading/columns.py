@@ -44,6 +44,7 @@ class Notation(BaseModel):
 
     decimal: Decimal = "."
     date_order: DateOrder | None = None
+    last_year: int | None = None  # The latest that two digits stand for. See `read_date`.
     unit: str | None = None  # The currency or percent sign on its numbers, if any.
     whole: bool = False  # Whether every value is a whole number.
 

@@ -38,7 +38,7 @@ class Limits:
     expanded_bytes: int  # The largest size to which a compressed file may unpack.
     columns: int
     classes: int  # The most classes that a target may have.
-    encodings: tuple[str, ...]  # The text encodings among which detection may choose.
+    encodings: tuple[str, ...]  # Those among which detection may choose, or none for any.
 
 
 class FileOptions(BaseModel):

@@ -16,7 +16,7 @@ from service.errors import Invalid, Notice, TooLarge, notice
 from service.reading.formats.delimited import DelimitedText
 from service.reading.formats.records import Records
 from service.reading.formats.unpacking import gunzip, to_tabbed_text
-from service.reading.layout.footer import is_footer
+from service.reading.layout.asides import find_notes, find_subtotals, is_footer
 from service.reading.layout.header import Expected, find_layout
 from service.reading.options import FileOptions, Limits, ReadAs
 from service.runtime.arrays import Array
@@ -26,7 +26,7 @@ from service.runtime.threads import blocks
 GZIP, ZIP, PARQUET, OLD_EXCEL = b"\x1f\x8b", b"PK\3\4", b"PAR1", b"\xd0\xcf\x11\xe0"
 MOST_FOOTER_LINES = 5
 MOST_CELLS = 2**21  # In one chunk, which bounds the memory.
-FOOTER = "footer_skipped"  # The code of the notice that a footer line was left out.
+FOOTER = "footer_skipped"  # The code of the notice that totals or notes were left out.
 
 
 class Chunk(NamedTuple):
@@ -52,10 +52,10 @@ class Chunk(NamedTuple):
 
 
 class TableReader:
-    """Yields a table's data rows, without its title, headers or footer. See `open_table`.
+    """Yields a table's data rows, without its title, headers, notes or totals. See `open_table`.
 
     `names` holds the column names, and `unnamed` the indices of those that had to be made up.
-    Notices about a footer are added to `notices` only when the last rows are read.
+    Notices of notes and totals are added to `notices` as their rows are read.
     """
 
     def __init__(
@@ -95,8 +95,7 @@ class TableReader:
             records = self._without_headers(
                 records.only(slice(0 if block_index else self._layout.first_row, None))
             )
-            if next_block is None:
-                records = self._without_footer(records)
+            records = self._without_asides(records, block_index == 0, next_block is None)
             yield from map(records.only, blocks(len(records.starts), max_rows))
 
     def chunks(self) -> Iterator[Chunk]:
@@ -126,13 +125,25 @@ class TableReader:
         ]
         return records.only(~repeats) if repeats.any() else records
 
-    def _without_footer(self, records: Records) -> Records:
-        for _ in range(MOST_FOOTER_LINES):
-            if len(records.starts) < 2 or not is_footer(records, self._layout.width):
+    def _without_asides(self, records: Records, is_first: bool, is_last: bool) -> Records:
+        """Drops notes and totals from one block of the file, and says which lines they were."""
+        lines, width = records.lines, self._layout.width
+        if len(lines) < 2 and is_first:
+            return records
+        records = records.only(~find_notes(records, width))
+        records = records.only(~find_subtotals(records, width, is_first))
+        for _ in range(MOST_FOOTER_LINES * is_last):
+            if len(records.starts) < 2 or not is_footer(records, width, is_first):
                 break
-            skipped = notice(FOOTER, f"Line {records.lines[-1]} holds totals or a note, not a row.")
-            self.notices.extend([] if skipped in self.notices else [skipped])
             records = records.only(slice(-1))
+        if len(records.lines) < len(lines):
+            first, *others = np.setdiff1d(lines, records.lines).tolist()
+            message = f"Line {first} holds totals or a note, not a row."
+            if others:
+                more = f" and {len(others) - 10:,} more" * (len(others) > 10)
+                message += f" The same goes for: {', '.join(map(str, others[:10]))}{more}."
+            skipped = notice(FOOTER, message)
+            self.notices.extend([] if skipped in self.notices else [skipped])
         return records
 
     def _malformed(self, records: Records) -> dict[int, Invalid]:
@@ -142,7 +153,8 @@ class TableReader:
         is_malformed = (
             (records.widths < min_width) | (records.widths > layout.widest) | records.unclosed
         )
-        is_malformed |= records.used > self._positions[-1] + 1
+        is_shifted = (records.used == layout.shifted_width) & (self.read_as.format == "text")
+        is_malformed |= is_shifted | (records.used > self._positions[-1] + 1)
         compared_with = "the header has" if layout.header else "the other rows have"
         errors = {}
         for at in np.flatnonzero(is_malformed).tolist():
@@ -150,7 +162,12 @@ class TableReader:
             if records.unclosed[at]:
                 code, detail = "unclosed_quote", (
                     f"A quote opened on line {line} is not closed at the end of its cell. "
-                    'Close it, and write a quote inside a cell twice ("").'
+                    'Close it, and write a quote inside a cell twice (""), with no backslash.'
+                )  # fmt: skip
+            elif is_shifted[at] and width <= layout.widest:
+                code, detail = "ragged_rows", (
+                    f"Line {line} is shifted: it has a cell after the last named column. Mend the "
+                    "line, put quotes round cells that hold the separator, or name that column."
                 )  # fmt: skip
             else:
                 code, detail = "ragged_rows", (
@@ -171,24 +188,26 @@ def open_table(
     `options` overrides what would be detected. Pass `expected` when the column names are known in
     advance, as in scoring, to help find the header.
     """
+    known = expected or Expected((), True)
+    pages = known.code_pages if len(known.code_pages) == 1 else limits.encodings or known.code_pages
     with ExitStack() as stack:
         compression: Literal["gzip"] | None = None
         if _magic(file).startswith(GZIP):
             packed, file, compression = file, stack.enter_context(tempfile.TemporaryFile()), "gzip"
             gunzip(packed, file, limits)
         if (kind := _detect_format(file)) == "text":
-            text = DelimitedText(file, options.encoding, options.separator, limits)
+            text = DelimitedText(file, options.encoding, options.separator, pages, known.separator)
             read_as = ReadAs(format=kind, encoding=text.encoding, separator=text.separator)
         else:
             converted = stack.enter_context(tempfile.TemporaryFile())
             sheet = to_tabbed_text(file, kind, converted, options, limits)
-            text = DelimitedText(converted, "utf-8", "\t", limits)
+            text = DelimitedText(converted, "utf-8", "\t")
             read_as = ReadAs(format=kind, sheet=sheet)
         read_as.compression = compression
         reader = TableReader(
             text, read_as, True if kind == "parquet" else options.header, limits, expected
         )
-        if options.encoding is None and not text.encoding.startswith("utf"):
+        if options.encoding is None and len(pages) != 1 and not text.encoding.startswith("utf"):
             message = (
                 f"The file is not Unicode throughout, so it was read as {text.encoding}. If its "
                 "letters look wrong, save it as UTF-8, or name its encoding in `encoding`."

@@ -153,7 +153,9 @@ def _typed(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[Any]
         numbers = [math.nan if number in missing_codes else number for number in numbers]
         values = [n if n % 1 or abs(n) > 2**53 else int(n) for n in numbers]
     elif column.type == "date":
-        days = read_dates(cells, info.options.date_pattern)[convention].tolist()
+        days = read_dates(cells, info.options.date_pattern, column.notation.last_year)[
+            convention
+        ].tolist()
         values = [as_iso(day) if day == day else None for day in days]
     else:
         values = [column.respelled.get(text, text) for text in cells.to_list()]

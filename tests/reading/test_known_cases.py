@@ -13,7 +13,8 @@ UPLOADS = [name for name, case in CASES.items() if name[0] != "_" and "score_aga
 
 @pytest.mark.parametrize("name", UPLOADS)
 def test_a_file_is_read_or_refused_as_expected(api, name):
-    case, response = CASES[name], api.post("/v1/datasets", content=(INPUTS / name).read_bytes())
+    case, content = CASES[name], (INPUTS / name).read_bytes()
+    response = api.post("/v1/datasets", content=content, params=case.get("options"))
     if case["result"] == "refuse":
         detail = ok(response, 422)["detail"].lower()
         assert all(word in detail for word in case["message_must_contain"])
@@ -24,6 +25,9 @@ def test_a_file_is_read_or_refused_as_expected(api, name):
     assert {column["name"]: column["type"] for column in dataset["columns"]} == case["types"]
     assert {column["name"]: column["missing"] for column in dataset["columns"]} == case["missing"]
     assert api.rows(dataset["id"])[check["row"] - 1][check["column"]] == check["value"]
+    assert dataset["warnings"] or not case.get("must_warn")
+    identifiers = {column["name"]: column["identifier"] for column in dataset["columns"]}
+    assert case.get("identifier", {}).items() <= identifiers.items()
 
 
 def test_a_row_to_score_is_read_by_the_trained_types(api):

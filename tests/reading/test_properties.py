@@ -34,7 +34,8 @@ KINDS = {
     "whole": st.integers(-(10**9), 10**9),
     "amount": st.floats(-1e6, 1e6).map(lambda value: round(value, 2)),
     "word": st.sampled_from(WORDS),
-    "day": st.dates(date(1950, 1, 1), date(2049, 1, 1)),
+    # Within fifty years, so that two digits of a year have one closest reading.
+    "day": st.dates(date(1980, 1, 1), date(2028, 12, 31)),
 }
 FIRST = {
     "whole": 7,

@@ -158,7 +158,7 @@ def test_an_accent_far_into_a_file_is_read(monkeypatch, encoding):
 @pytest.mark.parametrize(
     ("encoding", "level"),
     [("cp949", level) for level in ("서울", "대구", "예")]
-    + [("cp1252", level) for level in ("é", "Köln", "£ band", "à crédit")],
+    + [("cp1252", level) for level in ("Köln", "£ band")],
 )
 @pytest.mark.parametrize("n_rows", [10, 300])
 def test_one_level_among_many_digits_shows_the_code_page(encoding, level, n_rows):

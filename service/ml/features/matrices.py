@@ -46,6 +46,10 @@ def schema_of(table: Table, columns: list[StoredColumn], as_levels: list[str]) -
     return Schema(
         features=features,
         options=file_options(table.info),
+        code_pages=[]
+        if (encoding := table.info.read_as.encoding or "utf-8").startswith("utf")
+        else [encoding],
+        separator=table.info.options.separator,
         header=table.info.read_as.header,
         widths=[len(table.info.columns)],
         identifiers=[column.name for column in table.info.columns if column.identifier],

@@ -6,6 +6,7 @@ cells, then the other columns, and last the convention seen in training. A cell 
 or is in another unit than training's, is reported rather than guessed.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
@@ -126,25 +127,26 @@ class ValueParser:
     ) -> Iterator[tuple[FeatureCells, Readings, Array]]:
         """Each column's readings, and which of its cells are neither readable nor missing."""
         for group in in_groups(columns, lambda texts: len(texts.cells)):
-            parsed_by_type = {
-                kind: self._read_together(same_type, kind)
-                for kind in ("numeric", "date")
-                if (same_type := [t.cells for t in group if self._features[t.at].type == kind])
-            }
+            alike = defaultdict(list)
+            for texts in group:
+                alike[_rules_of(self._features[texts.at])].append(texts.cells)
+            parsed = {rules: self._read_together(cells, *rules) for rules, cells in alike.items()}
             for texts in group:
                 feature = self._features[texts.at]
-                (readings, units), is_missing = next(parsed_by_type[feature.type])
+                (readings, units), is_missing = next(parsed[_rules_of(feature)])
                 readings.drop(_in_another_unit(feature, readings, units, is_file))
                 yield texts, readings, ~(readings.readable | is_missing)
 
     def _read_together(
-        self, columns: list[pl.Series], kind: str
+        self, columns: list[pl.Series], kind: str, last_year: int | None
     ) -> Iterator[tuple[Numbers, Array]]:
         """Parses columns of one type in one call. Yields each one's readings and missing cells."""
         cells, parts = joined(columns)
         is_date = kind == "date"
         numbers = (
-            Numbers(read_dates(cells, self._pattern), None) if is_date else read_numbers(cells)
+            Numbers(read_dates(cells, self._pattern, last_year), None)
+            if is_date
+            else read_numbers(cells)
         )
         if self.own_markers:
             numbers.readings.drop(is_marked := are_missing(cells, self.own_markers))
@@ -154,6 +156,11 @@ class ValueParser:
             unread = cells.filter(is_missing)
             is_missing[is_missing] = are_missing(unread, self.markers | {NONE_MARKER})
         return ((numbers.only(part), is_missing[part]) for part in parts)
+
+
+def _rules_of(feature: Feature) -> tuple[str, int | None]:
+    """What columns must share, to be parsed together."""
+    return feature.type, feature.notation.last_year
 
 
 def _in_another_unit(

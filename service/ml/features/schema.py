@@ -80,6 +80,10 @@ class Schema(BaseModel):
 
     features: list[Feature]
     options: FileOptions = FileOptions()  # The training file's missing markers and formats.
+    # What a file to score may be in, besides Unicode: the training file's code page, or none for
+    # any. Models of artifact format 1 did not store it, and knew these two.
+    code_pages: list[str] = ["cp1252", "cp949"]
+    separator: str | None = None  # The one that the training file's upload had to name.
     header: bool = True  # Whether the training file had one.
     # The numbers of columns that a file to score may have if it has no header.
     widths: list[int] = []

@@ -10,6 +10,8 @@ import io
 import json
 import re
 import sys
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from itertools import islice
@@ -47,6 +49,21 @@ def convert_parquet(decimal: str) -> None:
     return frame.select(texts).sink_csv(sys.stdout.buffer, include_header=False, separator="\t")
 
 
+def with_merged_cells(sheet: Any) -> Iterator[list[Any]]:
+    """The rows, in which a cell that is merged downwards stands in each row that it covers."""
+    ends: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        ends[top].append((left - sheet.start[1], bottom))
+    covering: list[tuple[int, int, Any]] = []
+    for number, row in enumerate(sheet.iter_rows()):
+        covering = [(at, bottom, value) for at, bottom, value in covering if bottom >= number]
+        if any(cell != "" for cell in row):  # An empty row under a tall title or header stays so.
+            for at, _, value in covering:
+                row[at] = value
+        covering += [(at, end, row[at]) for at, end in ends.get(number, ()) if 0 <= at < len(row)]
+        yield row
+
+
 def convert_workbook(decimal: str, requested_sheet: str | None) -> None:
     """Converts the sheet with this name or number, or else the one visible sheet with a table."""
     import python_calamine as calamine
@@ -62,11 +79,11 @@ def convert_workbook(decimal: str, requested_sheet: str | None) -> None:
         names = [names[int(requested_sheet) - 1]]
     else:
         return announce(unknown_sheet=names)
-    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+    sheets = (book.get_sheet_by_name(name) for name in names)
     tables = list(islice((sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1), 2))
     if len(tables) > 1:
         return announce(ambiguous_sheet=[sheet.name for sheet in tables])
-    sheet = tables[0] if tables else book.get_sheet_by_name(names[0], load_merged_cells=False)
+    sheet = tables[0] if tables else book.get_sheet_by_name(names[0])
     announce(sheet=sheet.name)
     three_decimals = re.compile(THREE_DECIMALS).match
 
@@ -77,7 +94,7 @@ def convert_workbook(decimal: str, requested_sheet: str | None) -> None:
         return (text + "0" if three_decimals(text) else text).replace(".", decimal)
 
     with io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="") as output:
-        rows = sheet.iter_rows() if sheet.height else ()
+        rows = with_merged_cells(sheet) if sheet.height else ()
         return csv.writer(output, delimiter="\t").writerows(map(as_text, row) for row in rows)
 
 

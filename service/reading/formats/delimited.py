@@ -1,22 +1,20 @@
 """Splits a text file into records: finds its encoding and separator, and honours its quotes."""
 
-import codecs
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import IO
 
-import chardet
 import numpy as np
 import polars as pl
 
 from service.errors import Invalid, TooLarge
+from service.reading.formats.encodings import detect_encoding
 from service.reading.formats.records import Records, from_cells, from_lists
-from service.reading.options import Limits
 
 BLOCK = 2 * 2**20  # How many characters are split at once, which bounds the memory.
 LONGEST_LINE = 4 * 2**20  # In characters.
@@ -33,16 +31,27 @@ EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
 
 class DelimitedText:
-    """A CSV-like file. An `encoding` or `separator` of None is detected from its contents."""
+    """A CSV-like file. An `encoding` or `separator` of None is detected from its contents.
+
+    `code_pages` narrows the encodings beside Unicode, and `likely_separator` is tried first.
+    """
 
     def __init__(
-        self, file: IO[bytes], encoding: str | None, separator: str | None, limits: Limits
+        self,
+        file: IO[bytes],
+        encoding: str | None,
+        separator: str | None,
+        code_pages: Sequence[str] = (),
+        likely_separator: str | None = None,
     ) -> None:
-        self._file, self.encoding = file, encoding or _detect_encoding(file, limits)
+        self._file = file
+        self.encoding = encoding or detect_encoding(_first_block_beyond_ascii(file), code_pages)
         with self._text() as text:
             head = _next_block(text)
         self._hint = EXCEL_HINT.match(head)
-        self.separator = separator or (self._hint[1] if self._hint else _detect_separator(head))
+        self.separator = separator or (
+            self._hint[1] if self._hint else _detect_separator(head, likely_separator)
+        )
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
@@ -83,28 +92,10 @@ class DelimitedText:
                 line += n_lines
 
 
-def _detect_encoding(file: IO[bytes], limits: Limits) -> str:
-    # Digits and repeated values would drown out the few letters that reveal the encoding, so
-    # chardet is shown only the cells that are not ASCII, once each.
+def _first_block_beyond_ascii(file: IO[bytes]) -> bytes:
     file.seek(0)
     blocks = iter(lambda: file.read(BLOCK) + file.readline(LONGEST_LINE), b"")
-    block = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-    cells = dict.fromkeys(re.split(rb"[\t\n\r,;]", block))
-    sample = block if b"\0" in block else b"".join(b" %s " % c for c in cells if not c.isascii())
-    name = chardet.detect(
-        sample,
-        max_bytes=len(sample) + 1,
-        include_encodings=limits.encodings,
-        no_match_encoding=None,
-        compat_names=False,
-    )["encoding"]
-    if name is None:
-        raise Invalid(
-            "unreadable_file",
-            "The file is not text in a usual encoding, nor xlsx, Parquet or gzip. Save it as CSV "
-            "in UTF-8, or name its encoding with the option `encoding`.",
-        )
-    return codecs.lookup(name).name.removesuffix("-sig")
+    return next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
 
 
 def _next_block(text: IO[str]) -> str:
@@ -114,11 +105,11 @@ def _next_block(text: IO[str]) -> str:
     return block + rest_of_line
 
 
-def _detect_separator(head: str) -> str:
+def _detect_separator(head: str, likely: str | None) -> str:
     """The separator that gives the most records of one width."""
     lines = list(islice((line for line in io.StringIO(head) if line.strip()), LINES_TO_SNIFF))
     best, best_count = ",", 0
-    for separator in SEPARATORS:
+    for separator in dict.fromkeys((likely or "") + SEPARATORS):
         widths: list[int] = []
         with suppress(csv.Error):
             stripped = (_strip_padding(line, separator) for line in lines)
@@ -127,13 +118,19 @@ def _detect_separator(head: str) -> str:
             )
         n_same_width = max(Counter(width for width in widths if width > 1).values(), default=0)
         # Spaces also occur in titles and padding, so a space must win by a clear margin.
-        needed = (
-            max(best_count + best_count // 10, len(lines) // 2) if separator == " " else best_count
-        )
+        needed = best_count
+        if separator == " " and separator != likely:
+            # A mark between digits may be a decimal one, but one that ends words parts cells.
+            ends_words = re.search(rf"[^\W\d]{re.escape(best)}\S", "".join(lines))
+            if ends_words and 2 * best_count > len(lines):
+                break
+            needed = max(best_count + best_count // 10, len(lines) // 2)
         if n_same_width > needed and (n_same_width > 1 or len(widths) <= 2):
             best, best_count = separator, n_same_width
     # One word above lines of a few words is a single column, not a title above a table.
-    is_one_column = best == " " and len(lines[0].split()) == 1 and len(lines[-1].split()) <= 3
+    is_one_column = (
+        best == " " != likely and len(lines[0].split()) == 1 and len(lines[-1].split()) <= 3
+    )
     return "," if is_one_column and "\n\n" not in head[:200] else best
 
 
@@ -190,7 +187,10 @@ def _split_quoted(
             while n_read < len(lines):
                 line_numbers.append(first_line + n_read)
                 quoted.append(lines[n_read][0] == '"')
-                cells += (row := next(reader))
+                row = next(reader)
+                if start + reader.line_num > n_read + 1 and _has_swallowed_rows(row, separator):
+                    raise csv.Error
+                cells += row
                 widths.append(len(row))
                 n_read = start + reader.line_num
         except csv.Error:  # Mark the line as having an unclosed quote, and go on from the next.
@@ -203,3 +203,22 @@ def _split_quoted(
         np.isin(records.lines, np.take(line_numbers, np.array(unclosed, np.int64)))
     ] = True
     return records, n_read
+
+
+def _has_swallowed_rows(row: list[str], separator: str) -> bool:
+    """Whether a cell of several lines is really rows of the table, between two stray quotes."""
+    if separator == " " or len(row) < 2:
+        return False
+    for at, cell in enumerate(row):
+        first, *others = cell.split("\n")
+        if others:
+            # In prose a space follows the mark, as in an address.
+            lines = [
+                separator * at + first,
+                *others[:-1],
+                others[-1] + separator * (len(row) - 1 - at),
+            ]
+            marks = [line.count(separator) - line.count(f"{separator} ") for line in lines if line]
+            if min(marks) >= len(row) - 1:
+                return True
+    return False

@@ -32,6 +32,8 @@ class Expected(NamedTuple):
 
     names: Sequence[str]
     header: bool  # False if the file may well lack a header, as a model's training file did.
+    code_pages: Sequence[str] = ()  # What it may be in besides Unicode, or none for any.
+    separator: str | None = None
 
 
 class Layout(NamedTuple):
@@ -45,6 +47,8 @@ class Layout(NamedTuple):
     widest: int
     header: bool
     notices: list[Notice]
+    # The width that a row fills if it has a separator too many, where lines end in an empty cell.
+    shifted_width: int | None = None
 
 
 def find_layout(records: Records, header: bool | None, expected: Expected | None) -> Layout:
@@ -84,7 +88,22 @@ def find_layout(records: Records, header: bool | None, expected: Expected | None
         [name for name in names if needed_names.find(name) is not None], int(records.lines[top])
     )
     widest = max(len(names), _usual_width(body) if body else 0)
-    return Layout(top + 1, by_position, len(names), widest, True, notices)
+    if len(names) == 1:
+        _refuse_unsplit(names[0], [row[0] for row in body])
+    n_named = len(names) - next((n for n, name in enumerate(reversed(names)) if name), 0)
+    ends_empty = 2 * (records.used[top + 1 :][:HEAD_ROWS] > n_named).sum() < len(body)
+    shifted_width = n_named + 1 if ends_empty else None
+    return Layout(top + 1, by_position, len(names), widest, True, notices, shifted_width)
+
+
+def _refuse_unsplit(name: str, cells: list[str]) -> None:
+    for mark in "\t;,|":
+        if mark in name and 2 * sum(c.count(mark) >= name.count(mark) for c in cells) > len(cells):
+            raise Invalid(
+                "one_column",
+                f"The whole table stands in one column, with {mark!r} inside its cells. Split them "
+                "into columns, take the quotes off each line, or give the right `separator`.",
+            )
 
 
 def _check_names(names: list[str], line: int) -> None:

@@ -132,7 +132,9 @@ class ColumnTyper:
         return bool(n_numbers > SHORT_LIST and (readings.first[readable] == 0).any())
 
     def _as_dates(self, cells: Cells, present: Array) -> StoredColumn | Undecided:
-        readings = dates.read_dates(cells.texts, self._options.date_pattern)
+        pattern = self._options.date_pattern
+        last_year = dates.choose_last_year(cells.texts.filter(present), pattern)
+        readings = dates.read_dates(cells.texts, pattern, last_year)
         _refuse_strays(cells, present & ~readings.readable, "dates")
         if not self._options.date_format and dates.may_be_year_first(cells.texts[:1000].to_list()):
             raise cells.refusal(
@@ -142,7 +144,7 @@ class ColumnTyper:
                 "pattern such as `%y-%m-%d`.",
             )
         readings = Readings(*(np.where(present, reading, np.nan) for reading in readings))
-        return self._choose_convention(cells, "date", readings, Notation())
+        return self._choose_convention(cells, "date", readings, Notation(last_year=last_year))
 
     def _choose_convention(
         self, cells: Cells, kind: Any, readings: Readings, notation: Notation
@@ -168,7 +170,8 @@ class ColumnTyper:
             return finish(verdict)
         if not (ambiguous := readings.ambiguous).any():
             return finish(None)
-        fallback = shows_thousands(readings) if kind == "numeric" else None
+        is_money = notation.unit not in (None, "%")
+        fallback = shows_thousands(readings, is_money) if kind == "numeric" else None
         if kind == "numeric" and self._read_as.separator == ",":
             if not cells.texts.str.contains(",", literal=True).any():
                 fallback = 0  # In a comma-separated file, 1.250 is taken to have a decimal point.

@@ -3,7 +3,9 @@
 import math
 import re
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
+import numpy as np
 import polars as pl
 
 from service.reading.values.conventions import Readings
@@ -11,7 +13,9 @@ from service.reading.values.texts import per_distinct, text_key
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FIRST_YEAR, LAST_YEAR = 1600, 9999
-LAST_SHORT_YEAR = 2049  # As in Excel: 49 is 2049, and 50 is 1950.
+# Where nothing else is known, as in Excel: 49 is 2049, and 50 is 1950.
+LAST_SHORT_YEAR = 2049
+DAYS_A_YEAR, TEXTS_FOR_A_CENTURY = 365.2425, 500
 NO_DATE = (math.nan, math.nan)
 # The end of the year 9999, in seconds since 1970. A time zone could push a date beyond it.
 _LAST_SECOND = 253_402_300_799
@@ -27,9 +31,10 @@ _MONTHS = {
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)", re.ASCII)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _TIME = re.compile(
-    r"(?:,? |t|(?<=\d{4}):)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
+    r"(?:,? |t|(?<=\d{4}):|(?<=[a-z]\d\d):)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
     r" ?(?:z|utc|gmt|([+-]\d\d):?(\d\d)?)?$"
 )
+_ORACLE_TIME = re.compile(r"(?<=\d\d )(\d\d)\.(\d\d)\.(\d\d)")  # 09.30.00
 _MONTH, _DAY = r"(?P<month>[a-z]{3,9})\.?", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _SPELLINGS = [
     re.compile(pattern, re.ASCII)
@@ -52,43 +57,65 @@ _EITHER_ORDER = re.compile(
 )
 
 
-def read_dates(texts: pl.Series, pattern: str | None) -> Readings:
+def read_dates(texts: pl.Series, pattern: str | None, last_year: int | None = None) -> Readings:
     """Applies `read_date` to every text. `pattern` is a `strptime` format to try first."""
-    both = per_distinct(texts, lambda text: read_date(text, pattern)).reshape(-1, 2)
+    both = per_distinct(texts, lambda text: read_date(text, pattern, last_year)).reshape(-1, 2)
     return Readings(both[:, 0], both[:, 1])
 
 
-def read_date(text: str, pattern: str | None = None) -> tuple[float, float]:
+def choose_last_year(texts: pl.Series, pattern: str | None) -> int:
+    """The latest year that two digits stand for: the choice that keeps a column's dates closest.
+
+    It lies fifty years after their middle, so that new dates on either side fall near them.
+    """
+    texts = texts.gather_every(len(texts) // TEXTS_FOR_A_CENTURY + 1)
+    days, earlier = (np.fmin(*read_dates(texts, pattern, last)) for last in (2099, 1999))
+    years = 1970 + (days[is_date := ~np.isnan(days)] + 2) // DAYS_A_YEAR
+    if len(in_full := years[(days == earlier)[is_date]]):
+        return int(np.median(in_full)) + 50
+    if not len(years := np.unique(years)):
+        return LAST_SHORT_YEAR
+    gaps = np.diff(years, append=years[0] + 100)  # The century turns in the longest.
+    middle = int(years[gaps.argmax()] - (100 - gaps.max()) / 2)
+    return _in_century(middle, LAST_SHORT_YEAR) + 50
+
+
+def _in_century(year: int, last_year: int) -> int:
+    return last_year - (last_year - year) % 100
+
+
+def read_date(
+    text: str, pattern: str | None = None, last_year: int | None = None
+) -> tuple[float, float]:
     """Days since 1970 if the day comes first, and if the month does. NaN where it is no date.
 
-    Most spellings are unambiguous, and give the same value twice.
+    Most spellings are unambiguous, and give the same value twice. `last_year` is the latest that
+    two digits can mean. Without it, that is LAST_SHORT_YEAR, or `strptime`'s own in a pattern.
     """
     if len(text) > 60:
         return NO_DATE
     try:
         exact = _by_pattern(text, pattern) if pattern else None
+        if exact and last_year and "%y" in (pattern or ""):
+            exact = exact.replace(year=_in_century(exact.year, last_year))
         if exact is None and _ISO.match(text):
             exact = datetime.fromisoformat(text)
     except ValueError:
         exact = None
     if exact is not None:
         return (_days_since_epoch(exact),) * 2
-    text, time_of_day = _split_time(_WEEKDAY.sub("", text_key(text)))
+    text, time_of_day = _split_time(_WEEKDAY.sub("", _ORACLE_TIME.sub(r"\1:\2:\3", text_key(text))))
+    days = partial(_days_from_parts, last_year or LAST_SHORT_YEAR)
     if match := _EITHER_ORDER.fullmatch(text):
         if pattern:
             # The caller gave a pattern for such dates, and this one does not fit it.
             return NO_DATE
         one, _, other, year = match.groups()
-        return _days_from_parts(year, other, one) + time_of_day, _days_from_parts(
-            year, one, other
-        ) + time_of_day
+        return days(year, other, one) + time_of_day, days(year, one, other) + time_of_day
     for spelling in _SPELLINGS:
         if match := spelling.fullmatch(text):
             parts = match.groupdict()
-            return (
-                _days_from_parts(parts["year"], parts["month"], parts.get("day", "1"))
-                + time_of_day,
-            ) * 2
+            return (days(parts["year"], parts["month"], parts.get("day", "1")) + time_of_day,) * 2
     return NO_DATE
 
 
@@ -132,10 +159,8 @@ def _split_time(text: str) -> tuple[str, float]:
     return text[: match.start()], seconds / 86_400
 
 
-def _days_from_parts(year: str, month: str, day: str) -> float:
-    full_year = int(year)
-    if len(year) == 2:
-        full_year += 2000 if 2000 + full_year <= LAST_SHORT_YEAR else 1900
+def _days_from_parts(last_year: int, year: str, month: str, day: str) -> float:
+    full_year = _in_century(int(year), last_year) if len(year) == 2 else int(year)
     try:
         return _days_since_epoch(datetime(full_year, _MONTHS.get(month) or int(month), int(day)))
     except ValueError:

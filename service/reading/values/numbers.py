@@ -12,8 +12,13 @@ import polars as pl
 from service.reading.values.conventions import Readings
 from service.runtime.arrays import Array
 
-UNITS = r"(?:US|[RAC])?\$|[€£¥₩₹₽₺%원]|USD|EUR|GBP|CHF|JPY|KRW|CAD|AUD|PLN|zł|Kč|kr"
+UNITS = (
+    r"(?:US|HK|NZ|[RACS])?\$|[€£¥₩₹₽₺₦₱₫₴₪฿%원円元]|USD|EUR|GBP|CHF|JPY|KRW|CAD|AUD|PLN|INR|TRY|RUB"
+    r"|CNY|RMB|BRL|MXN|ZAR|NGN|KES|IDR|SEK|NOK|DKK|CZK|HUF|RON|SGD|HKD|NZD|AED"
+    r"|zł|Kč|TL|Ft|lei|KSh|(?:kr|Rs|Rp|руб|грн)\.?"  # noqa: RUF001
+)
 SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "KRW": "₩", "원": "₩"}
+SAME_UNIT |= {"円": "¥", "INR": "₹", "Rs": "₹", "TRY": "₺", "TL": "₺", "RUB": "₽", "руб": "₽"}  # noqa: RUF001
 MAY_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 # The fewest distinct values like 1,169 that `shows_thousands` needs.
 GROUPS_THAT_SHOW_THOUSANDS = 10
@@ -86,27 +91,28 @@ def _full_rules() -> dict[str, pl.Expr]:
         plain = bare.str.replace_all(marks, "").str.replace(decimal, ".", literal=True)
         return pl.when(bare.str.contains(pattern)).then(plain)
 
-    unit = text.str.extract(f"({UNITS})").replace(SAME_UNIT)
+    unit = text.str.extract(f"({UNITS})").str.strip_suffix(".").replace(SAME_UNIT)
     return {"point": with_marks(".", ","), "comma": with_marks(",", "."), "unit": unit}
 
 
 _FULL_RULES = [rule.alias(name) for name, rule in _full_rules().items()]
 
 
-def shows_thousands(readings: Readings) -> int | None:
+def shows_thousands(readings: Readings, is_money: bool = False) -> int | None:
     """Guesses the convention when many values like 1,169 and 5,950 stand beside ones like 250.
 
     Such marks must be thousands separators: decimals would be written either always to three places
-    or never with a trailing zero. Returns None if the values lack this pattern. It is a hint rather
-    than a proof, so it is used only where nothing else decides.
+    or never with a trailing zero. Money needs no plain ones, if some are like 82,844: only small
+    prices have three places. Returns None if the values lack this pattern. It is a hint rather than
+    a proof, so it is used only where nothing else decides.
     """
     ambiguous = readings.ambiguous
     first, second = abs(readings.first[ambiguous]), abs(readings.second[ambiguous])
     grouped, plain = np.unique(np.maximum(first, second)), abs(readings.first[~ambiguous])
     plain = np.unique(plain[plain >= 100])
-    if len(grouped) < GROUPS_THAT_SHOW_THOUSANDS or not (grouped % 10 == 0).any():
+    if len(grouped) < GROUPS_THAT_SHOW_THOUSANDS:
         return None
     is_one_mark = (first > second).all() or (first < second).all()
-    return (
-        int(first[0] < second[0]) if is_one_mark and len(plain) > 1 and plain[-1] < 1000 else None
-    )
+    has_plain = len(plain) > 1 and plain[-1] < 1000 and (grouped % 10 == 0).any()
+    is_shown = has_plain or (is_money and grouped[-1] >= 10_000)
+    return int(first[0] < second[0]) if is_one_mark and is_shown else None

@@ -21,6 +21,12 @@ NAMED_LIKE_AN_ID = re.compile(
     r"|[a-z](ID|Id|Key|No|Number)$|^(?i:(row|cust|customer|client|user|member|loan|account)id)$"
 )
 
+NAMED_LIKE_AN_AMOUNT = re.compile(
+    r"(?i)amount|amn?t|income|salary|wage|balance|limit|price|value|debt|principal|exposure"
+    r"|revenue|turnover|payment|saving|score|betrag|einkommen|saldo|montant|revenu|importe|ingreso"
+    r"|valor|renda|금액|소득|金額|年収|сумма|доход"
+)
+
 
 def levels_column(cells: Cells, options: TableOptions, notices: list[Notice]) -> StoredColumn:
     """Describes a column as categorical, or as free text if nearly every value is different.
@@ -102,13 +108,18 @@ def numeric_or_date_column(
         mean = float((values * (counts / n_present)).sum())
         summary = Summary(min=low, median=median, mean=mean, max=high)
     is_unique = kind == "numeric" and notation.whole and 1 < distinct == n_present
+    # A file may be sorted by an amount, which then rises from row to row as a key does.
+    is_amount = notation.unit or NAMED_LIKE_AN_AMOUNT.search(name)
+    is_key = is_unique and (
+        NAMED_LIKE_AN_ID.search(name) or (not is_amount and _in_row_order(values))
+    )
     return StoredColumn(
         name=name,
         position=position,
         type=kind,
         missing=n_rows - n_present,
         distinct=distinct,
-        identifier=is_unique and bool(NAMED_LIKE_AN_ID.search(name) or _in_row_order(values)),
+        identifier=bool(is_key),
         summary=summary,
         notation=notation,
     )

@@ -44,7 +44,7 @@ def open_for(
 ) -> Iterator[tuple[TableReader, list[int]]]:
     """Opens a file to score. Yields its reader, and the column position of each feature."""
     schema = model.description.inputs
-    expected = Expected(schema.names, schema.header)
+    expected = Expected(schema.names, schema.header, schema.code_pages, schema.separator)
     with open_table(file, options, context.limits, expected) as reader:
         check_headerless(schema, reader.read_as.header, len(reader.names))
         yield reader, model.encoder.locate(reader.names)
