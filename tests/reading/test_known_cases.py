@@ -38,3 +38,13 @@ def test_a_row_to_score_is_read_by_the_trained_types(api):
     assert answer["warnings"] == []
     assert answer["probabilities"] == api.score(model, [row])
     assert answer["probabilities"] != api.score(model, [row | {"branch": "01"}])
+
+
+def test_a_file_to_score_is_read_in_the_code_page_of_training(api):
+    training, options = (INPUTS / "encoding_train_a.csv").read_bytes(), {"encoding": "cp1251"}
+    dataset = ok(api.post("/v1/datasets", content=training, params=options), 201)["id"]
+    model = api.train(dataset, "status", validation={"method": "none"})["id"]
+    content = (INPUTS / "encoding_forgotten_a.csv").read_bytes()
+    answer = ok(api.offer(model, content))
+    assert answer["warnings"] == []
+    assert answer["probabilities"] == api.score(model, content.decode("cp1251").encode())

@@ -95,8 +95,7 @@ def boost(
     while len(trees) < n_rounds and stop_reason is None:
         shown = data.random.multinomial(n_rows, weights) * 1.0 if params.resample else weights
         tree = grower.grow(shown, new_stream(0))
-        leaves = binned.leaves(tree)
-        wrong = binned.misclassified(tree, leaves)
+        leaves, wrong = binned.route(tree)
         error = float((weights * wrong).sum())
         if 0 < error < chance - ROUNDING:
             vote = tree_weight(error, n_classes, params)

@@ -128,21 +128,27 @@ def _regress(inputs: Array, labels: Array, weights: Array) -> Array:
             fitted[kept] -= step / max(abs(step).max(), 1)  # A long step can overshoot.
             if abs(step).max() < CLOSE_ENOUGH:
                 break
-        n_kept = len(kept)
-        while (z := fitted[kept[1:]] / np.sqrt(np.diag(covariance)[1:])).min(
-            initial=LEAST_Z
-        ) < LEAST_Z:
-            # The loss is nearly a parabola here, so the others' new values need no pass over rows.
-            worst = 1 + z.argmin()
-            moves = covariance[worst] / covariance[worst, worst]
-            fitted[kept] -= moves * fitted[kept[worst]]
-            covariance -= np.outer(moves, covariance[worst])
-            kept, covariance = (
-                np.delete(kept, worst),
-                np.delete(np.delete(covariance, worst, 0), worst, 1),
-            )
-        if len(kept) == n_kept:
+        strong = _drop_weak(fitted, kept, covariance)
+        if len(strong) == len(kept):
             return fitted
+        kept = strong
+
+
+def _drop_weak(fitted: Array, kept: Array, covariance: Array) -> Array:
+    """Sets the weak coefficients to 0 in place, the worst first. Returns the inputs that are left.
+
+    The loss is nearly a parabola at its lowest, so the others' new values need no pass over rows.
+    """
+    while True:
+        z = fitted[kept[1:]] / np.sqrt(np.diag(covariance)[1:])
+        if not (z < LEAST_Z).any():
+            return kept
+        worst = 1 + z.argmin()
+        moves = covariance[worst] / covariance[worst, worst]
+        fitted[kept] -= moves * fitted[kept[worst]]
+        covariance = covariance - np.outer(moves, covariance[worst])
+        stays = np.arange(len(kept)) != worst
+        kept, covariance = kept[stays], covariance[np.ix_(stays, stays)]
 
 
 class ScorecardClassifier(Classifier):

@@ -78,16 +78,16 @@ class BinnedData:
             vote,
         )
 
-    def leaves(self, tree: Tree) -> Array:
-        """int64 (rows,): the node at which each training row ends."""
-        return leaves_of(join_trees([tree], np.ones(1)), self.training_set.binned)
-
-    def misclassified(self, tree: Tree, leaves: Array | None = None) -> Array:
-        """bool (rows,): the training rows that this tree gets wrong. Pass its `leaves` if known."""
+    def route(self, tree: Tree) -> tuple[Array, Array]:
+        """For each training row, the node at which it ends, and whether the tree gets it wrong."""
         forest, rows = join_trees([tree], np.ones(1)), self.training_set
+        leaves = leaves_of(forest, rows.binned)
         votes = likeliest(forest.outputs, rows.precedence)[forest.nodes["output"]]
-        wrong: Array = votes[self.leaves(tree) if leaves is None else leaves] != rows.labels
-        return wrong
+        return leaves, votes[leaves] != rows.labels
+
+    def misclassified(self, tree: Tree) -> Array:
+        """bool (rows,): the training rows that this tree gets wrong."""
+        return self.route(tree)[1]
 
     def join(self, trees: Sequence[Tree], votes: Sequence[float]) -> FitResult:
         """Gini trees as a fit."""

@@ -112,21 +112,20 @@ def _bin_factor(
     # About the mean, so that a rate of 0 is the mean and a level with no rows has it.
     target = _class_values(levels, labels, weights)[labels]
     target -= np.average(target, weights=weights)
-    together = np.unique(clusters * len(codes) + levels, return_inverse=True)[1]
-    sums, totals, squares = (
-        np.bincount(folds * len(codes) + levels, values, n_folds * len(codes)).reshape(n_folds, -1)
-        for values in (
-            weights * target,
-            weights,
-            weights * np.bincount(together, weights)[together],
-        )
-    )
+
+    def by_fold_and_level(values: Array) -> Array:
+        cells = np.bincount(folds * len(codes) + levels, values, n_folds * len(codes))
+        return cells.reshape(n_folds, -1)
+
+    sums, totals = by_fold_and_level(weights * target), by_fold_and_level(weights)
     rates = sums.sum(axis=0) / (totals.sum(axis=0) + PRIOR_ROWS)
     cross_rates = (sums.sum(axis=0) - sums) / (totals.sum(axis=0) - totals + PRIOR_ROWS)
     # Each pair of rows stands twice in this sum, which doubles its variance.
     agreement = weights * target * cross_rates[folds, levels]
     predicts = bool(agreement.sum() > BEYOND_CHANCE * (2 * (agreement**2).sum()) ** 0.5)
     if not predicts:  # As with random ids. Yet one level, such as a bad broker, may stand out.
+        together = np.unique(clusters * len(codes) + levels, return_inverse=True)[1]
+        squares = by_fold_and_level(weights * np.bincount(together, weights)[together])
         outside = (part.sum(axis=0) - part for part in (sums, totals, squares))
         is_outlier = _stands_out(target, *outside).all(axis=0)
         rates, cross_rates = rates * is_outlier, cross_rates * is_outlier

@@ -43,12 +43,11 @@ def schema_of(table: Table, columns: list[StoredColumn], as_levels: list[str]) -
         )
         for column in columns
     ]
+    encoding = table.info.read_as.encoding or "utf-8"
     return Schema(
         features=features,
         options=file_options(table.info),
-        code_pages=[]
-        if (encoding := table.info.read_as.encoding or "utf-8").startswith("utf")
-        else [encoding],
+        code_pages=[] if encoding.startswith("utf") else [encoding],
         separator=table.info.options.separator,
         header=table.info.read_as.header,
         widths=[len(table.info.columns)],

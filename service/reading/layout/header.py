@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from service.errors import Invalid, Notice, notice
+from service.reading.formats.delimited import SEPARATORS
 from service.reading.formats.records import Records
 from service.reading.values.dates import read_date
 from service.reading.values.numbers import UNITS
@@ -97,7 +98,7 @@ def find_layout(records: Records, header: bool | None, expected: Expected | None
 
 
 def _refuse_unsplit(name: str, cells: list[str]) -> None:
-    for mark in "\t;,|":
+    for mark in SEPARATORS.replace(" ", ""):
         if mark in name and 2 * sum(c.count(mark) >= name.count(mark) for c in cells) > len(cells):
             raise Invalid(
                 "one_column",
