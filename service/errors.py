@@ -12,6 +12,8 @@ from typing import Annotated, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
+MOST_NOTICES = 1_000  # Of one kind, in one answer.
+
 Row = Annotated[int | None, Field(description="The row of data, counted from 1.")]
 Column = Annotated[str | None, Field(description="The column or field concerned.")]
 
@@ -39,6 +41,14 @@ def notice(code: str, message: str, column: str | None = None, row: int | None =
     return {"code": code, "message": message, "column": column, "row": row}
 
 
+def capped(shown: list[Notice], n_in_all: int) -> list[Notice]:
+    """The warnings that are shown and, if there were more, one that counts the rest."""
+    n_more = n_in_all - len(shown)
+    return shown + [notice("more_warnings", f"{n_more:,} more warnings are not shown.")] * (
+        n_more > 0
+    )
+
+
 class Refusal(Exception):
     """A request that cannot be met.
 
@@ -64,6 +74,12 @@ class Invalid(Refusal):
     ) -> "Invalid":
         """Builds a refusal with a single fault, at this column, row or line."""
         return cls(code, detail, [{"message": detail, "column": column, "row": row, "line": line}])
+
+    @classmethod
+    def of_all(cls, refusals: Sequence["Invalid"]) -> "Invalid":
+        """One refusal that says all that these say, under the code of the first."""
+        detail = " ".join(refusal.detail for refusal in refusals)
+        return cls(refusals[0].code, detail, [f for refusal in refusals for f in refusal.faults])
 
 
 class NotFound(Refusal):
@@ -136,3 +152,8 @@ def listed(names: Sequence[str], most: int = 10) -> str:
     """Quotes the first `most` names for a message, and says how many more there are."""
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

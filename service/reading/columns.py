@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from service.reading.options import DateOrder, Decimal, convention_of
 
 ColumnType = Literal["numeric", "categorical", "date", "text"]
+LATEST_NOTATION = 2
 
 
 class LevelCount(BaseModel):
@@ -47,6 +48,7 @@ class Notation(BaseModel):
     last_year: int | None = None  # The latest that two digits stand for. See `read_date`.
     unit: str | None = None  # The currency or percent sign on its numbers, if any.
     whole: bool = False  # Whether every value is a whole number.
+    version: int = 1  # Of the rules for numbers. See `read_numbers`.
 
     def convention(self, kind: str) -> int | None:
         """The index into `Readings` for a column of this type, or None if it is not known."""

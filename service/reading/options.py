@@ -6,10 +6,13 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from service.errors import TooLarge
+
 Decimal = Literal[".", ","]
 DateOrder = Literal["day_first", "month_first"]
 DECIMALS: tuple[Decimal, Decimal] = (".", ",")
 DATE_ORDERS: tuple[DateOrder, DateOrder] = ("day_first", "month_first")
+FormatName = Literal["text", "xlsx", "xls", "ods", "parquet", "json", "sas", "spss", "stata"]
 SEPARATOR_NAMES = {
     "comma": ",",
     "semicolon": ";",
@@ -39,6 +42,11 @@ class Limits:
     columns: int
     classes: int  # The most classes that a target may have.
     encodings: tuple[str, ...]  # Those among which detection may choose, or none for any.
+
+    def too_many_columns(self, width: int) -> TooLarge:
+        """The refusal of a file that is at least this wide."""
+        detail = f"The file has {width:,} columns, and the limit is {self.columns:,} "
+        return TooLarge("too_many_columns", detail + "(WOODLOT_MAX_COLUMNS).")
 
 
 class FileOptions(BaseModel):
@@ -72,6 +80,19 @@ class FileOptions(BaseModel):
     )
     sheet: str | None = Field(
         None, description="A workbook's sheet, by name or number. Default: the one with a table."
+    )
+    member: str | None = Field(
+        None, description="The name of a file in a zip archive. Default: its one table."
+    )
+    bad_cells: Literal["refuse", "missing"] = Field(
+        "refuse",
+        description="What to do with stray text among numbers or dates. With `missing`, the "
+        "warnings count those cells.",
+    )
+    bad_rows: Literal["refuse", "skip"] = Field(
+        "refuse",
+        description="What to do with a row that does not fit the header. With `skip`, the "
+        "warnings count those rows.",
     )
 
     @field_validator("separator")
@@ -135,8 +156,11 @@ class TableOptions(FileOptions):
 class ReadAs(BaseModel):
     """What was decided about the file. Each has an option to overrule it."""
 
-    format: Literal["text", "xlsx", "parquet"] = Field(description="The kind of file.")
-    compression: Literal["gzip"] | None = Field(None, description="How it was packed, if at all.")
+    format: FormatName = Field(description="The kind of file.")
+    compression: Literal["gzip", "zip"] | None = Field(
+        None, description="How it was packed, if at all."
+    )
+    member: str | None = Field(None, description="The file that was read, in a zip archive.")
     encoding: str | None = Field(None, description="The encoding of a text file.")
     separator: str | None = Field(
         None, description="The separator of a text file. A space stands for any run of whitespace."

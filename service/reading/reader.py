@@ -7,23 +7,24 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate, chain, pairwise
-from typing import IO, Literal, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from service.errors import Invalid, Notice, TooLarge, notice
+from service.errors import Invalid, Notice, notice
+from service.reading.formats.conversion import to_tabbed_text
 from service.reading.formats.delimited import DelimitedText
 from service.reading.formats.records import Records
-from service.reading.formats.unpacking import gunzip, to_tabbed_text
+from service.reading.formats.signatures import JSON
+from service.reading.formats.unpacking import unpack
 from service.reading.layout.asides import find_notes, find_subtotals, is_footer
+from service.reading.layout.bad_rows import BadRows, Kind
 from service.reading.layout.header import Expected, find_layout
 from service.reading.options import FileOptions, Limits, ReadAs
 from service.runtime.arrays import Array
 from service.runtime.threads import blocks
 
-# The magic bytes with which each kind of file begins.
-GZIP, ZIP, PARQUET, OLD_EXCEL = b"\x1f\x8b", b"PK\3\4", b"PAR1", b"\xd0\xcf\x11\xe0"
 MOST_FOOTER_LINES = 5
 MOST_CELLS = 2**21  # In one chunk, which bounds the memory.
 FOOTER = "footer_skipped"  # The code of the notice that totals or notes were left out.
@@ -34,7 +35,7 @@ class Chunk(NamedTuple):
 
     columns: list[pl.Series]  # Text, stripped of padding. An empty cell is "".
     lines: Array  # int64 (rows,): each row's line number in the file
-    malformed: dict[int, Invalid]  # The error of each malformed row, by its index in the chunk.
+    malformed: dict[int, str]  # The error of each malformed row, by its index in the chunk.
 
     @classmethod
     def joined(cls, chunks: list["Chunk"]) -> "Chunk":
@@ -44,9 +45,9 @@ class Chunk(NamedTuple):
             [pl.concat(parts) for parts in zip(*(chunk.columns for chunk in chunks), strict=True)],
             np.concatenate([chunk.lines for chunk in chunks]),
             {
-                offset + row: refusal
+                offset + row: error
                 for offset, chunk in zip(offsets, chunks, strict=True)
-                for row, refusal in chunk.malformed.items()
+                for row, error in chunk.malformed.items()
             },
         )
 
@@ -62,7 +63,7 @@ class TableReader:
         self,
         text: DelimitedText,
         read_as: ReadAs,
-        header: bool | None,
+        options: FileOptions,
         limits: Limits,
         expected: Expected | None,
     ) -> None:
@@ -70,15 +71,16 @@ class TableReader:
         if (head := next(self._blocks(), None)) is None:
             raise no_rows()
         if (width := int(head.used.max())) > limits.columns:
-            detail = f"The file has {width:,} columns, and the limit is {limits.columns:,} "
-            raise TooLarge("too_many_columns", detail + "(WOODLOT_MAX_COLUMNS).")
-        self._layout = layout = find_layout(head, header, expected)
+            raise limits.too_many_columns(width)
+        self._layout = layout = find_layout(head, options.header, expected)
         self._header = head.row(layout.first_row - 1) if layout.header else None
         # Spreadsheets can write thousands of empty columns after the table.
         self._positions = [at for at in layout.names if at < limits.columns]
         self.names, self.unnamed = _fill_names([layout.names[at] for at in self._positions])
         self.read_as = read_as.model_copy(update={"header": layout.header})
         self.notices: list[Notice] = layout.notices
+        self.bad_rows = BadRows(layout, self._positions[-1], read_as.format == "text")
+        self._skips = options.bad_rows == "skip"
 
     def _blocks(self) -> Iterator[Records]:
         return (records for records in self._text.blocks() if len(records.starts))
@@ -99,18 +101,41 @@ class TableReader:
             yield from map(records.only, blocks(len(records.starts), max_rows))
 
     def chunks(self) -> Iterator[Chunk]:
-        """Yields every row, and marks the malformed ones. Each call starts from the first row."""
+        """Yields every row, and marks the bad ones. Each call starts from the first row."""
+        if self._skips:
+            yield from self.valid_chunks()
+            return
         for records in self._data_records():
-            yield Chunk(records.columns(self._positions), records.lines, self._malformed(records))
+            kinds = self.bad_rows.kinds(records)
+            errors = {
+                at: self.bad_rows.error(Kind(kinds[at]), records.lines[at], records.widths[at])
+                for at in np.flatnonzero(kinds).tolist()
+            }
+            yield Chunk(records.columns(self._positions), records.lines, errors)
+
+    def fitting_chunks(self) -> Iterator[Chunk]:
+        """Yields the rows that fit the header, and counts the others in `bad_rows`."""
+        self.bad_rows.clear()
+        for records in self._data_records():
+            if (kinds := self.bad_rows.kinds(records)).any():
+                self.bad_rows.count(kinds, records.lines, records.widths)
+                records = records.only(kinds == Kind.NOTHING)
+            if len(records.lines):
+                yield Chunk(records.columns(self._positions), records.lines, {})
 
     def valid_chunks(self) -> Iterator[Chunk]:
-        """Like `chunks`, but raises `Invalid` at the first chunk that has malformed rows."""
-        for records in self._data_records():
-            if errors := list(self._malformed(records).values())[:20]:
-                raise Invalid(
-                    errors[0].code, errors[0].detail, [error.faults[0] for error in errors]
-                )
-            yield Chunk(records.columns(self._positions), records.lines, {})
+        """Like `fitting_chunks`, but ends with the refusal of bad rows, or their warning."""
+        is_empty = True
+        for chunk in self.fitting_chunks():
+            is_empty = False
+            yield chunk
+        if (is_empty or not self._skips) and (refusal := self.bad_rows.refusal()):
+            raise refusal
+        self._warn(self.bad_rows.notices())
+
+    def _warn(self, notices: list[Notice]) -> None:
+        """Adds warnings once, however often the file is gone through."""
+        self.notices += [warning for warning in notices if warning not in self.notices]
 
     def _without_headers(self, records: Records) -> Records:
         """Drops repeats of the header, which appear when files have been concatenated."""
@@ -142,41 +167,8 @@ class TableReader:
             if others:
                 more = f" and {len(others) - 10:,} more" * (len(others) > 10)
                 message += f" The same goes for: {', '.join(map(str, others[:10]))}{more}."
-            skipped = notice(FOOTER, message)
-            self.notices.extend([] if skipped in self.notices else [skipped])
+            self._warn([notice(FOOTER, message)])
         return records
-
-    def _malformed(self, records: Records) -> dict[int, Invalid]:
-        """An error for each record with too few or too many cells or an open quote, by index."""
-        layout = self._layout
-        min_width = max((at + 1 for at, name in layout.names.items() if name), default=layout.width)
-        is_malformed = (
-            (records.widths < min_width) | (records.widths > layout.widest) | records.unclosed
-        )
-        is_shifted = (records.used == layout.shifted_width) & (self.read_as.format == "text")
-        is_malformed |= is_shifted | (records.used > self._positions[-1] + 1)
-        compared_with = "the header has" if layout.header else "the other rows have"
-        errors = {}
-        for at in np.flatnonzero(is_malformed).tolist():
-            line, width = int(records.lines[at]), int(records.widths[at])
-            if records.unclosed[at]:
-                code, detail = "unclosed_quote", (
-                    f"A quote opened on line {line} is not closed at the end of its cell. "
-                    'Close it, and write a quote inside a cell twice (""), with no backslash.'
-                )  # fmt: skip
-            elif is_shifted[at] and width <= layout.widest:
-                code, detail = "ragged_rows", (
-                    f"Line {line} is shifted: it has a cell after the last named column. Mend the "
-                    "line, put quotes round cells that hold the separator, or name that column."
-                )  # fmt: skip
-            else:
-                code, detail = "ragged_rows", (
-                    f"Line {line} has {width} field{'s' * (width > 1)}, but {compared_with} "
-                    f"{layout.width}. Mend the line, put quotes round cells that hold the "
-                    "separator, or give `separator`."
-                )  # fmt: skip
-            errors[at] = Invalid.at(code, detail, line=line)
-        return errors
 
 
 @contextmanager
@@ -191,22 +183,20 @@ def open_table(
     known = expected or Expected((), True)
     pages = known.code_pages if len(known.code_pages) == 1 else limits.encodings or known.code_pages
     with ExitStack() as stack:
-        compression: Literal["gzip"] | None = None
-        if _magic(file).startswith(GZIP):
-            packed, file, compression = file, stack.enter_context(tempfile.TemporaryFile()), "gzip"
-            gunzip(packed, file, limits)
-        if (kind := _detect_format(file)) == "text":
+        file, kind, compression, member = unpack(file, options.member, limits, stack)
+        if kind is None:
             text = DelimitedText(file, options.encoding, options.separator, pages, known.separator)
-            read_as = ReadAs(format=kind, encoding=text.encoding, separator=text.separator)
+            read_as = ReadAs(format="text", encoding=text.encoding, separator=text.separator)
         else:
             converted = stack.enter_context(tempfile.TemporaryFile())
             sheet = to_tabbed_text(file, kind, converted, options, limits)
-            text = DelimitedText(converted, "utf-8", "\t")
-            read_as = ReadAs(format=kind, sheet=sheet)
-        read_as.compression = compression
-        reader = TableReader(
-            text, read_as, True if kind == "parquet" else options.header, limits, expected
-        )
+            # JSON has no line of names, so its first record is on line 1.
+            text = DelimitedText(converted, "utf-8", "\t", first_line=int(kind != JSON))
+            read_as = ReadAs(format=kind.name, sheet=sheet)
+            if sheet is None:  # Only a sheet may lack names for its columns.
+                options = options.model_copy(update={"header": True})
+        read_as.compression, read_as.member = compression, member
+        reader = TableReader(text, read_as, options, limits, expected)
         if options.encoding is None and len(pages) != 1 and not text.encoding.startswith("utf"):
             message = (
                 f"The file is not Unicode throughout, so it was read as {text.encoding}. If its "
@@ -214,28 +204,6 @@ def open_table(
             )
             reader.notices.append(notice("encoding_guessed", message))
         yield reader
-
-
-def is_packed(start: bytes) -> bool:
-    """Whether a file that starts with these bytes is compressed, and so may expand greatly."""
-    return start.startswith((GZIP, ZIP, PARQUET))
-
-
-def _magic(file: IO[bytes]) -> bytes:
-    file.seek(0)
-    magic = file.read(4)
-    file.seek(0)
-    return magic
-
-
-def _detect_format(file: IO[bytes]) -> Literal["text", "xlsx", "parquet"]:
-    if (magic := _magic(file)) == OLD_EXCEL:
-        detail = "The file is an old (.xls) or password-protected workbook. Save it as xlsx or CSV."
-        raise Invalid("unreadable_file", detail)
-    if magic == PARQUET:
-        file.seek(-len(magic), 2)
-        return "parquet" if file.read() == magic else "text"
-    return "xlsx" if magic == ZIP else "text"
 
 
 def no_rows() -> Invalid:

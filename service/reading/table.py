@@ -4,7 +4,6 @@ The text is stored rather than the parsed values, so that a model can read any c
 schema, whatever type the column was given at upload.
 """
 
-import io
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,16 +16,19 @@ from pydantic import BaseModel
 
 from service.errors import Invalid, Notice, unknown_column
 from service.reading.columns import StoredColumn
+from service.reading.layout.bad_rows import Kind
 from service.reading.options import Limits, ReadAs, TableOptions
-from service.reading.reader import no_rows, open_table
+from service.reading.parts import Parts, read_cells
+from service.reading.reader import TableReader, no_rows, open_table
 from service.reading.values.column_types import ColumnTyper
 from service.reading.values.dates import as_iso, read_dates
 from service.reading.values.distinct import Cells
+from service.reading.values.misfits import find_misfits
 from service.reading.values.numbers import read_numbers
+from service.reading.values.strays import BAD_CELLS, refusal_of
 from service.reading.values.texts import are_missing, missing_markers, missing_numbers
+from service.runtime.arrays import Array
 from service.runtime.threads import read_ahead
-
-CELLS_AT_ONCE = 2_000_000  # How many cells are loaded from Parquet at a time.
 
 
 class TableSummary(BaseModel):
@@ -65,12 +67,11 @@ class Table:
 
     def cells(self, columns: Sequence[StoredColumn]) -> Iterator[pl.Series]:
         """Yields the text of each of these columns in turn."""
-        return _read_cells(self.parts, [column.position for column in columns], self.info.rows)
+        return read_cells(self.parts, [column.position for column in columns], self.info.rows)
 
 
 def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
-    """Reads a whole file and types its columns. Raises `Invalid` if it cannot be read."""
-    parts, lines = [], []
+    """Reads a whole file and types its columns. Raises one `Invalid` for all that is wrong."""
     with open_table(file, options, limits) as reader:
         options = options.model_copy(
             update={
@@ -78,36 +79,74 @@ def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
                 for role in ("numeric", "categorical")
             }
         )
-        for chunk in read_ahead(reader.valid_chunks()):
-            part = io.BytesIO()
-            frame = pl.DataFrame({str(at): cells for at, cells in enumerate(chunk.columns)})
-            frame.write_parquet(part, compression_level=1, statistics=False)
-            parts.append(part.getvalue())
-            lines.append(chunk.lines)
-    if not parts:
-        raise no_rows()
-    if both := set(options.numeric) & set(options.categorical):
-        raise Invalid("invalid_request", f"{min(both)!r} is in both `numeric` and `categorical`.")
+        if both := set(options.numeric) & set(options.categorical):
+            detail = f"{min(both)!r} is in both `numeric` and `categorical`."
+            raise Invalid("invalid_request", detail)
+        parts = Parts()
+        for chunk in read_ahead(reader.fitting_chunks()):
+            parts.append(chunk.columns, chunk.lines)
+    reader.read_as.missing = options.missing
+    typer, columns = _type_columns(parts, reader, options)
+    if (kinds := _kinds_by_value(parts, reader, typer, columns, options)).any():
+        reader.bad_rows.count(kinds, parts.all_lines, np.zeros_like(kinds))
+        parts = parts.without(parts.all_lines[kinds > 0])
+        typer, columns = _type_columns(parts, reader, options)
 
-    all_lines, read_as = np.concatenate(lines), reader.read_as
-    read_as.missing = options.missing
-    typer = ColumnTyper(options, read_as)
-    named_or_filled = (
-        Cells(reader.names[at], at, cells, all_lines)
-        for at, cells in enumerate(_read_cells(parts, range(len(reader.names)), len(all_lines)))
-        if at not in reader.unnamed or (cells != "").any()
-    )
-    columns = typer.type_all(named_or_filled)
+    strays = [column for column in typer.strays if column.code == BAD_CELLS]
+    refusals = [
+        reader.bad_rows.refusal() if options.bad_rows == "refuse" else None,
+        refusal_of(strays) if strays and options.bad_cells == "refuse" else None,
+        *typer.refusals,
+    ]
+    if any(refusals):
+        raise Invalid.of_all(list(filter(None, refusals)))
+    if typer.strays:
+        parts = parts.blanked([(column.position, column.rows) for column in typer.strays])
+    warnings = reader.notices + reader.bad_rows.notices() + typer.notices
     info = TableInfo(
-        rows=len(all_lines),
+        rows=len(parts.all_lines),
         columns=columns,
         options=options,
-        read_as=read_as,
-        warnings=reader.notices + typer.notices,
-        part_rows=list(map(len, lines)),
-        part_bytes=list(map(len, parts)),
+        read_as=reader.read_as,
+        warnings=warnings + [column.notice() for column in typer.strays],
+        part_rows=list(map(len, parts.lines)),
+        part_bytes=list(map(len, parts.files)),
     )
-    return Table(info, parts)
+    return Table(info, parts.files)
+
+
+def _type_columns(
+    parts: Parts, reader: TableReader, options: TableOptions
+) -> tuple[ColumnTyper, list[StoredColumn]]:
+    if not parts.files:
+        raise reader.bad_rows.refusal() or no_rows()
+    typer, lines = ColumnTyper(options, reader.read_as), parts.all_lines
+    named_or_filled = (
+        Cells(reader.names[at], at, cells, lines)
+        for at, cells in enumerate(read_cells(parts.files, range(len(reader.names)), len(lines)))
+        if at not in reader.unnamed or (cells != "").any()
+    )
+    return typer, typer.type_all(named_or_filled)
+
+
+def _kinds_by_value(
+    parts: Parts,
+    reader: TableReader,
+    typer: ColumnTyper,
+    columns: list[StoredColumn],
+    options: TableOptions,
+) -> Array:
+    """int (rows,): the `Kind` of each row, as far as its stray text shows."""
+    kinds = np.zeros(len(parts.all_lines), np.int8)
+    rows = [column.rows for column in typer.strays if column.code == BAD_CELLS]
+    if not rows:
+        return kinds
+    by_position, positions = {c.position: c for c in columns}, range(len(reader.names))
+    cells = read_cells(parts.files, positions, len(kinds))
+    typed = zip(map(by_position.get, positions), cells, strict=True)
+    shifted, foreign = find_misfits(typed, np.unique(np.concatenate(rows)), options.date_pattern)
+    kinds[shifted], kinds[foreign] = Kind.SHIFTED, Kind.FOREIGN
+    return kinds
 
 
 def _named_columns(entries: list[str], names: list[str], role: str) -> list[str]:
@@ -121,15 +160,6 @@ def _named_columns(entries: list[str], names: list[str], role: str) -> list[str]
         if name not in names:
             raise unknown_column(role, name, names, "a column of the file")
     return requested
-
-
-def _read_cells(parts: list[bytes], positions: Sequence[int], n_rows: int) -> Iterator[pl.Series]:
-    """Loads a few columns at a time, since as text in memory a table is many times its file."""
-    at_once = max(CELLS_AT_ONCE // n_rows, 1)
-    for first in range(0, len(positions), at_once):
-        names = [str(position) for position in positions[first : first + at_once]]
-        frame = pl.scan_parquet(parts).select(list(dict.fromkeys(names))).collect()
-        yield from (frame[name] for name in names)
 
 
 def typed_rows(info: TableInfo, parts: list[bytes], first: int, count: int) -> list[dict[str, Any]]:
@@ -148,7 +178,7 @@ def missing_cells(cells: pl.Series, column: StoredColumn, info: TableInfo) -> An
 def _typed(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[Any]:
     convention, values = column.notation.convention(column.type) or 0, []
     if column.type == "numeric":
-        numbers = read_numbers(cells).readings[convention].tolist()
+        numbers = read_numbers(cells, column.notation.version).readings[convention].tolist()
         missing_codes = missing_numbers(info.options.missing)
         numbers = [math.nan if number in missing_codes else number for number in numbers]
         values = [n if n % 1 or abs(n) > 2**53 else int(n) for n in numbers]

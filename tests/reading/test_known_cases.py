@@ -48,3 +48,10 @@ def test_a_file_to_score_is_read_in_the_code_page_of_training(api):
     answer = ok(api.offer(model, content))
     assert answer["warnings"] == []
     assert answer["probabilities"] == api.score(model, content.decode("cp1251").encode())
+
+
+def test_the_csv_of_a_sheet_of_percent_cells_is_refused_with_the_reason(api):
+    workbook = (INPUTS / "percent_train_a.xlsx").read_bytes()
+    model = api.train(api.upload(workbook)["id"], "outcome", validation={"method": "none"})["id"]
+    answer = api.offer(model, (INPUTS / "percent_score_a.csv").read_bytes())
+    assert "percent cell 5% as 0.05" in ok(answer, 422)["detail"]

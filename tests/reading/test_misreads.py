@@ -171,3 +171,33 @@ def test_merged_cells_fill_their_rows_wherever_the_table_stands():
         sheet.write_column("E6", [1, 2, 2, 1])
         sheet.merge_range("D6:D8", "north")
     assert values_of(file.getvalue()) == ["north", "north", "north", None]
+
+
+@pytest.mark.parametrize(
+    ("text", "iso"),
+    [
+        ("14. Mrz 21", "2021-03-14"),
+        ("14. März 2021", "2021-03-14"),
+        ("14-déc.-21", "2021-12-14"),
+        ("juil.-21", "2021-07-01"),
+        ("14 de marzo de 2021", "2021-03-14"),
+        ("14/out/2021", "2021-10-14"),
+        ("14 марта 2021 г.", "2021-03-14"),  # noqa: RUF001
+        ("14 Şubat 2021", "2021-02-14"),
+        ("2021-03-14 오후 3:30:00", "2021-03-14T15:30:00"),
+        ("14/03/2021 3:30:00 p. m.", "2021-03-14T15:30:00"),
+        ("2021年3月", "2021-03-01"),
+    ],
+)
+def test_dates_are_read_as_a_local_spreadsheet_writes_them(text, iso):
+    assert values_of(column([text])) == [iso]
+
+
+def test_an_abbreviation_of_two_months_is_no_date():
+    assert values_of(column(["14 jui 2021"])) == ["14 jui 2021"]
+
+
+def test_a_row_that_only_numbers_the_columns_gives_way_to_their_names():
+    content = ",X1,X2,Y\nID,limit,sex,default\n1,500,f,no\n2,700,m,yes\n"
+    assert list(read(content).info.by_name) == ["ID", "limit", "sex", "default"]
+    assert list(read("V1,V2\nnone,a\n1,a\n2,b\n").info.by_name) == ["V1", "V2"]

@@ -28,6 +28,8 @@ def column(cells, separator=";"):
         (["$1,200.50", "-$3", "($4.00)", "USD 5", "6-"], [1200.5, -3, -4, 5, -6]),
         (["5e+05", "1.5E-3", "\u22122", "+3", ".5", "\uff11\uff12"], [5e5, 0.0015, -2, 3, 0.5, 12]),
         (["1", "", "NA", "n/a", "NULL", "NaN", "?", ".", "#DIV/0!", "None"], [1] + [None] * 9),
+        (["6", "inf", "-Inf", "Infinity", "1.#INF", "∞"], [6] + [None] * 5),
+        (["inf", "sup", "inf"], ["inf", "sup", "inf"]),
         (["None", "car", "NA", "?"], ["None", "car", None, None]),
         (["NA", "ZA", "BW", ""], ["NA", "ZA", "BW", None]),
         (["007", "012", "130"], ["007", "012", "130"]),
@@ -83,7 +85,6 @@ def test_cells_are_read_as_people_mean_them(cells, values):
         ),
         (column(["6", "12", "48m"]), "stray_text", 4, {"missing": ["48m"]}, [6, 12, None]),
         (column(["6", "7", "-"]), "stray_text", 4, {"categorical": ["x"]}, ["6", "7", "-"]),
-        (column(["6", "7", "inf"]), "stray_text", 4, None, None),
         (column(["EUR", "6", "7"]), "stray_text", 2, None, None),
         (column(["2022-01-01", "2022-01-02", "2022-02-30"]), "stray_text", 4, None, None),
         (column(["1.5", "2.5", "3,5"]), "mixed_conventions", 4, None, None),
@@ -166,12 +167,13 @@ def test_one_level_among_many_digits_shows_the_code_page(encoding, level, n_rows
     assert set(values_of(f"id,income,x\n{rows}".encode(encoding))) == {level, "a"}
 
 
-@pytest.mark.parametrize(
-    "content",
-    [column(["Омск", "a"]).encode("cp1251"), "x\nKöln\n".encode() + "Köln\n".encode("cp1252")],
-    ids=["unlisted", "mixed"],
-)
-def test_a_code_page_that_was_guessed_is_named(content):
+def test_a_file_that_is_partly_utf8_is_refused():
+    with pytest.raises(Invalid, match="Some of the file is UTF-8 and some cp1252"):
+        read("x\nKöln\n".encode() + "Köln\n".encode("cp1252"))
+
+
+def test_a_code_page_that_was_guessed_is_named():
+    content = column(["Омск", "a"]).encode("cp1251")
     (warning,) = read(content).info.warnings
     assert warning["code"] == "encoding_guessed"
     assert read(content).info.read_as.encoding in warning["message"]

@@ -3,9 +3,13 @@
 import csv
 import gzip
 import io
+import tempfile
+import zipfile
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
+import pyreadstat
 
 from tests.support.data import as_csv
 
@@ -29,10 +33,29 @@ def _workbook(frame, **options):
     return file.getvalue()
 
 
+def _typed(frame):
+    return pl.DataFrame({n: [None if pd.isna(v) else v for v in frame[n].tolist()] for n in frame})
+
+
 def _parquet(frame):
     file = io.BytesIO()
-    columns = {n: [None if pd.isna(v) else v for v in frame[n].tolist()] for n in frame}
-    pl.DataFrame(columns).write_parquet(file)
+    _typed(frame).write_parquet(file)
+    return file.getvalue()
+
+
+def statistics_file(frame, extension, **options):
+    """A polars or pandas frame as SAS, SPSS or Stata saves it."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"table.{extension}")
+        getattr(pyreadstat, f"write_{extension}")(frame, path, **options)
+        return path.read_bytes()
+
+
+def zipped(members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
     return file.getvalue()
 
 
@@ -86,7 +109,19 @@ RESPELLINGS = {
     "xlsx": _workbook,
     "xlsx away from the corner": lambda f: _workbook(f, startrow=2, startcol=1),
     "parquet": _parquet,
+    "zip": lambda f: zipped({"loans/": "", "loans/a.csv": as_csv(f), "__MACOSX/._a.csv": "x"}),
+    "json": lambda f: _typed(f).write_json(),
+    "json lines": lambda f: _typed(f).write_ndjson(),
+    "sas": lambda f: statistics_file(_typed(f), "sas7bdat"),
+    "spss": lambda f: statistics_file(_typed(f), "sav", row_compress=True),
+    "stata": lambda f: statistics_file(_typed(f), "dta"),
 }
+# Those that a child process converts, which takes a tenth of a second.
+CONVERTED = [
+    name
+    for name in RESPELLINGS
+    if name.startswith(("xlsx", "parq", "json", "sas", "spss", "stata"))
+]
 
 
 def respell(frame, name):

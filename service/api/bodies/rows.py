@@ -1,5 +1,6 @@
 """Takes rows from a request, as JSON or as a file."""
 
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from service.workflows.serving.scoring import EncodedRows
 # cost more than the work.
 SMALL_BODY = 8_192
 MOST_COMPRESSION = 1_032  # The highest compression ratio that deflate can reach.
+JSON_LINES_TYPE = re.compile("ndjson|jsonl|json-lines")
 
 
 class RowsBody(NamedTuple):
@@ -57,7 +59,8 @@ class RowsBody(NamedTuple):
 @asynccontextmanager
 async def received_rows(request: Request) -> AsyncIterator[RowsBody]:
     """Receives the body as JSON if its type or first bytes say so, and otherwise as a file."""
-    says_json = "json" in request.headers.get("content-type", "")
+    content_type = request.headers.get("content-type", "")
+    says_json = "json" in content_type and not JSON_LINES_TYPE.search(content_type)
     receiving = received_body(request, "max_json_bytes") if says_json else received_file(request)
     async with receiving as upload:
         yield RowsBody(upload, says_json or upload.looks_like_json)

@@ -1,5 +1,6 @@
 """Takes in a body or a multipart file. A large one waits on disk until it is read."""
 
+import re
 import tempfile
 import zlib
 from collections.abc import AsyncIterator
@@ -14,12 +15,14 @@ from service.api.bodies.size_limits import Limit, limited
 from service.api.dependencies import context_of
 from service.api.lanes import pools
 from service.errors import Invalid
-from service.reading.reader import GZIP, is_packed
+from service.reading.formats.signatures import GZIP, START, is_packed
 
 # A body is spooled to disk above the first size, and is parsed as a large one above the second.
 IN_MEMORY_BYTES, LARGE_BYTES = 2**20, 4 * 2**20
 GZIP_OR_DEFLATE = 47  # The `wbits` value with which zlib detects either format.
-_JSON_STARTS = (b'{"', b"{ ", b"{\n", b"{\r", b"[{")
+_JSON_OBJECT = re.compile(rb'\s*\{["\s]')
+# A first line that is a whole object, and either holds no list or has another after it.
+_JSON_LINES = re.compile(rb"\s*\{(?:[^\n\[]*\}[ \r]*\n|[^\n]*\}[ \r]*\n\s*\{)")
 
 
 class Upload(NamedTuple):
@@ -45,7 +48,7 @@ class Upload(NamedTuple):
     @property
     def may_be_large(self) -> bool:
         """Whether it is large, or is in a compressed format that could expand a great deal."""
-        return self.size > LARGE_BYTES or self.is_compressed or is_packed(self.start(4))
+        return self.size > LARGE_BYTES or self.is_compressed or is_packed(self.start(START))
 
     @property
     def file_pool(self) -> pools.ThreadPool:
@@ -54,12 +57,15 @@ class Upload(NamedTuple):
 
     @property
     def looks_like_json(self) -> bool:
-        """Whether it starts like JSON. The content type is no guide: `curl -d` says "form"."""
-        start = self.start(1024)
+        """Whether it starts as a JSON request does, and not as a file of JSON records.
+
+        The content type is no guide: `curl -d` says "form".
+        """
+        start = self.start(START)
         with suppress(zlib.error):
             if self.is_compressed:
-                start = zlib.decompressobj(GZIP_OR_DEFLATE).decompress(start, 1024)
-        return start.lstrip().startswith(_JSON_STARTS)
+                start = zlib.decompressobj(GZIP_OR_DEFLATE).decompress(start, START)
+        return bool(_JSON_OBJECT.match(start)) and not _JSON_LINES.match(start)
 
     def unpacked(self, limit: Limit) -> bytes:
         """The whole body, decompressed if necessary. Raises if it exceeds the limit."""

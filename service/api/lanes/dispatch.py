@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from service.api.lanes import pools, relay
 from service.api.route_rules import Lane
 from service.errors import Overloaded
-from service.reading.reader import is_packed
+from service.reading.formats.signatures import is_packed
 from service.workflows.context import Context
 
 # The largest body that a `FAST_IF_SMALL` route handles in the fast lane.

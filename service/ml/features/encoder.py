@@ -13,8 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from service.errors import Fault, Invalid, listed, near_miss
-from service.ml.features.parsing import UNREADABLE, FeatureCells, ParsedCells, Proofs, ValueParser
+from service.errors import MOST_NOTICES, Fault, Invalid, Notice, capped, listed, near_miss, notice
+from service.ml.features.parsing import (
+    AS_MISSING,
+    UNREADABLE,
+    FeatureCells,
+    ParsedCells,
+    Proofs,
+    ValueParser,
+)
 from service.ml.features.ranges import any_outside
 from service.ml.features.schema import Schema
 from service.reading.options import FileOptions
@@ -49,11 +56,22 @@ class EncodingResult:
 
     matrix: Array
     misread: list[Misread] = field(default_factory=list)
+    as_missing: list[Misread] = field(default_factory=list)  # With a warning's code as complaint.
 
     def note(self, rows: Array, column: str, complaint: str) -> None:
         """Records that this column could not be read in these rows, if there are any."""
         if len(rows):
-            self.misread.append(Misread(rows, column, complaint))
+            noted = self.as_missing if complaint in AS_MISSING else self.misread
+            noted.append(Misread(rows, column, complaint))
+
+    def notices(self, most: int | None = MOST_NOTICES) -> list[Notice]:
+        """A warning for each cell that was read as missing, up to `most`, and one for the rest."""
+        notices = [
+            notice(code, f"{column!r} {AS_MISSING[code]}", column, row + 1)
+            for rows, column, code in self.as_missing
+            for row in rows[:most].tolist()
+        ]
+        return capped(notices[:most], sum(len(cells.rows) for cells in self.as_missing))
 
     def faults(self, most: int | None = None) -> list[Fault]:
         """The first `most` faults by row. None quotes the value, which may be personal data."""

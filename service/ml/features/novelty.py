@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.errors import Notice, notice
+from service.errors import MOST_NOTICES, Notice, capped, notice
 from service.ml.features.ranges import any_outside
 from service.ml.features.schema import Feature, Schema
 from service.runtime.arrays import Array
-
-MOST_NOTICES = 1_000
 
 
 class _NoveltyKind(NamedTuple):
@@ -62,10 +60,7 @@ class Novelty:
             _notice_of(self._features[at], row + 1, matrix[row, at])
             for row, at in novel_cells[:most].tolist()
         ]
-        if len(novel_cells) > len(notices):
-            message = f"{len(novel_cells) - len(notices):,} more warnings are not shown."
-            notices.append(notice("more_warnings", message))
-        return notices
+        return capped(notices, len(novel_cells))
 
     def summary(self, matrix: Array) -> list[Notice]:
         """The same warnings for a whole dataset: one for each feature and kind, with a count."""

@@ -9,7 +9,7 @@ or is in another unit than training's, is reported rather than guessed.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,14 @@ from service.reading.options import FileOptions
 from service.reading.values.batching import in_groups, joined
 from service.reading.values.conventions import Readings, column_verdict, file_verdict
 from service.reading.values.dates import read_dates
-from service.reading.values.numbers import Numbers, may_be_shares, read_numbers, shows_thousands
+from service.reading.values.numbers import (
+    Numbers,
+    are_infinite,
+    may_be_shares,
+    read_numbers,
+    shows_thousands,
+)
+from service.reading.values.strays import BAD_CELLS, INFINITE
 from service.reading.values.texts import NONE_MARKER, are_missing, missing_markers
 from service.runtime.arrays import Array
 
@@ -32,8 +39,7 @@ Proofs = dict[int, Array]
 
 # These three tables hold complaints by feature type. Each follows the feature's name in an error.
 UNREADABLE = {
-    "numeric": "is not a number in the unit of training. Send a number, or null or nothing if it "
-    "is missing.",
+    "numeric": "is not a number. Send a number, or null or nothing if it is missing.",
     "date": "is not a date. Write it as 2024-01-31, or send null or nothing if it is missing.",
     "categorical": "is a list or an object, not a level.",
 }
@@ -47,6 +53,22 @@ _AMBIGUOUS = {
     "date": "may have the day or the month first. Write it as 2024-01-31, or give the option "
     "`date_format`.",
 }
+_OTHER_UNIT = "is not a number in the unit of training."
+_NOT_SHARES = (
+    f"{_OTHER_UNIT} It is a percentage, and training had shares: a sheet stores the percent cell "
+    "5% as 0.05. Send the workbook itself, or write 0.05."
+)
+_NOT_PERCENT = (
+    f"{_OTHER_UNIT} It seems to be a share, and training had percentages: a sheet stores the "
+    "percent cell 5% as 0.05. Save it as CSV with its percent signs, or write 5%."
+)
+# Why a cell is read as missing, by the code of the warning that says so.
+AS_MISSING = {
+    BAD_CELLS: "is stray text, and was scored as missing.",
+    INFINITE: "is infinite, and was scored as missing.",
+}
+# Shares and percentages differ a hundredfold, so this lies midway.
+TENFOLD = 10
 
 
 class FeatureCells(NamedTuple):
@@ -62,7 +84,8 @@ class ParsedCells(NamedTuple):
 
     texts: FeatureCells
     values: Array
-    complaints: dict[str, Array]  # For each complaint, a mask of the cells that it applies to.
+    # For each complaint, or code of `AS_MISSING`, a mask of the cells that it applies to.
+    complaints: dict[str, Array]
 
 
 class ValueParser:
@@ -91,7 +114,7 @@ class ValueParser:
         proofs are in. `is_file` is False for JSON rows.
         """
         proofs, undecided = dict(known_proofs), []
-        for texts, readings, unreadable in self._read_both_ways(columns, is_file):
+        for texts, readings, complaints in self._read_both_ways(columns, is_file):
             feature = self._features[texts.at]
             if (verdict := self._requested.convention(feature.type)) is None:
                 verdict = column_verdict(proofs.setdefault(texts.at, readings.proofs()))
@@ -100,10 +123,7 @@ class ValueParser:
                 if not is_as_trained and readings.ambiguous.any():
                     undecided.append((texts, readings))
             values = readings[verdict or 0]
-            complaints = {
-                UNREADABLE[feature.type]: unreadable,
-                _MISFIT[feature.type]: readings.readable & np.isnan(values),
-            }
+            complaints[_MISFIT[feature.type]] = readings.readable & np.isnan(values)
             yield ParsedCells(texts, values, complaints)
 
         @cache
@@ -124,8 +144,8 @@ class ValueParser:
 
     def _read_both_ways(
         self, columns: Iterable[FeatureCells], is_file: bool
-    ) -> Iterator[tuple[FeatureCells, Readings, Array]]:
-        """Each column's readings, and which of its cells are neither readable nor missing."""
+    ) -> Iterator[tuple[FeatureCells, Readings, dict[str, Array]]]:
+        """Each column's readings, and the complaints about cells that have none."""
         for group in in_groups(columns, lambda texts: len(texts.cells)):
             alike = defaultdict(list)
             for texts in group:
@@ -134,11 +154,20 @@ class ValueParser:
             for texts in group:
                 feature = self._features[texts.at]
                 (readings, units), is_missing = next(parsed[_rules_of(feature)])
-                readings.drop(_in_another_unit(feature, readings, units, is_file))
-                yield texts, readings, ~(readings.readable | is_missing)
+                stray = ~(readings.readable | is_missing)
+                complaints = _in_another_unit(feature, readings, units, is_file)
+                for in_another_unit in complaints.values():
+                    readings.drop(in_another_unit)
+                # Infinity is missing, as at upload, if the model has learned what missing means.
+                if is_file and feature.type == "numeric" and feature.has_missing:
+                    complaints[INFINITE] = are_infinite(texts.cells, stray)
+                    stray &= ~complaints[INFINITE]
+                is_refused = self._requested.bad_cells == "refuse"
+                complaints[UNREADABLE[feature.type] if is_refused else BAD_CELLS] = stray
+                yield texts, readings, complaints
 
     def _read_together(
-        self, columns: list[pl.Series], kind: str, last_year: int | None
+        self, columns: list[pl.Series], kind: str, last_year: int | None, version: int
     ) -> Iterator[tuple[Numbers, Array]]:
         """Parses columns of one type in one call. Yields each one's readings and missing cells."""
         cells, parts = joined(columns)
@@ -146,7 +175,7 @@ class ValueParser:
         numbers = (
             Numbers(read_dates(cells, self._pattern, last_year), None)
             if is_date
-            else read_numbers(cells)
+            else read_numbers(cells, version)
         )
         if self.own_markers:
             numbers.readings.drop(is_marked := are_missing(cells, self.own_markers))
@@ -158,26 +187,36 @@ class ValueParser:
         return ((numbers.only(part), is_missing[part]) for part in parts)
 
 
-def _rules_of(feature: Feature) -> tuple[str, int | None]:
+def _rules_of(feature: Feature) -> tuple[str, int | None, int]:
     """What columns must share, to be parsed together."""
-    return feature.type, feature.notation.last_year
+    return feature.type, feature.notation.last_year, feature.notation.version
 
 
 def _in_another_unit(
     feature: Feature, readings: Readings, units: Array | None, is_file: bool
-) -> Array:
-    """bool (cells,): which cells are, or seem to be, in a different unit from training's."""
-    trained_unit = feature.notation.unit
-    in_other_unit: Array = np.zeros(len(readings.first), bool)
+) -> dict[str, Array]:
+    """The cells that are, or seem to be, in another unit than training's, by their complaint."""
+    trained_unit, usual = feature.notation.unit, feature.magnitude
+    if units is None and not (is_file and trained_unit == "%"):
+        return {}
+    sizes = np.fmin(abs(readings.first), abs(readings.second))
     if units is not None and trained_unit:
-        in_other_unit = (units != "") & (units != trained_unit)
-    elif units is not None and feature.high is not None and feature.high <= 1:
-        # Training had fractions such as 0.12, so 12% must not be read as 12.
-        in_other_unit = units == "%"
-    elif is_file and trained_unit == "%" and (feature.typical or 0) > 1:
-        if not (np.fmin(*readings) > 1).any():  # A spreadsheet shows 20% and stores 0.2.
-            in_other_unit = may_be_shares(readings)
-    return in_other_unit
+        complaints = {_OTHER_UNIT: readings.readable & (units != "") & (units != trained_unit)}
+        if is_file and trained_unit == "%" and usual and usual > 1:
+            complaints[_NOT_PERCENT] = (units == "") & may_be_shares(readings)
+        return complaints
+    if units is not None:
+        if feature.high is None:
+            return {}
+        is_too_large: Any = feature.high <= 1
+        if usual:  # Shares can pass 1, as a limit can be overdrawn.
+            is_too_large = (usual <= 1) | (sizes > max(TENFOLD * usual, feature.high))
+        return {_NOT_SHARES: (units == "%") & readings.readable & is_too_large}
+    if usual and (sizes > 0).any() and TENFOLD * np.median(sizes[sizes > 0]) < usual:
+        return {_NOT_PERCENT: sizes > 0}
+    if (feature.typical or 0) > 1 and not (np.fmin(*readings) > 1).any():
+        return {_NOT_PERCENT: may_be_shares(readings)}
+    return {}
 
 
 class _FileProofs(NamedTuple):

@@ -39,6 +39,9 @@ class Feature(BaseModel):
     low: float | None = None
     high: float | None = None
     typical: float | None = None  # The median, or the index of the commonest level.
+    # The median size of the numbers that are not zero, which tells shares from percentages. Models
+    # of artifact format 1 lack it.
+    magnitude: float | None = None
     has_missing: bool = False
     # Codes among the numbers, such as -9, that are not quantities.
     special_values: list[float] = []
@@ -159,6 +162,8 @@ def fit_to_rows(schema: Schema, matrix: Array, rows: Array) -> Schema:
                 matrix[:, at] = codes[np.nan_to_num(matrix[:, at], nan=-1).astype(np.int64)]
         elif len(ordinary := np.sort(present[~np.isin(present, feature.special_values)])):
             statistics["typical"] = float(ordinary[len(ordinary) // 2])
+            if len(sizes := abs(ordinary[ordinary != 0])):
+                statistics["magnitude"] = float(np.quantile(sizes, 0.5, method="lower"))
             statistics["low"], statistics["high"] = float(ordinary[0]), float(ordinary[-1])
             statistics["quantiles"] = ordinary[
                 (QUANTILES * len(ordinary)).astype(np.int64)

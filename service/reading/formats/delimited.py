@@ -43,8 +43,9 @@ class DelimitedText:
         separator: str | None,
         code_pages: Sequence[str] = (),
         likely_separator: str | None = None,
+        first_line: int = 1,
     ) -> None:
-        self._file = file
+        self._file, self._first_line = file, first_line
         self.encoding = encoding or detect_encoding(_first_block_beyond_ascii(file), code_pages)
         with self._text() as text:
             head = _next_block(text)
@@ -73,7 +74,7 @@ class DelimitedText:
     def blocks(self) -> Iterator[Records]:
         """Yields the records a block at a time. Each call starts from the top of the file."""
         with self._text() as text:
-            line = 1
+            line = self._first_line
             if self._hint:
                 text.readline()
                 line += 1

@@ -29,6 +29,9 @@ LEAD, WESTERN_LEAD = 2.0, 1.1
 # Windows-1252's euro, dash, hard space, pound, yen and degree signs, standing apart from any word.
 # They show no language, and chardet would take them for Cyrillic letters.
 _SIGNS = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80\x96\xa0\xa3\xa5\xb0]+(?![A-Za-z\x80-\xff])")
+_UTF8_ACCENT = re.compile(
+    rb"[A-Za-z]\xc3[\x80-\xbf]|\xc3[\x80-\xbf][A-Za-z]"
+)  # Would read as "KÃ¶ln".
 
 
 def detect_encoding(block: bytes, code_pages: Sequence[str]) -> str:
@@ -57,11 +60,18 @@ def detect_encoding(block: bytes, code_pages: Sequence[str]) -> str:
     if (name := best["encoding"] or only) is None:
         raise Invalid(
             "unreadable_file",
-            "The file is not text in a usual encoding, nor xlsx, Parquet or gzip. Save it as CSV "
-            "in UTF-8, or name its encoding with the option `encoding`.",
+            "The file is not text in a usual encoding, nor in another format that Woodlot knows. "
+            "Save it as CSV in UTF-8, or name its encoding with the option `encoding`.",
         )
     text = _decoded(sample, name)
-    lead = WESTERN_LEAD if text == _decoded(sample, WESTERN) else LEAD
+    is_western = text == _decoded(sample, WESTERN)
+    if is_western and not code_pages and _UTF8_ACCENT.search(sample):
+        raise Invalid(
+            "wrong_encoding",
+            f"Some of the file is UTF-8 and some {WESTERN}, as when two files are joined. Save "
+            "them in one encoding, or name the one to use in `encoding`.",
+        )
+    lead = WESTERN_LEAD if is_western else LEAD
     for other in () if code_pages else others:
         is_close = other["confidence"] * lead > best["confidence"]
         if is_close and _decoded(sample, other["encoding"]) not in (text, None):

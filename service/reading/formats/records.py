@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from service.reading.values.texts import PADDING
+from service.reading.values.texts import ACCOUNTING_ZERO, PADDING
 from service.runtime.arrays import Array
 
 # How many Python strings are handed to polars at a time, since it holds the GIL while it copies
@@ -46,14 +46,32 @@ class Records(NamedTuple):
 
 def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> Records:
     """Builds records from all their cells laid end to end. Blank records are dropped."""
-    cells = pl.concat([cells.str.strip_chars(PADDING), pl.Series([""])], rechunk=True)
     ends = np.cumsum(widths)
     starts = ends - widths
+    zeros = _accounting_zeros(cells, starts, widths)
+    cells = pl.concat([cells.str.strip_chars(PADDING), pl.Series([""])], rechunk=True)
+    if len(zeros):
+        cells.scatter(zeros, ACCOUNTING_ZERO)
     filled = np.flatnonzero(np.concatenate([[True], cells.str.len_bytes().to_numpy() > 0]))
     used = filled[np.searchsorted(filled, ends, side="right") - 1] - starts
     return Records(cells, starts, widths, used, lines, quoted, np.zeros(len(lines), bool)).only(
         used > 0
     )
+
+
+def _accounting_zeros(cells: pl.Series, starts: Array, widths: Array) -> Array:
+    """The indices of the dashes that are padded as Excel pads a zero."""
+    # The quoted path has already taken off the space before it.
+    is_zero = (cells == ACCOUNTING_ZERO) | (cells == f" {ACCOUNTING_ZERO}")
+    if not len(at := is_zero.arg_true().to_numpy().astype(np.int64)):
+        return at
+    positions = at - starts[np.searchsorted(starts, at, side="right") - 1]
+    for position in np.unique(positions):
+        column = cells.gather(starts[widths > position] + position)
+        # Where every cell is padded to one width, the padding says nothing about a dash.
+        if column.str.len_chars().n_unique() == 1 < column.n_unique():
+            at, positions = at[positions != position], positions[positions != position]
+    return at
 
 
 def from_lists(

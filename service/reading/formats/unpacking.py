@@ -1,29 +1,115 @@
-"""Turns gzip, xlsx and Parquet into plain files, within the limit on their unpacked size.
-
-Workbooks and Parquet are decoded in a child process. On some damaged files their libraries abort,
-or try to allocate all available memory, and no `except` can catch that.
-"""
+"""Takes a file out of gzip or zip, within the limit on its unpacked size."""
 
 import gzip
-import json
-import os
 import re
-import shutil
-import subprocess
-import sys
 import tempfile
 import zipfile
 import zlib
-from typing import IO, Any, Literal
+from contextlib import ExitStack
+from typing import IO, Any, Literal, NamedTuple
 
-from service.errors import Invalid, TooLarge, suggest
-from service.reading.formats import converter
-from service.reading.options import FileOptions, Limits
+from service.errors import Invalid, TooLarge, as_refusal, listed, suggest
+from service.reading.formats.signatures import (
+    GZIP,
+    ODS,
+    XLSX,
+    ZIP,
+    Format,
+    format_of,
+    start_of,
+    unsupported,
+)
+from service.reading.options import Limits
 
-CONVERTER_MEMORY = 2**30  # The bytes that the converter may use on top of `Limits.expanded_bytes`.
+MOST_LAYERS = 3  # As in a workbook, which is itself a zip, inside a zip that was sent with gzip.
+# What stands beside the table in a zip: folders, the system's own files, and documentation.
+_NOT_A_TABLE = re.compile(
+    r"(?i)/$|(^|/)(\.|~\$|__macosx/|read_?me|licen[cs]e|thumbs\.db|desktop\.ini)"
+    r"|\.(md|pdf|docx?|rtf|html?|names|png|jpe?g|sas7bcat)$"
+)
+# What zipfile and the decompressors raise for a damaged file.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError)
 
 
-def _too_large(limits: Limits, what: str = "unpacks") -> TooLarge:
+class Unpacked(NamedTuple):
+    """The innermost file, its format or None for delimited text, and how it was packed."""
+
+    file: IO[bytes]
+    format: Format | None
+    compression: Literal["gzip", "zip"] | None
+    member: str | None  # Its name in a zip.
+
+
+def unpack(file: IO[bytes], member: str | None, limits: Limits, stack: ExitStack) -> Unpacked:
+    """Finds the table's file, which `member` names if a zip has several. `stack` closes it."""
+    compression: Literal["gzip", "zip"] | None = None
+    name = None
+    for _ in range(MOST_LAYERS):
+        if not (start := start_of(file)).startswith((GZIP, ZIP)):
+            break
+        layer: Literal["gzip", "zip"] = "gzip" if start.startswith(GZIP) else "zip"
+        try:
+            if layer == "gzip":
+                source: Any = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
+            else:
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                if workbook := _workbook_format(archive, limits):
+                    return Unpacked(file, workbook, compression, name)
+                entry = _table_in(archive, member, limits)
+                source, name = stack.enter_context(archive.open(entry)), entry.filename
+            file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            copy_within_limit(source, file, limits)
+        except _DAMAGE as error:
+            if as_refusal(error):  # The disk is full.
+                raise
+            what = "zip or xlsx" if layer == "zip" else layer
+            detail = f"The {what} file is damaged or cut short, or is packed in an unusual way."
+            raise Invalid("unreadable_file", detail) from None
+        compression = compression or layer
+    return Unpacked(file, format_of(start_of(file)), compression, name)
+
+
+def _workbook_format(archive: zipfile.ZipFile, limits: Limits) -> Format | None:
+    """The format of a zip that is really a workbook. Refuses other documents of that kind."""
+    names = archive.namelist()
+    if "[Content_Types].xml" in names or any(name.startswith("xl/workbook.") for name in names):
+        if any(name.startswith(("word/", "ppt/")) for name in names):
+            raise unsupported("a Word or PowerPoint document")
+        found = XLSX
+    elif "mimetype" in names and "content.xml" in names:
+        found = ODS
+    elif "Index/Document.iwa" in names:
+        raise unsupported("an Apple Numbers document")
+    else:
+        return None
+    if sum(entry.file_size for entry in archive.infolist()) > limits.expanded_bytes:
+        raise too_large(limits)
+    return found
+
+
+def _table_in(archive: zipfile.ZipFile, member: str | None, limits: Limits) -> zipfile.ZipInfo:
+    tables = [name for name in archive.namelist() if not _NOT_A_TABLE.search(name)]
+    if not tables:
+        raise Invalid("unreadable_file", "The zip archive holds no table.")
+    if member is not None and member not in tables:
+        detail = f"The zip archive has no file {member[:100]!r}. {suggest(member, tables[:1000])}"
+        raise Invalid("unknown_member", detail)
+    if member is None and len(tables) > 1:
+        detail = f"The zip archive holds several files: {listed(tables)}. "
+        raise Invalid("ambiguous_member", detail + "Choose one with the option `member`.")
+    entry = archive.getinfo(member or tables[0])
+    if entry.flag_bits & 1:
+        raise Invalid("unreadable_file", "The zip archive has a password. Send it without one.")
+    if entry.file_size > limits.expanded_bytes:
+        raise too_large(limits)
+    # zipfile would expand a small piece of these to gigabytes at once.
+    if entry.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+        raise unsupported("a zip archive packed with bzip2 or LZMA", "Pack it in the usual way.")
+    return entry
+
+
+def too_large(limits: Limits, what: str = "unpacks") -> TooLarge:
+    """The refusal of a file that unpacks to more than the limit."""
     return TooLarge(
         "expanded_too_large",
         f"The file {what} to over {limits.expanded_bytes:,} bytes (WOODLOT_MAX_EXPANDED_BYTES). "
@@ -31,86 +117,9 @@ def _too_large(limits: Limits, what: str = "unpacks") -> TooLarge:
     )
 
 
-def _copy_within_limit(source: Any, target: IO[bytes], limits: Limits) -> None:
+def copy_within_limit(source: Any, target: IO[bytes], limits: Limits) -> None:
+    """Copies a stream, and refuses it once it passes the limit."""
     while block := source.read(2**20):
         target.write(block)
         if target.tell() > limits.expanded_bytes:
-            raise _too_large(limits)
-
-
-def gunzip(packed: IO[bytes], target: IO[bytes], limits: Limits) -> None:
-    """Decompresses into `target`. Refuses a file that is damaged or unpacks to too much."""
-    try:
-        with gzip.open(packed) as source:
-            _copy_within_limit(source, target, limits)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise Invalid("unreadable_file", "The gzip file is damaged or cut short.") from None
-
-
-def to_tabbed_text(
-    file: IO[bytes],
-    kind: Literal["xlsx", "parquet"],
-    target: IO[bytes],
-    options: FileOptions,
-    limits: Limits,
-) -> str | None:
-    """Writes the cells to `target` as tab-separated UTF-8. Returns the sheet's name, if any."""
-    damaged = Invalid(
-        "unreadable_file",
-        "The Parquet file is damaged."
-        if kind == "parquet"
-        else "The file is a zip archive, but not a readable xlsx workbook. Save it as CSV or xlsx.",
-    )
-    if kind == "xlsx":
-        try:
-            with zipfile.ZipFile(file) as archive:
-                if sum(member.file_size for member in archive.infolist()) > limits.expanded_bytes:
-                    raise _too_large(limits)
-        except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError):
-            raise damaged from None
-    job = {
-        "format": kind,
-        "decimal": options.decimal or ".",
-        "sheet": options.sheet,
-        "memory": limits.expanded_bytes + CONVERTER_MEMORY,
-    }
-    command = [sys.executable, "-P", converter.__file__, json.dumps(job)]
-    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as error_output:
-        file.seek(0)
-        shutil.copyfileobj(file, source)
-        source.seek(0)
-        # Every polars thread uses up part of the memory limit before it does any work.
-        env = os.environ | {"POLARS_MAX_THREADS": "2"}
-        pipe = subprocess.PIPE
-        with subprocess.Popen(
-            command, stdin=source, stdout=pipe, stderr=error_output, env=env
-        ) as child:
-            assert child.stdout is not None
-            try:
-                announcement = json.loads(child.stdout.readline() or "{}")
-                _raise_reported_problem(announcement, options)
-                _copy_within_limit(child.stdout, target, limits)
-                child.wait()
-            finally:
-                child.kill()
-        if child.returncode:
-            error_output.seek(0)
-            if re.search(b"memory|cell limit", error_output.read(10_000).lower()):
-                raise _too_large(limits, "is damaged, or unpacks")
-            raise damaged
-    sheet: str | None = announcement.get("sheet")
-    return sheet
-
-
-def _raise_reported_problem(announcement: dict[str, Any], options: FileOptions) -> None:
-    if (name := announcement.get("unreadable_column")) is not None:
-        detail = f"Column {name!r} holds something other than numbers, text or dates. Drop it."
-        raise Invalid.at("unreadable_column", detail, column=name)
-    if (names := announcement.get("unknown_sheet")) is not None:
-        requested = (options.sheet or "")[:100]
-        raise Invalid(
-            "unknown_sheet", f"There is no sheet {requested!r}. {suggest(requested, names)}"
-        )
-    if names := announcement.get("ambiguous_sheet"):
-        detail = f"The sheets {names[0]!r} and {names[1]!r} both hold a table. Choose one with the "
-        raise Invalid("ambiguous_sheet", detail + "option `sheet`.")
+            raise too_large(limits)

@@ -12,25 +12,16 @@ from service.runtime.arrays import Array
 
 # A note starts with a comment mark, a bracket or a label such as "Source: ", or has three words.
 _NOTE = re.compile(r"^(?:[#(*`]|\w+: |\S+ \S+ \S+)")
-_SUBTOTAL = (
-    r"(?i)(^| )((sub-?)?totals?|(zwischen|gesamt)?(summe|ergebnis)|итого?)( |:|$)"
-    r"|[합총소]계$|[合総小]計$"
+_TOTAL = "(sub-?)?totals?|(zwischen|gesamt)?(summe|ergebnis)|итого?"
+_TOTAL_ENDING = "[합총소]계|[合総小]計"
+_SUBTOTAL = rf"(?i)(^| )({_TOTAL})( |:|$)|({_TOTAL_ENDING})$"  # Anywhere in a label.
+_AVERAGES = ("average", "mean")
+# The whole label of a last line, for which less proof is needed.
+_LAST_TOTAL = re.compile(
+    "|".join([f"(grand )?({_TOTAL})", _TOTAL_ENDING, "sum|gesamt", *_AVERAGES])
 )
 LABEL_COLUMNS, MOST_SUMS = 3, 10  # The first columns, where a label may stand; the sums checked.
 MANY_ROWS = 50  # No one row is larger than so many together.
-# The labels with which a line of totals begins.
-TOTALS = {
-    "average",
-    "mean",
-    "total",
-    "totals",
-    "grand total",
-    "sum",
-    "summe",
-    "gesamt",
-    "합계",
-    "총계",
-}
 
 
 def find_notes(records: Records, width: int) -> Array:
@@ -105,16 +96,23 @@ def is_footer(records: Records, width: int, is_first: bool) -> bool:
         return width > 2 and not records.unclosed[-1] and bool(_NOTE.match(label))
     if is_value(label):
         return _is_row_of_sums(records, row, is_first)
-    if text_key(label).rstrip(":") not in TOTALS or not rest or not all(map(is_value, rest)):
+    if (
+        not _LAST_TOTAL.fullmatch(key := text_key(label).rstrip(":"))
+        or not rest
+        or not all(map(is_value, rest))
+    ):
         return False
     labels, *others = records.columns([at for at, cell in enumerate(row) if cell])
     if (labels == label).sum() > 1:
         return False
-    if not all(row[:width]) or text_key(label) in ("average", "mean"):
+    if not all(row[:width]) or key in _AVERAGES:
         return True
     # "Total" is also a company's name, so a full row counts as totals only if one of its numbers is
     # at least about the sum of those above it.
     columns = (
         np.nan_to_num(reading) for cells in others for reading in read_numbers(cells).readings
     )
-    return any(column[-1] >= 0.999 * column[:-1].sum() > column[:-1].max() for column in columns)
+    return any(
+        (total := column[:-1].sum()) > column[:-1].max() and _is_sum(column[-1], total, True)
+        for column in columns
+    )

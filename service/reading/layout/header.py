@@ -24,6 +24,7 @@ TITLE_ROWS = 30  # How far down a header is searched for by its names.
 COLUMNS_TO_JUDGE = 100  # How many of a row's cells are used to tell whether it is a header.
 INDEX_NAMES = ("", "Unnamed: 0")  # The headings that R and pandas give a column of row names.
 _NUMBER = re.compile(rf"(?:{UNITS}|[-+(., ])*\d[\d\W]*(?:[eE][-+]?\d+)?(?:{UNITS})?")
+_NUMBERED = re.compile(r"(?i)([a-z]|var|col|column|field|attr)[ _]?[0-9]+")
 
 Row = list[str]
 
@@ -149,6 +150,8 @@ def _find_top(rows: list[Row], records: Records, header: bool | None) -> tuple[i
     for number in range(top + 1, min(len(rows), TITLE_ROWS)):
         if n_filled[number] > max(n_filled[:number]) and _judge_header(rows, number).only_names:
             top = number
+    if header is not False and _numbers_the_columns(rows, top):
+        return top + 1, True
     verdict = _judge_header(rows, top)
     if top > 0 and n_filled[top - 1] > 1 and not verdict.only_names:
         # The row above is not a title. It is a header of the wrong width, or a row of data.
@@ -163,6 +166,16 @@ def _find_top(rows: list[Row], records: Records, header: bool | None) -> tuple[i
     while not header and top > 0 and (n_filled[top - 1] > 1 or any(map(is_value, rows[top - 1]))):
         top -= 1
     return top, header
+
+
+def _numbers_the_columns(rows: list[Row], top: int) -> bool:
+    """Whether this row only counts the columns, as X1, X2, ..., above a row of their real names."""
+    if top + 2 >= len(rows) or not _judge_header(rows, top + 1).only_names:
+        return False
+    stems = Counter(match[1] for cell in rows[top] if (match := _NUMBERED.fullmatch(cell)))
+    names, below = rows[top + 1], {cell for row in rows[top + 2 :] for cell in row}
+    are_names = len(set(names)) == len(names) and below.isdisjoint(filter(None, names))
+    return are_names and 2 * max(stems.values(), default=0) > len(rows[top])
 
 
 def _usual_width(rows: list[Row]) -> int:

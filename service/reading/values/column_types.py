@@ -12,18 +12,25 @@ from typing import Any
 import numpy as np
 
 from service.errors import Invalid, Notice, notice
-from service.reading.columns import Notation, StoredColumn
+from service.reading.columns import LATEST_NOTATION, Notation, StoredColumn
 from service.reading.options import DATE_ORDERS, DECIMALS, ReadAs, TableOptions
 from service.reading.values import dates
 from service.reading.values.conventions import Readings, column_verdict, file_verdict
 from service.reading.values.distinct import TEXTS_TO_TRY, Cells, with_distinct_texts
-from service.reading.values.numbers import may_be_shares, read_numbers, shows_thousands
+from service.reading.values.numbers import (
+    are_infinite,
+    may_be_shares,
+    read_numbers,
+    shows_thousands,
+)
+from service.reading.values.strays import BAD_CELLS, INFINITE, Strays
 from service.reading.values.summaries import SHORT_LIST, levels_column, numeric_or_date_column
 from service.reading.values.texts import missing_markers, missing_numbers
 from service.runtime.arrays import Array
 
 # A range or open end in an ordinal scale, such as the last of 0, 1, 2, 3+.
 STEP_OF_A_SCALE = r"^(?:[<>≤≥]=? ?[0-9]+|[0-9]+ ?(?:\+|or more|(?:-|to) ?[0-9]+)|(?i:5?more))$"
+MARKED_NUMBER = r"^[_*?!~'`]*-?[0-9.,]+[_*?!~'`]*$"  # Such as 22_ or 1500*, which is no code.
 ZERO_PADDED = r"^0[0-9]+$"
 TOO_LONG_FOR_A_FLOAT = r"^[0-9]{16,}$"
 
@@ -39,7 +46,11 @@ class Undecided:
 
 
 class ColumnTyper:
-    """Types the columns of one file. Warnings collect in `notices`."""
+    """Types the columns of one file.
+
+    Warnings collect in `notices`. Stray texts and infinite values are typed as missing and collect
+    in `strays`. A column with any other fault is left out, and its error collects in `refusals`.
+    """
 
     def __init__(self, options: TableOptions, read_as: ReadAs) -> None:
         self._options, self._read_as = options, read_as
@@ -47,10 +58,17 @@ class ColumnTyper:
         self._proofs: dict[str, list[Array]] = {"numeric": [], "date": []}
         self._requested = {kind: options.convention(kind) for kind in self._proofs}
         self.notices: list[Notice] = []
+        self.strays: list[Strays] = []
+        self.refusals: list[Invalid] = []
 
     def type_all(self, columns: Iterable[Cells]) -> list[StoredColumn]:
         """Types every column, and records the file's decimal mark and date format in `read_as`."""
-        typed = [self._type_column(cells) for cells in with_distinct_texts(columns, self._markers)]
+        typed = []
+        for cells in with_distinct_texts(columns, self._markers):
+            try:
+                typed.append(self._type_column(cells))
+            except Invalid as refusal:
+                self.refusals.append(refusal.with_traceback(None))  # That would hold the cells.
         verdicts = {
             kind: file_verdict(proofs) if self._requested[kind] is None else self._requested[kind]
             for kind, proofs in self._proofs.items()
@@ -67,7 +85,10 @@ class ColumnTyper:
                     column.fallback if verdicts[column.type] is None else verdicts[column.type]
                 )
                 if verdict is None:
-                    raise column.refusal
+                    # One option settles them all, so the first column of each type is enough.
+                    if all(other.code != column.refusal.code for other in self.refusals):
+                        self.refusals.append(column.refusal)
+                    continue
                 column = column.finish(verdict)
             if "decimal" not in column.notation.model_fields_set:
                 column.notation.decimal = self._read_as.decimal
@@ -93,29 +114,40 @@ class ColumnTyper:
                 return self._as_levels(cells)
         numbers = numbers or read_numbers(cells.texts)
         readable = numbers.readings.readable & present
-        if not forced and not self._holds_numbers(cells, present, readable, numbers.readings):
+        stray = present & ~readable
+        stray &= ~(infinite := are_infinite(cells.texts, stray))
+        if not forced and not self._holds_numbers(cells, stray, readable, numbers.readings):
             return self._as_levels(cells)
-        _refuse_strays(cells, present & ~readable, "numbers")
+        present = readable
         if missing_codes := missing_numbers(self._options.missing):
             present &= ~np.isin(np.fmin(*numbers.readings), missing_codes)
         if not present.any():
+            if stray.any():
+                raise cells.refusal("stray_text", stray, "and no number. Name it in `categorical`.")
             return self._as_levels(cells)
+        self._note_strays(cells, stray, "numbers")
+        self._note_strays(cells, infinite, "numbers", INFINITE)
         readings = Readings(*(np.where(present, reading, np.nan) for reading in numbers.readings))
-        notation = Notation(unit=_unit_of(cells, readings, numbers.units))
+        notation = Notation(unit=_unit_of(cells, readings, numbers.units), version=LATEST_NOTATION)
         return self._choose_convention(cells, "numeric", readings, notation)
 
+    def _note_strays(self, cells: Cells, stray: Array, among: str, code: str = BAD_CELLS) -> None:
+        if stray.any():
+            self.strays.append(Strays.of(cells, stray, among, code))
+
     def _holds_numbers(
-        self, cells: Cells, present: Array, readable: Array, readings: Readings
+        self, cells: Cells, stray: Array, readable: Array, readings: Readings
     ) -> bool:
         """Whether the column is meant to be numeric. If so, any other text in it is an error."""
-        stray = present & ~readable
         n_numbers, n_strays = np.count_nonzero(readable), np.count_nonzero(stray)
         if n_numbers <= n_strays and cells.counts[readable].sum() <= 2 * cells.counts[stray].sum():
             return False
         if n_strays:
             is_short = n_numbers + n_strays <= SHORT_LIST
-            is_scale = is_short and cells.texts.filter(stray).str.contains(STEP_OF_A_SCALE).all()
-            are_codes = n_strays > SHORT_LIST and 10 * n_strays > n_numbers
+            strays = cells.texts.filter(stray)
+            is_scale = is_short and strays.str.contains(STEP_OF_A_SCALE).all()
+            n_codes = len(strays.filter(~strays.str.contains(MARKED_NUMBER)))
+            are_codes = n_codes > SHORT_LIST and 10 * n_codes > n_numbers
             if is_scale or are_codes:
                 message = f"Column {cells.name!r} mixes numbers and text, so it is read as levels."
                 self.notices.append(notice("mixed_column", message, cells.name))
@@ -135,7 +167,7 @@ class ColumnTyper:
         pattern = self._options.date_pattern
         last_year = dates.choose_last_year(cells.texts.filter(present), pattern)
         readings = dates.read_dates(cells.texts, pattern, last_year)
-        _refuse_strays(cells, present & ~readings.readable, "dates")
+        self._note_strays(cells, present & ~readings.readable, "dates")
         if not self._options.date_format and dates.may_be_year_first(cells.texts[:1000].to_list()):
             raise cells.refusal(
                 "ambiguous_date",
@@ -213,13 +245,3 @@ def _unit_of(cells: Cells, readings: Readings, units: Array | None) -> str | Non
             "mixed_units", in_other_unit, f"but other values in {unit}. Use one unit."
         )
     return unit
-
-
-def _refuse_strays(cells: Cells, stray: Array, kind: str) -> None:
-    if stray.any():
-        raise cells.refusal(
-            "stray_text",
-            stray,
-            f"among {kind}. Mend the cell (or remove the line, if it holds units or totals), name "
-            "that text in the option `missing`, or name the column in the option `categorical`.",
-        )

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from service.reading.values.conventions import Readings
+from service.reading.values.months import MONTHS
 from service.reading.values.texts import per_distinct, text_key
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -20,22 +21,23 @@ NO_DATE = (math.nan, math.nan)
 # The end of the year 9999, in seconds since 1970. A time zone could push a date beyond it.
 _LAST_SECOND = 253_402_300_799
 
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-_MONTHS = {
-    name[:length]: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for length in (3, 4, len(name))
-}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)", re.ASCII)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _TIME = re.compile(
     r"(?:,? |t|(?<=\d{4}):|(?<=[a-z]\d\d):)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
     r" ?(?:z|utc|gmt|([+-]\d\d):?(\d\d)?)?$"
 )
-_ORACLE_TIME = re.compile(r"(?<=\d\d )(\d\d)\.(\d\d)\.(\d\d)")  # 09.30.00
-_MONTH, _DAY = r"(?P<month>[a-z]{3,9})\.?", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+# Other ways to write a time, each with the usual one.
+_OTHER_TIMES = [
+    (re.compile(pattern), usual)
+    for pattern, usual in (
+        (r"(?<=\d\d )(\d\d)\.(\d\d)\.(\d\d)", r"\1:\2:\3"),  # Oracle's 09.30.00
+        (r"(?:오전|上午|午前) ?([\d:]+)$", r"\1 am"),
+        (r"(?:오후|下午|午後) ?([\d:]+)$", r"\1 pm"),
+        (r" ([ap])\. ?m$", r" \1m"),
+    )
+]
+_MONTH, _DAY = r"(?P<month>[a-z\xe0-\u0451]{3,12})\.?", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _SPELLINGS = [
     re.compile(pattern, re.ASCII)
     for pattern in (
@@ -43,7 +45,9 @@ _SPELLINGS = [
         r"(?P<year>\d{4})[-/](?P<month>\d\d)",
         r"(?P<month>\d\d)/(?P<year>\d{4})",
         r"(?P<year>\d{4})[년年] ?(?P<month>\d\d?)[월月] ?(?P<day>\d\d?)[일日]",
-        rf"{_DAY}[-/ ]?{_MONTH}[-/, ]*(?P<year>\d{{4}}|\d\d)",
+        r"(?P<year>\d{4})[년年] ?(?P<month>\d\d?)[월月]",
+        rf"{_DAY} de {_MONTH} del? (?P<year>\d{{4}})",
+        rf"{_DAY}[-/ ]?{_MONTH}[-/, ]*(?P<year>\d{{4}}|\d\d)(?: [r\u0433])?",  # "Year", abridged.
         rf"{_MONTH}[-/ ]{_DAY}[-/, ]+(?P<year>\d{{4}}|\d\d)",
         rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}",
         rf"{_MONTH}[-/, ]+(?P<year>\d{{4}})",
@@ -104,7 +108,7 @@ def read_date(
         exact = None
     if exact is not None:
         return (_days_since_epoch(exact),) * 2
-    text, time_of_day = _split_time(_WEEKDAY.sub("", _ORACLE_TIME.sub(r"\1:\2:\3", text_key(text))))
+    text, time_of_day = _split_time(_WEEKDAY.sub("", text_key(text)))
     days = partial(_days_from_parts, last_year or LAST_SHORT_YEAR)
     if match := _EITHER_ORDER.fullmatch(text):
         if pattern:
@@ -146,6 +150,8 @@ def _by_pattern(text: str, pattern: str) -> datetime | None:
 
 def _split_time(text: str) -> tuple[str, float]:
     """The date's text, and the time of day in UTC as a share of a day."""
+    for other, usual in _OTHER_TIMES if " " in text else ():
+        text = other.sub(usual, text)
     if not (match := _TIME.search(text)):
         return text, 0.0
     hour, minute, second, am_pm, zone_hours, zone_minutes = match.groups()
@@ -162,7 +168,7 @@ def _split_time(text: str) -> tuple[str, float]:
 def _days_from_parts(last_year: int, year: str, month: str, day: str) -> float:
     full_year = _in_century(int(year), last_year) if len(year) == 2 else int(year)
     try:
-        return _days_since_epoch(datetime(full_year, _MONTHS.get(month) or int(month), int(day)))
+        return _days_since_epoch(datetime(full_year, MONTHS.get(month) or int(month), int(day)))
     except ValueError:
         return math.nan
 

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from service.reading.columns import LATEST_NOTATION
 from service.reading.values.conventions import Readings
+from service.reading.values.texts import ACCOUNTING_ZERO
 from service.runtime.arrays import Array
 
 UNITS = (
@@ -19,6 +21,7 @@ UNITS = (
 )
 SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "KRW": "₩", "원": "₩"}
 SAME_UNIT |= {"円": "¥", "INR": "₹", "Rs": "₹", "TRY": "₺", "TL": "₺", "RUB": "₽", "руб": "₽"}  # noqa: RUF001
+INFINITY = r"(?i)^[+-]?(inf|infinity|∞|1\.#inf)$"
 MAY_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 # The fewest distinct values like 1,169 that `shows_thousands` needs.
 GROUPS_THAT_SHOW_THOUSANDS = 10
@@ -36,8 +39,11 @@ class Numbers(NamedTuple):
         return Numbers(Readings(self.readings.first[cells], self.readings.second[cells]), units)
 
 
-def read_numbers(texts: pl.Series) -> Numbers:
-    """Parses texts under both conventions. A unit is recorded but not applied: 12% gives 12."""
+def read_numbers(texts: pl.Series, version: int = LATEST_NOTATION) -> Numbers:
+    """Parses texts under both conventions. A unit is recorded but not applied: 12% gives 12.
+
+    Datasets and models stored with `version` 1 take the stop in `kr.500` for a decimal point.
+    """
     point = _floats(texts)
     has_point = texts.str.contains(".", literal=True).to_numpy()
     comma = np.where(has_point, np.nan, point)
@@ -50,13 +56,24 @@ def read_numbers(texts: pl.Series) -> Numbers:
     if not unsettled.any():
         return Numbers(Readings(point, comma), None)
     at = np.flatnonzero(unsettled)
-    parsed = texts.gather(at).to_frame("text").select(_FULL_RULES)
+    others = texts.gather(at)
+    if version == 1:
+        others = others.str.replace(r"kr\.([0-9]+[^0-9.,]*)$", "kr0.$1")
+    parsed = others.to_frame("text").select(_FULL_RULES)
     point[at], comma[at] = _floats(parsed["point"]), _floats(parsed["comma"])
     units = None
     if parsed["unit"].null_count() < len(at):
         units = np.full(len(texts), "", "U3")
         units[at] = parsed["unit"].fill_null("").to_numpy()
     return Numbers(Readings(point, comma), units)
+
+
+def are_infinite(texts: pl.Series, unreadable: Array) -> Array:
+    """bool (texts,): which of the `unreadable` texts spell infinity, as a ratio over zero gives."""
+    is_infinite = unreadable.copy()
+    if unreadable.any():
+        is_infinite[unreadable] = texts.filter(unreadable).str.contains(INFINITY).to_numpy()
+    return is_infinite
 
 
 def may_be_shares(readings: Readings) -> Array:
@@ -75,8 +92,8 @@ def _full_rules() -> dict[str, pl.Expr]:
     """Expressions that give a text's unit, and its plain digits under each decimal mark."""
     text = pl.col("text").str.normalize("NFKC")
     bare = (
-        # Accounts write zero as "$ -".
-        text.str.replace(rf"^(?:{UNITS}) *-$|^- *(?:{UNITS})$", "0")
+        # Accounts write zero as "$ -", or as a dash alone.
+        text.str.replace(rf"^(?:{UNITS}) *-$|^- *(?:{UNITS})$|^{ACCOUNTING_ZERO}$", "0")
         .str.replace(rf" *(?:{UNITS}) *", "")
         .str.replace("\u2212", "-", literal=True)
         .str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")  # Accounts write -12 as (12) or 12-.

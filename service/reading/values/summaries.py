@@ -11,7 +11,12 @@ from service.reading.columns import LevelCount, Notation, StoredColumn, Summary
 from service.reading.options import TableOptions
 from service.reading.values import dates
 from service.reading.values.distinct import Cells
-from service.reading.values.texts import are_missing, merge_spellings, missing_markers
+from service.reading.values.texts import (
+    ACCOUNTING_ZERO,
+    are_missing,
+    merge_spellings,
+    missing_markers,
+)
 from service.runtime.arrays import Array
 
 SHORT_LIST = 20  # A column with at most this many distinct values may be a short list of levels.
@@ -54,8 +59,8 @@ def levels_column(cells: Cells, options: TableOptions, notices: list[Notice]) ->
     if not is_text:
         spellings = merge_spellings(texts.to_list(), counts.tolist())
         respelled = {text: level for text, level in spellings.items() if text != level}
-    if respelled:
-        message = f"In {cells.name!r}, {listed(list(respelled), 3)} differ from other levels "
+    if variants := [text for text in respelled if text != ACCOUNTING_ZERO]:
+        message = f"In {cells.name!r}, {listed(variants, 3)} differ from other levels "
         message += "only in case, spacing, a full stop or Unicode form, and count as those."
         notices.append(notice("levels_merged", message, cells.name))
     levels = pl.DataFrame({"level": texts.replace(respelled) if respelled else texts, "n": counts})

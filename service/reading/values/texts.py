@@ -12,6 +12,9 @@ import polars as pl
 from service.runtime.arrays import Array
 
 PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"  # Stripped from both ends of every cell.
+# Zero in Excel's accounting format: a dash, and a space for each decimal and a bracket. It alone
+# keeps its padding, since a bare dash as often means missing.
+ACCOUNTING_ZERO = "-   "
 # In lower case. The second set holds spreadsheets' error values.
 MISSING_MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "n.a", "<na>", "null", "\\n", "nan", "-nan", "nat", "?", "."}
@@ -75,7 +78,8 @@ def as_text(value: str | float | bool) -> str:
 
 def missing_markers(extra: Iterable[str]) -> frozenset[str]:
     """The usual texts that mean missing, together with the caller's `extra` ones, in lower case."""
-    return MISSING_MARKERS | {form for text in extra for form in (text.lower(), text_key(text))}
+    markers = MISSING_MARKERS | {form for text in extra for form in (text.lower(), text_key(text))}
+    return markers | {ACCOUNTING_ZERO} if "-" in markers else markers
 
 
 def missing_numbers(markers: Iterable[str]) -> list[float]:
@@ -107,7 +111,7 @@ def merge_spellings(texts: Sequence[str], counts: Sequence[int]) -> dict[str, st
     """Maps each text to the commonest spelling of its level."""
     commonest: dict[str, str] = {}
     ranked = sorted(zip(texts, counts, strict=True), key=lambda pair: (-pair[1], pair[0]))
-    levels = {text: _NEEDLESS_POINT.sub(r"\1", text) for text, _ in ranked}
+    levels = {text: _NEEDLESS_POINT.sub(r"\1", text.rstrip(" ")) for text, _ in ranked}
     return {text: commonest.setdefault(text_key(level), level) for text, level in levels.items()}
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from service.credit.deciding import apply_policy
 from service.credit.policy import Policy
-from service.errors import unknown_column
+from service.errors import Notice, unknown_column
 from service.ml.features.encoder import Encoder
 from service.ml.features.parsing import Proofs
 from service.ml.model import Model
@@ -81,7 +81,7 @@ class Scorer:
         n_rows, cells = len(chunk.lines), (chunk.columns[index] for index in self.positions)
         encoded = self.encoder.from_cells(cells, n_rows, self.proofs)
         errors = _by_row((fault["row"], fault["message"]) for fault in encoded.faults())
-        errors |= {index: [refusal.detail] for index, refusal in chunk.malformed.items()}
+        errors |= {index: [error] for index, error in chunk.malformed.items()}
         valid_rows = np.setdiff1d(np.arange(n_rows), list(errors))
         columns = dict.fromkeys(self.names, pl.Series([], dtype=pl.String))
         if len(valid_rows):
@@ -91,6 +91,13 @@ class Scorer:
                 valid_rows, np.arange(len(valid_rows))
             )
             columns = {name: column.gather(score_indices) for name, column in columns.items()}
+        if encoded.as_missing:
+            cells_as_missing = (
+                w for w in encoded.notices(None) if (w["row"] or 1) - 1 not in errors
+            )
+            both = [_warnings(cells_as_missing, n_rows), columns["warnings"]]
+            joined = pl.concat_str(map(pl.lit, both), separator="; ", ignore_nulls=True)
+            columns["warnings"] = pl.select(joined.replace("", None)).to_series()
         return columns | {"error": _joined(errors, n_rows, " ")}
 
     def _scores(self, matrix: Array) -> dict[str, pl.Series]:
@@ -116,11 +123,13 @@ class Scorer:
             ]
         else:
             notices = self.model.novelty.notices(matrix, most=None)
-        warnings = _by_row(
-            (warning["row"], f"{warning['code']}: {warning['column']}") for warning in notices
-        )
-        columns["warnings"] = _joined(warnings, len(matrix), "; ")
+        columns["warnings"] = _warnings(notices, len(matrix))
         return {name: pl.Series(column) for name, column in columns.items()}
+
+
+def _warnings(notices: Iterable[Notice], n_rows: int) -> pl.Series:
+    by_row = _by_row((w["row"], f"{w['code']}: {w['column']}") for w in notices)
+    return _joined(by_row, n_rows, "; ")
 
 
 def _by_row(notes: Iterable[tuple[int | None, str]]) -> dict[int, list[str]]:

@@ -11,6 +11,7 @@ import polars as pl
 from service.errors import Invalid, Notice, TooLarge
 from service.ml.features.matrices import check_headerless
 from service.ml.model import Model
+from service.reading.layout.bad_rows import SKIPPED
 from service.reading.layout.header import Expected
 from service.reading.options import FileOptions
 from service.reading.reader import FOOTER, TableReader, no_rows, open_table
@@ -34,8 +35,9 @@ def from_json(context: Context, model: Model, rows: Any, options: FileOptions) -
             "Send a list of one or more rows, each an object with a field for every feature.",
         )
     _check_count(context, len(rows))
-    matrix = model.encoder.with_options(options).from_json(rows).checked()
-    return EncodedRows(matrix, model.novelty.notices(matrix))
+    encoded = model.encoder.with_options(options).from_json(rows)
+    notices = model.novelty.notices(matrix := encoded.checked())
+    return EncodedRows(matrix, encoded.notices() + notices if encoded.as_missing else notices)
 
 
 @contextmanager
@@ -63,8 +65,8 @@ def from_file(context: Context, model: Model, file: IO[bytes], options: FileOpti
     columns = (pl.concat(cells) for cells in zip(*pieces, strict=True))
     encoded = model.encoder.with_options(options).from_cells(columns, n_rows)
     matrix = encoded.checked(np.concatenate(lines))
-    skipped = [warning for warning in reader.notices if warning["code"] == FOOTER]
-    return EncodedRows(matrix, skipped + model.novelty.notices(matrix))
+    skipped = [warning for warning in reader.notices if warning["code"] in (FOOTER, SKIPPED)]
+    return EncodedRows(matrix, skipped + encoded.notices() + model.novelty.notices(matrix))
 
 
 def _check_count(context: Context, n_rows: int) -> None:
