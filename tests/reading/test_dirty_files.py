@@ -2,6 +2,7 @@
 
 import io
 
+import pandas as pd
 import pytest
 
 from service.errors import Invalid

@@ -10,7 +10,7 @@ def file_body(example: str, **fields: dict[str, Any]) -> dict[str, Any]:
     file = {
         "type": "string",
         "format": "binary",
-        "description": "CSV or other delimited text, xlsx or Parquet; gzipped or not.",
+        "description": "CSV, Excel, Parquet, JSON records, SAS, SPSS or Stata; plain, gzip or zip.",
     }
     form = {"type": "object", "required": ["file", *fields], "properties": {"file": file, **fields}}
     return {
