@@ -69,6 +69,7 @@ REFUSED = {
     'orient="records"': pd.DataFrame({"x": [1], "y": [2]}).to_json().encode(),
     "list of records": b"[[1, 2], [3, 4]]",
     "not valid on line 3": b'{"x": 1}\n{"x": 2}\n{"x": 3,}\n',
+    "JSON is not valid on line 1": b'// Loans\n[{"x": 1}]',
     "field 'x' twice": b'[{"x": 1, "y": 2, "x": 3}]',
     "Column 'y' holds": b'[{"x": 1, "y": {"z": 2}}]',
     "no rows": b"[]",
@@ -131,6 +132,7 @@ def test_an_opendocument_sheet_is_read():
     [
         '\ufeff[\n {"x": 1.125, "ok": true},\n {"x": NaN, "id": 12345678901234567890}\n]',
         '{"x": 1.125, "ok": true}\r\n\r\n{"x": null, "id": 12345678901234567890}',
+        '{"x": 1.125, "ok": true}\r{"id": 12345678901234567890}\r'.encode("utf-16"),
         '{"count": 2, "data": [{"x": "1.1250", "ok": true}, {"id": 12345678901234567890}]}',
     ],
 )

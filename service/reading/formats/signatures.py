@@ -1,5 +1,6 @@
 """Tells a file's format by its first bytes, and refuses by name known ones that are not read."""
 
+import codecs
 import re
 from typing import IO, NamedTuple
 
@@ -34,7 +35,8 @@ _BINARY = {
 }
 _ANY_PACKED = re.compile(b"|".join([re.escape(GZIP), ZIP, *_BINARY]), re.DOTALL)
 _TEXT = rb"(?:\xef\xbb\xbf)?\s*+"
-_JSON = _TEXT + rb'(?:\{\s*["}]|\[\s*[{\[\]])'
+# Comments or a code fence above JSON make it invalid, but it is still to be refused as JSON.
+_JSON = _TEXT + rb'(?:(?:#|//|```)[^\n]*+\s*+)*+(?:\{\s*["}]|\[\s*[{\[\]])'
 _SAVE, _UNPACK = "Save its table as CSV, xlsx or Parquet.", "Unpack it, or use zip or gzip."
 _UNREAD = {
     rb"BZh\d1AY&SY": ("a bzip2 archive", _UNPACK),
@@ -76,6 +78,8 @@ def start_of(file: IO[bytes]) -> bytes:
 
 def format_of(start: bytes) -> Format | None:
     """The format of an unpacked file that starts with these bytes, or None for delimited text."""
+    if start.startswith(codecs.BOM_UTF16_LE):  # As PowerShell writes any text.
+        start = start.decode("utf-16", "replace").encode()
     for signature, found in (*_BINARY.items(), (_JSON, JSON)):
         if re.match(signature, start, re.DOTALL):
             return found

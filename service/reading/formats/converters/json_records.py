@@ -22,7 +22,9 @@ Records = Callable[[], Iterable[Any]]
 
 def convert(job: Job) -> None:
     """Reads the records twice: first for the names of their fields, then for the values."""
-    text = io.TextIOWrapper(sys.stdin.buffer, job.encoding or "utf-8", newline="\n")
+    encoding = job.encoding or json.detect_encoding(sys.stdin.buffer.read(4))
+    sys.stdin.buffer.seek(0)
+    text = io.TextIOWrapper(sys.stdin.buffer, encoding)
     try:
         names = _field_names((records := _records_of(text))(), job.columns)
     except UnicodeError:
