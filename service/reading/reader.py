@@ -27,6 +27,7 @@ from service.runtime.threads import blocks
 
 MOST_FOOTER_LINES = 5
 MOST_CELLS = 2**21  # In one chunk, which bounds the memory.
+GUESSED = "encoding_guessed"
 FOOTER = "footer_skipped"  # The code of the notice that totals or notes were left out.
 
 
@@ -156,7 +157,7 @@ class TableReader:
         if len(lines) < 2 and is_first:
             return records
         records = records.only(~find_notes(records, width))
-        records = records.only(~find_subtotals(records, width, is_first))
+        records = records.only(~find_subtotals(records, width, is_first, is_last))
         for _ in range(MOST_FOOTER_LINES * is_last):
             if len(records.starts) < 2 or not is_footer(records, width, is_first):
                 break
@@ -202,7 +203,7 @@ def open_table(
                 f"The file is not Unicode throughout, so it was read as {text.encoding}. If its "
                 "letters look wrong, save it as UTF-8, or name its encoding in `encoding`."
             )
-            reader.notices.append(notice("encoding_guessed", message))
+            reader.notices.append(notice(GUESSED, message))
         yield reader
 
 

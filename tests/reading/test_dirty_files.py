@@ -166,7 +166,7 @@ def test_a_model_does_not_inherit_leave_to_pass_over_stray_text(api, trained):
 def test_rows_to_score_are_skipped_only_when_asked_and_never_in_silence(api, trained):
     model, content, probabilities = trained
     content = content.replace(b"\n", b"\n1,2\n", 1)
-    refused(api.offer(model, content, bad_cells="missing"), 422, "ragged_rows", "Line 2")
+    refused(api.offer(model, content), 422, "ragged_rows", "Line 2", "'age' is not a number")
     options = {"bad_cells": "missing", "bad_rows": "skip"}
     answer = ok(api.offer(model, content, **options))
     assert answer["probabilities"] == probabilities

@@ -210,3 +210,20 @@ def test_a_number_shown_as_a_date_is_one(extension, number, formats):
     frame = pl.DataFrame({name: [float(number)] for name in [*by_name, "plain"]})
     (row,) = rows_of(read(statistics_file(frame, extension, variable_format=by_name)))
     assert row == dict.fromkeys(by_name, "2024-01-31") | {"plain": number}
+
+
+@pytest.mark.parametrize("name", ["json lines", "parquet", "spss"])
+def test_a_record_with_no_values_keeps_its_place(name):
+    frame = pd.DataFrame({"x": [0, None, 2], "y": [None, None, "a"]})
+    assert values_of(respell(frame, name)) == [0, None, 2]
+
+
+def test_a_table_is_not_taken_for_a_licence():
+    assert values_of(zipped({"LICENSE.txt": "Free", "licensed_lenders.csv": CSV})) == [1, 2]
+    assert values_of(zipped({"readme.csv": CSV, "a.csv": "z"}), member="readme.csv") == [1, 2]
+
+
+def test_statas_months_and_quarters_are_dates():
+    frame, formats = pl.DataFrame({"m": [721], "q": [241]}), {"m": "%tm", "q": "%tq"}
+    content = statistics_file(frame, "dta", variable_format=formats)
+    assert rows_of(read(content)) == [{"m": "2020-02-01", "q": "2020-04-01"}]

@@ -201,3 +201,40 @@ def test_a_row_that_only_numbers_the_columns_gives_way_to_their_names():
     content = ",X1,X2,Y\nID,limit,sex,default\n1,500,f,no\n2,700,m,yes\n"
     assert list(read(content).info.by_name) == ["ID", "limit", "sex", "default"]
     assert list(read("V1,V2\nnone,a\n1,a\n2,b\n").info.by_name) == ["V1", "V2"]
+
+
+@pytest.mark.parametrize("year", [1900, 2099, 2999, 9999])
+def test_a_placeholder_date_does_not_set_the_century(year):
+    cells = ["14/03/21", "15/03/95", f"31/12/{year}"]
+    assert values_of(column(cells)) == ["2021-03-14", "1995-03-15", f"{year}-12-31"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "a,100,5.5,12/b,200,6.5,24/N Total,300,6,18/c,300,7,36/d,400,8,36/S Total,700,7.5,36/"
+        "Grand Total,1000,6.75,27",
+        "a,100,0,1/Total Wine,200,1,1/Subtotal,300,1,2/c,300,0,1/d,400,1,1/Subtotal,700,1,2",
+        "a,100,5,12/b,200,6,24/c,300,7,36/d,400,8,36/Total (4 loans),1000,6.5,27",
+        "a,100,5,12/b,200,6,24/c,300,7,36/d,400,8,36/,1000,6.5,27",
+        "Total,1000,6.5,27/a,100,5,12/b,200,6,24/c,300,7,36/d,400,8,36",
+        "a,100,5,1/A Total,100,5,1/b,200,6,1/B Total,200,6,1/N Total,300,11,2/c,300,7,1/"
+        "C Total,300,7,1/d,400,8,1/D Total,400,8,1/S Total,700,15,2/Grand Total,1000,26,4",
+        "a,100,5,12/b,200,6,24/c,300,7,36/d,400,8,36/,,,/Source: core banking system,,,",
+        "a,100,5,12/b,200,6,24/,,,/Loans that were declined,,,/c,300,7,36/d,400,8,36",
+        "a,100,5,12/b,200,6,24/Total amount funded: 300,,,/c,300,7,36/d,400,8,36",
+    ],
+)
+def test_totals_beside_averages_and_notes_that_excel_padded_are_no_loans(lines):
+    content = "firm,x,rate,term\n" + lines.replace("/", "\n")
+    assert values_of(content) == [100, 200, 300, 400]
+    assert [warning["code"] for warning in read(content).info.warnings] == ["footer_skipped"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["RM45210", "R 45 210", "45210 р.", "php 45210", "S/ 45210", "45210 euros", "Rs. 45,210.00/-"],  # noqa: RUF001
+)
+def test_more_currencies_are_set_aside_in_any_case(text):
+    assert values_of(column([text])) == [45210]
+    assert values_of(column(["R12", "A11"])) == ["R12", "A11"]

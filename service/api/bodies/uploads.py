@@ -22,7 +22,7 @@ IN_MEMORY_BYTES, LARGE_BYTES = 2**20, 4 * 2**20
 GZIP_OR_DEFLATE = 47  # The `wbits` value with which zlib detects either format.
 _JSON_OBJECT = re.compile(rb'\s*\{["\s]')
 # A first line that is a whole object, and either holds no list or has another after it.
-_JSON_LINES = re.compile(rb"\s*\{(?:[^\n\[]*\}[ \r]*\n|[^\n]*\}[ \r]*\n\s*\{)")
+_JSON_LINES = re.compile(rb"\s*\{(?:[^\r\n\[]*\} *[\r\n]|[^\r\n]*\} *[\r\n]\s*\{)")
 
 
 class Upload(NamedTuple):

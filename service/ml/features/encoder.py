@@ -82,19 +82,23 @@ class EncodingResult:
         ]
         return sorted(faults, key=itemgetter("row"))[:most]
 
-    def checked(self, lines: Array | None = None) -> Array:
-        """Returns the matrix, or raises `Invalid` if any cell could not be read.
-
-        Pass each row's line number in `lines` to have the faults point into the file.
-        """
+    def refusal(self, lines: Array | None = None) -> Invalid | None:
+        """The error, if any cell could not be read. `lines` has each row's line in a file."""
         if not self.misread:
-            return self.matrix
+            return None
         faults = self.faults(MOST_FAULTS)
         if lines is not None:
             for fault in faults:
                 fault["line"] = int(lines[(fault["row"] or 1) - 1])
-        detail = f"In row {faults[0]['row']}, {faults[0]['message']}"
-        raise Invalid("invalid_value", detail, faults)
+        return Invalid(
+            "invalid_value", f"In row {faults[0]['row']}, {faults[0]['message']}", faults
+        )
+
+    def checked(self) -> Array:
+        """Returns the matrix, or raises `Invalid` if any cell could not be read."""
+        if refusal := self.refusal():
+            raise refusal
+        return self.matrix
 
 
 class Encoder:

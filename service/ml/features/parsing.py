@@ -212,8 +212,11 @@ def _in_another_unit(
         if usual:  # Shares can pass 1, as a limit can be overdrawn.
             is_too_large = (usual <= 1) | (sizes > max(TENFOLD * usual, feature.high))
         return {_NOT_SHARES: (units == "%") & readings.readable & is_too_large}
-    if usual and (sizes > 0).any() and TENFOLD * np.median(sizes[sizes > 0]) < usual:
-        return {_NOT_PERCENT: sizes > 0}
+    if usual and (sizes > 0).any():
+        middle = np.median(sizes[sizes > 0])
+        # They are small as they stand, and as shares they would be within the range of training.
+        if TENFOLD * middle < usual and 100 * middle <= feature.plausible()[1]:
+            return {_NOT_PERCENT: sizes > 0}
     if (feature.typical or 0) > 1 and not (np.fmin(*readings) > 1).any():
         return {_NOT_PERCENT: may_be_shares(readings)}
     return {}

@@ -24,7 +24,7 @@ from service.reading.options import Limits
 MOST_LAYERS = 3  # As in a workbook, which is itself a zip, inside a zip that was sent with gzip.
 # What stands beside the table in a zip: folders, the system's own files, and documentation.
 _NOT_A_TABLE = re.compile(
-    r"(?i)/$|(^|/)(\.|~\$|__macosx/|read_?me|licen[cs]e|thumbs\.db|desktop\.ini)"
+    r"(?i)/$|(^|/)(\.|~\$|__macosx/|read_?me\b|licen[cs]e\b|thumbs\.db|desktop\.ini)"
     r"|\.(md|pdf|docx?|rtf|html?|names|png|jpe?g|sas7bcat)$"
 )
 # What zipfile and the decompressors raise for a damaged file.
@@ -89,11 +89,12 @@ def _workbook_format(archive: zipfile.ZipFile, limits: Limits) -> Format | None:
 
 def _table_in(archive: zipfile.ZipFile, member: str | None, limits: Limits) -> zipfile.ZipInfo:
     tables = [name for name in archive.namelist() if not _NOT_A_TABLE.search(name)]
-    if not tables:
-        raise Invalid("unreadable_file", "The zip archive holds no table.")
-    if member is not None and member not in tables:
-        detail = f"The zip archive has no file {member[:100]!r}. {suggest(member, tables[:1000])}"
+    if member is not None and member not in (names := archive.namelist()):
+        detail = f"The zip archive has no file {member[:100]!r}. {suggest(member, names[:1000])}"
         raise Invalid("unknown_member", detail)
+    if member is None and not tables:
+        detail = f"The zip archive holds no table, only {listed(archive.namelist())}. "
+        raise Invalid("unreadable_file", detail + "If one is a table, name it in `member`.")
     if member is None and len(tables) > 1:
         detail = f"The zip archive holds several files: {listed(tables)}. "
         raise Invalid("ambiguous_member", detail + "Choose one with the option `member`.")

@@ -1,6 +1,9 @@
 """Recognises notes and lines of totals, within a table or below it, which are not rows of it."""
 
 import re
+from functools import reduce
+from math import isclose
+from operator import or_
 
 import numpy as np
 
@@ -11,16 +14,19 @@ from service.reading.values.texts import text_key
 from service.runtime.arrays import Array
 
 # A note starts with a comment mark, a bracket or a label such as "Source: ", or has three words.
-_NOTE = re.compile(r"^(?:[#(*`]|\w+: |\S+ \S+ \S+)")
+_MARKED = r"^[#(*`]"
+_NOTE = re.compile(rf"{_MARKED}|^\w+: |^\S+ \S+ \S+")
 _TOTAL = "(sub-?)?totals?|(zwischen|gesamt)?(summe|ergebnis)|итого?"
 _TOTAL_ENDING = "[합총소]계|[合総小]計"
 _SUBTOTAL = rf"(?i)(^| )({_TOTAL})( |:|$)|({_TOTAL_ENDING})$"  # Anywhere in a label.
+_ENDS_IN_TOTAL = rf"(?i)((^| )({_TOTAL}):?|{_TOTAL_ENDING})$"  # As no company's name does.
 _AVERAGES = ("average", "mean")
 # The whole label of a last line, for which less proof is needed.
 _LAST_TOTAL = re.compile(
     "|".join([f"(grand )?({_TOTAL})", _TOTAL_ENDING, "sum|gesamt", *_AVERAGES])
 )
 LABEL_COLUMNS, MOST_SUMS = 3, 10  # The first columns, where a label may stand; the sums checked.
+LARGE = 100  # Smaller whole numbers can add up by chance.
 MANY_ROWS = 50  # No one row is larger than so many together.
 
 
@@ -29,42 +35,69 @@ def find_notes(records: Records, width: int) -> Array:
     is_note: Array = (records.used == 1) & ~records.unclosed & (width > 2)
     if is_note.any():
         (cells,) = records.columns([0])
-        gaps = np.r_[True, np.diff(records.lines) > 1, True]
+        gaps = np.diff(records.lines) > 1
+        is_of_totals = cells.str.contains(_SUBTOTAL).to_numpy()
         is_note &= cells.str.contains(_NOTE.pattern).to_numpy()
-        is_note &= gaps[:-1] | gaps[1:] | cells.str.contains(_SUBTOTAL).to_numpy()
-        # Padded to the table's width, it could be a row with only a name, except among numbers.
+        is_note &= np.r_[True, gaps] | np.r_[gaps, True] | is_of_totals
+        # Padded to the table's width, it could be a row with only a name. It is not if it stands
+        # among numbers, is marked as a note, or has one of the file's few empty lines beside it.
         others = cells.filter(~is_note).head(20).to_list()
-        is_note &= (records.widths == 1) | (2 * sum(map(is_value, others)) > len(others))
+        is_plain = (records.widths == 1) | (2 * sum(map(is_value, others)) > len(others))
+        is_plain |= cells.str.contains(rf"{_MARKED}|: ").to_numpy()
+        is_plain |= (np.r_[False, gaps] | np.r_[gaps, False]) & (2 * gaps.sum() <= len(gaps))
+        is_note &= is_plain
     return is_note
 
 
-def find_subtotals(records: Records, width: int, is_first: bool) -> Array:
-    """bool (records,): rows that are labelled as totals, and hold the sums of the rows above.
+def find_subtotals(records: Records, width: int, is_first: bool, is_last: bool) -> Array:
+    """bool (records,): rows that are labelled as totals, and hold the sums of other rows.
 
-    "Total" is also a company and a level, so most rows with that label must add up. `is_first` is
-    False for a later block of a file, whose first totals may cover earlier rows too.
+    The flags say which block of a file this is, since a total may cover other blocks too.
     """
-    is_total = np.zeros(len(records.starts), bool)
-    for cells in records.columns(range(min(width, LABEL_COLUMNS))):
-        is_total |= cells.str.contains(_SUBTOTAL).to_numpy()
+    labels = records.columns(range(min(width, LABEL_COLUMNS)))
+
+    def labelled(pattern: str) -> Array:
+        return reduce(or_, (cells.str.contains(pattern) for cells in labels)).to_numpy()
+
+    if not (candidates := labelled(_SUBTOTAL)).any():
+        return candidates
+    # A company such as "Total Wine" is in the sums, so they are first tried without its like.
+    found = _adding_up(records, plain := labelled(_ENDS_IN_TOTAL), is_first, is_last)
+    if (plain == candidates).all() or found.sum() == plain.sum() > (0 if is_first else 1):
+        return found
+    return _adding_up(records, candidates, is_first, is_last)
+
+
+def _adding_up(records: Records, is_total: Array, is_first: bool, is_last: bool) -> Array:
+    """Those of the rows that are sums. "Total" is also a level, so most of them must be."""
     if not len(at := np.flatnonzero(is_total)):
         return is_total
     positions = [p for p, cell in enumerate(records.row(at[0])) if is_value(cell)][:MOST_SUMS]
     adds_up, proves = np.zeros((2, len(positions), len(at)), bool)
+    is_proved = False
     for number, cells in enumerate(records.columns(positions) if positions else []):
         for values in map(np.nan_to_num, read_numbers(cells).readings):
             rows = np.where(is_total, 0, values)
             sums, counts = np.cumsum(rows)[at], np.cumsum(rows != 0)[at]
             since_the_last = np.diff(sums, prepend=0), np.diff(counts, prepend=0)
-            for total, count in ((sums, counts), since_the_last):
-                is_open = (count == counts) & (not is_first)
+            at_the_top = is_first & (at == 0)
+            for total, count, is_open in (
+                (sums, counts, not is_first),
+                (*since_the_last, (since_the_last[1] == counts) & (not is_first)),
+                (rows.sum(), np.count_nonzero(rows) * at_the_top, at_the_top & (not is_last)),
+            ):
                 is_sum = _is_sum(values[at], total, is_open) & ((count > 0) | is_open)
                 adds_up[number] |= is_sum
                 proves[number] |= is_sum & (count >= np.where(is_open, MANY_ROWS, 2))
-    is_proved = (2 * proves.sum(axis=0) >= max(len(positions), 1)).any()
-    fits = adds_up.any(axis=0)
-    is_total[at] = fits & is_proved & (fits.mean() > 0.5)
-    return is_total
+                # The other columns may hold averages, so one is enough if it is beyond chance.
+                is_large = proves[number] & is_sum & (abs(values[at]) >= LARGE)
+                is_proved |= bool((count * is_large).sum() > 2)
+    is_proved |= bool((2 * proves.sum(axis=0) >= max(len(positions), 1)).any())
+    fits = adds_up.sum(axis=0) > 0
+    fits[1:] |= fits[:-1] & (np.diff(at) == 1)  # A region's total follows that of its last branch.
+    found = np.zeros_like(is_total)
+    found[at] = fits & is_proved & (fits.mean() > 0.5)
+    return found
 
 
 def _is_sum(value: Array, total: Array, is_open: Array | bool) -> Array:
@@ -74,18 +107,23 @@ def _is_sum(value: Array, total: Array, is_open: Array | bool) -> Array:
 
 
 def _is_row_of_sums(records: Records, row: list[str], is_first: bool) -> bool:
-    """Whether every cell of a last row that has no label is the sum of its column."""
-
-    def is_sum(values: Array) -> bool:
-        count = np.count_nonzero(above := np.nan_to_num(values[:-1]))
-        is_open = not is_first and bool(count >= MANY_ROWS)
-        return bool(count > 2 and _is_sum(values[-1], above.sum(), is_open))
-
-    columns = (records.columns([at])[0] for at, cell in enumerate(row) if cell)
-    # Small whole numbers can add up by chance.
-    return max(map(len, row)) > 2 and all(
-        any(map(is_sum, read_numbers(cells).readings)) for cells in columns
-    )
+    """Whether a last row that has no label holds a large sum, and else only sums and averages."""
+    has_sum = False
+    for at in (at for at, cell in enumerate(row) if cell):
+        is_summary = False
+        for values in read_numbers(records.columns([at])[0]).readings:
+            above = values[:-1][~np.isnan(values[:-1])]
+            if (count := np.count_nonzero(above)) > 2:
+                is_sum = bool(
+                    _is_sum(values[-1], above.sum(), not is_first and bool(count >= MANY_ROWS))
+                )
+                has_sum |= is_sum and abs(values[-1]) >= LARGE
+                is_summary |= is_sum or (
+                    not row[0] and isclose(values[-1], above.mean(), rel_tol=0.1)
+                )
+        if not is_summary:
+            return False
+    return has_sum
 
 
 def is_footer(records: Records, width: int, is_first: bool) -> bool:

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from service.errors import Invalid, Notice, notice
 from service.reading.formats.delimited import SEPARATORS
 from service.reading.formats.records import Records
+from service.reading.values.currencies import UNITS
 from service.reading.values.dates import read_date
-from service.reading.values.numbers import UNITS
 from service.reading.values.texts import MISSING_MARKERS, NONE_MARKER, NameFinder
 
 HEAD_ROWS = 100  # How many records are examined.

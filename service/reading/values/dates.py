@@ -34,6 +34,7 @@ _OTHER_TIMES = [
         (r"(?<=\d\d )(\d\d)\.(\d\d)\.(\d\d)", r"\1:\2:\3"),  # Oracle's 09.30.00
         (r"(?:오전|上午|午前) ?([\d:]+)$", r"\1 am"),
         (r"(?:오후|下午|午後) ?([\d:]+)$", r"\1 pm"),
+        (r"(?<=:\d\d),(?=\d)", "."),
         (r" ([ap])\. ?m$", r" \1m"),
     )
 ]
@@ -75,9 +76,12 @@ def choose_last_year(texts: pl.Series, pattern: str | None) -> int:
     texts = texts.gather_every(len(texts) // TEXTS_FOR_A_CENTURY + 1)
     days, earlier = (np.fmin(*read_dates(texts, pattern, last)) for last in (2099, 1999))
     years = 1970 + (days[is_date := ~np.isnan(days)] + 2) // DAYS_A_YEAR
-    if len(in_full := years[(days == earlier)[is_date]]):
+    is_in_full = (days == earlier)[is_date]
+    # Years in full decide only if they are many, and never placeholders such as 1900 and 9999.
+    in_full = years[is_in_full & (years > 1900) & (years < 2099)]
+    if len(in_full) >= max(int((~is_in_full).sum()), 1):
         return int(np.median(in_full)) + 50
-    if not len(years := np.unique(years)):
+    if not len(years := np.unique(years[~is_in_full])):
         return LAST_SHORT_YEAR
     gaps = np.diff(years, append=years[0] + 100)  # The century turns in the longest.
     middle = int(years[gaps.argmax()] - (100 - gaps.max()) / 2)

@@ -11,16 +11,10 @@ import polars as pl
 
 from service.reading.columns import LATEST_NOTATION
 from service.reading.values.conventions import Readings
+from service.reading.values.currencies import SAME_UNIT, UNITS
 from service.reading.values.texts import ACCOUNTING_ZERO
 from service.runtime.arrays import Array
 
-UNITS = (
-    r"(?:US|HK|NZ|[RACS])?\$|[€£¥₩₹₽₺₦₱₫₴₪฿%원円元]|USD|EUR|GBP|CHF|JPY|KRW|CAD|AUD|PLN|INR|TRY|RUB"
-    r"|CNY|RMB|BRL|MXN|ZAR|NGN|KES|IDR|SEK|NOK|DKK|CZK|HUF|RON|SGD|HKD|NZD|AED"
-    r"|zł|Kč|TL|Ft|lei|KSh|(?:kr|Rs|Rp|руб|грн)\.?"  # noqa: RUF001
-)
-SAME_UNIT = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "KRW": "₩", "원": "₩"}
-SAME_UNIT |= {"円": "¥", "INR": "₹", "Rs": "₹", "TRY": "₺", "TL": "₺", "RUB": "₽", "руб": "₽"}  # noqa: RUF001
 INFINITY = r"(?i)^[+-]?(inf|infinity|∞|1\.#inf)$"
 MAY_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 # The fewest distinct values like 1,169 that `shows_thousands` needs.
@@ -95,6 +89,7 @@ def _full_rules() -> dict[str, pl.Expr]:
         # Accounts write zero as "$ -", or as a dash alone.
         text.str.replace(rf"^(?:{UNITS}) *-$|^- *(?:{UNITS})$|^{ACCOUNTING_ZERO}$", "0")
         .str.replace(rf" *(?:{UNITS}) *", "")
+        .str.strip_suffix("/-")  # As in Rs. 500/-
         .str.replace("\u2212", "-", literal=True)
         .str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")  # Accounts write -12 as (12) or 12-.
     )
@@ -108,7 +103,9 @@ def _full_rules() -> dict[str, pl.Expr]:
         plain = bare.str.replace_all(marks, "").str.replace(decimal, ".", literal=True)
         return pl.when(bare.str.contains(pattern)).then(plain)
 
-    unit = text.str.extract(f"({UNITS})").str.strip_suffix(".").replace(SAME_UNIT)
+    unit = (
+        text.str.extract(f"({UNITS})").str.strip_chars(". ").str.to_lowercase().replace(SAME_UNIT)
+    )
     return {"point": with_marks(".", ","), "comma": with_marks(",", "."), "unit": unit}
 
 

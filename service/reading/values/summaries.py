@@ -29,7 +29,7 @@ NAMED_LIKE_AN_ID = re.compile(
 NAMED_LIKE_AN_AMOUNT = re.compile(
     r"(?i)amount|amn?t|income|salary|wage|balance|limit|price|value|debt|principal|exposure"
     r"|revenue|turnover|payment|saving|score|betrag|einkommen|saldo|montant|revenu|importe|ingreso"
-    r"|valor|renda|금액|소득|金額|年収|сумма|доход"
+    r"|valor|renda|monto|importo|bedrag|kwota|tutar|^(loan|ead|credit|mortgage)$|금액|소득|金額|年収|сумма|доход"
 )
 
 

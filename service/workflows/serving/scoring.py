@@ -11,10 +11,9 @@ import polars as pl
 from service.errors import Invalid, Notice, TooLarge
 from service.ml.features.matrices import check_headerless
 from service.ml.model import Model
-from service.reading.layout.bad_rows import SKIPPED
 from service.reading.layout.header import Expected
 from service.reading.options import FileOptions
-from service.reading.reader import FOOTER, TableReader, no_rows, open_table
+from service.reading.reader import FOOTER, GUESSED, TableReader, no_rows, open_table
 from service.runtime.arrays import Array
 from service.workflows.context import Context
 from service.workflows.serving.model_cache import CachedModel
@@ -56,17 +55,24 @@ def from_file(context: Context, model: Model, file: IO[bytes], options: FileOpti
     """Reads, validates and encodes a whole file. Any invalid row fails the request."""
     pieces, lines, n_rows = [], [], 0
     with open_for(context, model, file, options) as (reader, positions):
-        for chunk in reader.valid_chunks():
+        for chunk in reader.fitting_chunks():
             _check_count(context, n_rows := n_rows + len(chunk.lines))
             pieces.append([chunk.columns[position] for position in positions])
             lines.append(chunk.lines)
     if not n_rows:
-        raise no_rows()
+        raise reader.bad_rows.refusal() or no_rows()
     columns = (pl.concat(cells) for cells in zip(*pieces, strict=True))
     encoded = model.encoder.with_options(options).from_cells(columns, n_rows)
-    matrix = encoded.checked(np.concatenate(lines))
-    skipped = [warning for warning in reader.notices if warning["code"] in (FOOTER, SKIPPED)]
-    return EncodedRows(matrix, skipped + encoded.notices() + model.novelty.notices(matrix))
+    of_rows = reader.bad_rows.refusal() if options.bad_rows == "refuse" else None
+    if refusals := list(filter(None, [of_rows, encoded.refusal(np.concatenate(lines))])):
+        raise Invalid.of_all(refusals)
+    novel = model.novelty.notices(encoded.matrix)
+    # A wrong code page would show as unseen levels.
+    shown = (FOOTER, GUESSED) if novel else (FOOTER,)
+    of_reading = [warning for warning in reader.notices if warning["code"] in shown]
+    return EncodedRows(
+        encoded.matrix, of_reading + reader.bad_rows.notices() + encoded.notices() + novel
+    )
 
 
 def _check_count(context: Context, n_rows: int) -> None:

@@ -82,3 +82,9 @@ def test_a_stored_model_reads_crowns_and_percentages_as_it_did():
     matrix = Encoder(stored).from_cells([pl.Series(["kr.500", "42%"])], 2).checked()
     assert matrix.tolist() == [[0.5], [42]]
     assert encoder_of(["300", "700"]).from_json([{"x": "kr.500"}]).checked().tolist() == [[500]]
+
+
+@pytest.mark.parametrize("cells", [["2", "4", "60"], ["3"], ["4.5"]])
+def test_small_percentages_without_their_sign_are_not_taken_for_shares(cells):
+    encoded = encoder_of([f"{n}%" for n in range(101)]).from_cells([pl.Series(cells)], len(cells))
+    assert encoded.checked()[:, 0].tolist() == list(map(float, cells))

@@ -6,6 +6,7 @@ from contextlib import suppress
 import polars as pl
 
 from service.reading.formats.converters.output import (
+    NO_VALUES,
     THREE_DECIMALS,
     announce,
     refuse_column,
@@ -24,7 +25,11 @@ def write_frame(frame: pl.LazyFrame, decimal: str) -> None:
     ]
     announce()
     write_rows([schema.names()])
-    frame.select(texts).sink_csv(sys.stdout.buffer, include_header=False, separator="\t")
+    is_empty = pl.all_horizontal(pl.all().fill_null("") == "")
+    first = pl.when(is_empty).then(pl.lit(NO_VALUES)).otherwise(pl.nth(0)).alias("0")
+    frame.select(texts).with_columns(first).sink_csv(
+        sys.stdout.buffer, include_header=False, separator="\t"
+    )
 
 
 def _as_text(

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import IO, Any
 
 from service.reading.formats.converters.output import (
+    NO_VALUES,
     Job,
     announce,
     number_text,
@@ -36,7 +37,11 @@ def convert(job: Job) -> None:
             return number_text(value, job.decimal)
         return str(value).lower() if type(value) is bool else value
 
-    write_rows(chain([names], (map(as_text, map(record.get, names)) for record in records())))
+    def as_row(record: dict[str, Any]) -> list[Any]:
+        row = list(map(as_text, map(record.get, names)))
+        return row if any(row) or 0 in row else [NO_VALUES, *row[1:]]
+
+    write_rows(chain([names], map(as_row, records())) if names else ())
     text.detach()
 
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, NoReturn
 # A number such as 1.250 is written as 1.2500, so that the reader cannot mistake its decimal mark
 # for a thousands separator.
 THREE_DECIMALS = re.compile(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$")
+# Stands first in a record that has no values, which would otherwise pass for an empty line.
+NO_VALUES = "NULL"
 
 
 class Job(NamedTuple):

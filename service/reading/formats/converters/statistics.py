@@ -25,7 +25,8 @@ _SAS_DATES = (
     ),
 )
 _SPSS_DATES = ((r"[AEJS]?DATE|YMDHMS|MOYR|QYR|WKYR", SPSS_EPOCH, SECOND),)
-_STATA_DATES = ((r"%-?t[cC]", SAS_EPOCH, SECOND // 1000), (r"%-?t?d", SAS_EPOCH, DAY))
+_STATA_DATES = ((r"%-?tc", SAS_EPOCH, SECOND // 1000), (r"%-?t?d", SAS_EPOCH, DAY))
+_STATA_MONTHS = {"%tm": 1, "%tq": 3, "%th": 6}  # These count months, quarters or half years.
 DATE_FORMATS = {
     "read_sas7bdat": _SAS_DATES,
     "read_xport": _SAS_DATES,
@@ -69,8 +70,11 @@ def _read(function: str, encoding: str | None) -> tuple[pl.DataFrame, Any]:
 def _as_shown(column: pl.Series, metadata: Any, function: str) -> pl.Series:
     """A variable as its package shows it: as dates, as the labels of its codes, or as it is."""
     display_format = metadata.original_variable_types.get(column.name) or ""
+    if (months := _STATA_MONTHS.get(display_format[:3])) and column.dtype.is_numeric():
+        count = pl.lit(column.cast(pl.Int64)) * months
+        return pl.select(pl.date(1960 + count // 12, count % 12 + 1, 1).alias(column.name))[:, 0]
     for pattern, epoch, unit in DATE_FORMATS[function] if column.dtype.is_numeric() else ():
-        if re.match(pattern, display_format):
+        if re.match(pattern, display_format, re.IGNORECASE):
             since = (column.cast(pl.Float64) * unit).round().cast(pl.Duration("us"), strict=False)
             dates = pl.select((epoch + pl.lit(since)).alias(column.name)).to_series()
             return dates.dt.date() if unit == DAY else dates
