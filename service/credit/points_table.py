@@ -4,33 +4,21 @@ The base and an applicant's bins add up to the score of a decision, before that 
 """
 
 import math
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from service.credit.policy import Points
 from service.ml.evaluation.curves.inputs import not_applicable
-from service.ml.features.binning import Bins
-from service.ml.features.schema import Feature
+from service.ml.features.bin_labels import BinValues, describe_groups
 from service.ml.model import Model
 from service.ml.predictors.rowwise import softmax
 from service.ml.predictors.scorecard import ScorecardTrees
-from service.runtime.arrays import Array
-
-MOST_LEVELS_IN_A_LABEL = 20
 
 
-class ScorecardBin(BaseModel):
+class ScorecardBin(BinValues):
     """Applicants who get the same points for a feature."""
 
-    label: str = Field(description="Which values it holds, in words.")
-    low: float | str | None = Field(None, description="Its least number or date, if it has one.")
-    high: float | str | None = Field(
-        None, description="The least of the next bin, if there is one."
-    )
-    levels: list[str] | None = Field(None, description="All its levels, if it is of a factor.")
     rows: int = Field(description="The training rows in it.")
     event_rate: float | None = Field(description="The share of them that are of the bad class.")
     woe: float = Field(description="ln(its share of the goods / its share of the bads), smoothed.")
@@ -77,7 +65,7 @@ def points_table(model: Model, bad_class: str | None, scale: Points) -> Scorecar
         if not table.coefficients[at]:
             left_out[feature.name] = strength
             continue
-        described = _describe_groups(feature, at, card.bins, table.group_of[at])
+        described = describe_groups(feature, at, card.bins, table.group_of[at])
         bins = [
             ScorecardBin(
                 **values,
@@ -99,43 +87,3 @@ def points_table(model: Model, bad_class: str | None, scale: Points) -> Scorecar
         features=features,
         left_out=left_out,
     )
-
-
-def _describe_groups(
-    feature: Feature, at: int, bins: Bins, group_of: Array
-) -> list[dict[str, Any]]:
-    """The fields of each `ScorecardBin` that say which values it holds."""
-    points, point_bins = bins.of(at)
-    is_ordinary = point_bins < bins.counts[at]
-    points, groups = points[is_ordinary], group_of[point_bins[is_ordinary]]
-    n_ordinary = int(group_of[: bins.counts[at]].max()) + 1
-    if feature.type == "categorical":
-        of_unseen = group_of[bins.unseen_bins[at]]
-        ordinary = [
-            _of_levels(
-                [feature.shown(code) for code in points[groups == group]], group == of_unseen
-            )
-            for group in range(n_ordinary)
-        ]
-    else:
-        cuts = [feature.shown(points[groups == group][0]) for group in range(1, n_ordinary)]
-        ordinary = [_of_range(low, high) for low, high in pairwise([None, *cuts, None])]
-    specials = [
-        {"label": f"special value {feature.shown(code)}"} for code in feature.special_values
-    ]
-    return [*ordinary, *specials, {"label": "missing"}]
-
-
-def _of_levels(levels: list[str], takes_unseen: bool) -> dict[str, Any]:
-    shown = levels[:MOST_LEVELS_IN_A_LABEL]
-    if len(levels) > len(shown):
-        shown.append(f"{len(levels) - len(shown):,} more")
-    return {"label": ", ".join(shown + ["any new level"] * bool(takes_unseen)), "levels": levels}
-
-
-def _of_range(low: float | str | None, high: float | str | None) -> dict[str, Any]:
-    if low is None:
-        label = "any value" if high is None else f"under {high}"
-    else:
-        label = f"from {low}" if high is None else f"from {low} to under {high}"
-    return {"label": label, "low": low, "high": high}

@@ -1,14 +1,17 @@
-"""A lender's policy: which class is bad, the cut-offs, the points scale and the reasons' words."""
+"""A lender's policy: which class is bad, the cut-offs, rules, grades, points and reasons' words."""
 
 import math
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from service.credit.grades import Grade
+from service.credit.rules import Rule
 from service.credit.wording import WarningCode, Wording
 from service.errors import Fault, Invalid, Notice, unknown_column
 from service.ml.features.labels import Label, self_described_bad
 from service.ml.model import Model
+from service.reading.values.texts import NameFinder
 from service.runtime.strict import StrictModel
 
 Verdict = Literal["approve", "refer", "decline"]
@@ -51,11 +54,20 @@ class Policy(StrictModel):
     on_warning: dict[WarningCode, Literal["refer", "ignore"]] = Field(
         {}, description="What each warning does to the decision. Default: `refer`."
     )
+    rules: list[Rule] = Field(
+        [], max_length=200, description="Each declines or refers, whatever the score."
+    )
+    grades: list[Grade] = Field([], max_length=100, description="From the safest. Default: none.")
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         if self.approve_below > self.decline_above:
             raise ValueError("`approve_below` must not be above `decline_above`")
+        ends = [grade.below for grade in self.grades]
+        if ends and (ends != sorted(set(ends)) or ends[-1] != 1):
+            raise ValueError("each grade's `below` must be above the one before, and the last 1")
+        if len({grade.name for grade in self.grades}) < len(ends):
+            raise ValueError("two grades have one name")
         return self
 
     def referring(self, warnings: list[Notice]) -> list[Notice]:
@@ -78,6 +90,13 @@ class Policy(StrictModel):
         model.explainer(label)
         for name in self.reasons.keys() - set(names):
             raise unknown_column("policy.reasons", name, names, "a feature")
+        dates = NameFinder([f.name for f in model.description.inputs.features if f.type == "date"])
+        for rule in self.rules:
+            if (rule.below, rule.above) != (None, None) and dates.find(rule.field) is not None:
+                detail = f"{rule.field!r} is a date, and `below` and `above` compare numbers. "
+                raise Invalid.at(
+                    "invalid_request", detail + "Send an age or a duration.", rule.field
+                )
         return self.model_copy(update={"bad_class": model.classes[label]})
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from service.credit.rules import Rule
 from service.credit.sides import HIGH, LOW, sides_of
-from service.credit.wording import ValueCase, Wording, phrase_for, warning_text
+from service.credit.wording import RULE_NOT_CHECKED, ValueCase, Wording, phrase_for, warning_text
 from service.errors import Notice
 from service.ml.features.schema import Feature
 from service.ml.model import Model
@@ -29,7 +30,7 @@ ROUNDING = 1e-12  # A contribution no larger than this is rounding error.
 class Reason(TypedDict):
     """Something that counted against the applicant."""
 
-    feature: Annotated[str, Field(description="The feature; of several, the weightiest.")]
+    feature: Annotated[str, Field(description="The feature or a rule's field.")]
     code: Annotated[str, Field(description="From the policy; or the feature's name, or a warning.")]
     text: Annotated[str, Field(description="The words for the applicant.")]
     contribution: Annotated[
@@ -38,7 +39,7 @@ class Reason(TypedDict):
     ]
     case: NotRequired[
         Annotated[
-            Literal[ValueCase, "warning"],
+            Literal[ValueCase, "rule", "warning"],
             Field(description="What is true of the value. Decisions made by 0.1.0 have none."),
         ]
     ]
@@ -51,9 +52,25 @@ def warning_reason(model: Model, warning: Notice, contributions: Array) -> Reaso
         "feature": name,
         "code": warning["code"],
         "text": warning_text(warning["code"], name),
-        "contribution": float(contributions[model.description.inputs.names.index(name)]),
-        "case": "warning",
+        "contribution": _contribution_of(model, name, contributions),
+        "case": "rule" if warning["code"] == RULE_NOT_CHECKED else "warning",
     }
+
+
+def rule_reason(model: Model, rule: Rule, contributions: Array) -> Reason:
+    """The reason that a rule gives, in the lender's own words."""
+    return {
+        "feature": rule.field,
+        "code": rule.code,
+        "text": rule.text,
+        "contribution": _contribution_of(model, rule.field, contributions),
+        "case": "rule",
+    }
+
+
+def _contribution_of(model: Model, field: str, contributions: Array) -> float:
+    names = model.description.inputs.names
+    return float(contributions[names.index(field)]) if field in names else 0.0
 
 
 def score_reasons(

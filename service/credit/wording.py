@@ -11,6 +11,7 @@ from service.runtime.strict import StrictModel
 
 ValueCase = Literal["high", "low", "level", "missing", "special"]
 WarningCode = Literal["unseen_level", "out_of_range", "unexpected_missing"]
+RULE_NOT_CHECKED = "rule_not_checked"  # The one warning that no policy can ignore.
 
 # Default texts never include the applicant's value, so erasing an applicant's inputs leaves no copy
 # in the reasons.
@@ -29,6 +30,7 @@ _WARNING_TEXTS = {
     "unseen_level": "The answer for {} is unfamiliar, and needs a review",
     "out_of_range": "The figure for {} is far outside the usual range, and needs a review",
     "unexpected_missing": "Information on {} is missing, and needs a review",
+    RULE_NOT_CHECKED: "Information on {} is missing or unclear, and needs a review",
 }
 # These spot a lender's text that names one side. "Too many credit lines" must not be sent to an
 # applicant who has too few.
@@ -38,7 +40,7 @@ _SIDE_CLAIMS = {
 }
 
 
-def _optional(description: str, **limits: Any) -> Any:
+def optional(description: str, **limits: Any) -> Any:
     """A field that defaults to None, and is left out of the output when it is None."""
     return Field(None, description=description, exclude_if=lambda value: value is None, **limits)
 
@@ -53,13 +55,13 @@ class Phrase(StrictModel):
 class Wording(StrictModel):
     """How a feature is named as a reason. A case with no wording here gets default words."""
 
-    code: str | None = _optional("The code for `high`, `low` and `level`.", max_length=100)
-    text: str | None = _optional("The words for those three cases.", max_length=1000)
-    high: Phrase | None = _optional("For a value above those of lower risk.")
-    low: Phrase | None = _optional("For a value below those of lower risk.")
-    level: Phrase | None = _optional("For a level of a factor.")
-    missing: Phrase | None = _optional("For a missing value.")
-    special: Phrase | None = _optional("For one of the feature's special values.")
+    code: str | None = optional("The code for `high`, `low` and `level`.", max_length=100)
+    text: str | None = optional("The words for those three cases.", max_length=1000)
+    high: Phrase | None = optional("For a value above those of lower risk.")
+    low: Phrase | None = optional("For a value below those of lower risk.")
+    level: Phrase | None = optional("For a level of a factor.")
+    missing: Phrase | None = optional("For a missing value.")
+    special: Phrase | None = optional("For one of the feature's special values.")
 
     @model_validator(mode="after")
     def _has_code_and_text(self) -> Self:

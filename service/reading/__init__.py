@@ -5,5 +5,5 @@ Reading has three steps, each in a folder: `formats` splits the bytes into recor
 
 Start with `options`, which says what a caller can ask for. Then read `reader`, which joins the
 first two steps, and `table`, which adds the third to make a dataset. `columns` describes the
-result, and `parts` holds its cells.
+result, and `parts` holds its cells. `assembling` and `combining` make a dataset without a file.
 """

@@ -12,7 +12,9 @@ Decimal = Literal[".", ","]
 DateOrder = Literal["day_first", "month_first"]
 DECIMALS: tuple[Decimal, Decimal] = (".", ",")
 DATE_ORDERS: tuple[DateOrder, DateOrder] = ("day_first", "month_first")
-FormatName = Literal["text", "xlsx", "xls", "ods", "parquet", "json", "sas", "spss", "stata"]
+FormatName = Literal[
+    "text", "xlsx", "xls", "ods", "parquet", "json", "sas", "spss", "stata", "decisions", "datasets"
+]
 SEPARATOR_NAMES = {
     "comma": ",",
     "semicolon": ";",
@@ -156,7 +158,7 @@ class TableOptions(FileOptions):
 class ReadAs(BaseModel):
     """What was decided about the file. Each has an option to overrule it."""
 
-    format: FormatName = Field(description="The kind of file.")
+    format: FormatName = Field(description="The kind of file, or what else it was made from.")
     compression: Literal["gzip", "zip"] | None = Field(
         None, description="How it was packed, if at all."
     )

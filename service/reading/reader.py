@@ -38,6 +38,10 @@ class Chunk(NamedTuple):
     lines: Array  # int64 (rows,): each row's line number in the file
     malformed: dict[int, str]  # The error of each malformed row, by its index in the chunk.
 
+    def only(self, rows: Array) -> "Chunk":
+        """The rows at these indices, none of which is malformed."""
+        return Chunk([cells.gather(rows) for cells in self.columns], self.lines[rows], {})
+
     @classmethod
     def joined(cls, chunks: list["Chunk"]) -> "Chunk":
         """Concatenates chunks into one."""

@@ -4,7 +4,6 @@ The text is stored rather than the parsed values, so that a model can read any c
 schema, whatever type the column was given at upload.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -97,18 +96,26 @@ def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
         reader.bad_rows.refusal() if options.bad_rows == "refuse" else None,
         refusal_of(strays) if strays and options.bad_cells == "refuse" else None,
         *typer.refusals,
+        # One option settles them all, so the first of each kind is enough.
+        *{refusal.code: refusal for refusal in typer.undecided[::-1]}.values(),
     ]
     if any(refusals):
         raise Invalid.of_all(list(filter(None, refusals)))
+    return typed_table(parts, typer, columns, reader.notices + reader.bad_rows.notices())
+
+
+def typed_table(
+    parts: Parts, typer: ColumnTyper, columns: list[StoredColumn], warnings: list[Notice]
+) -> Table:
+    """The table of some parts whose columns have been typed. Their stray cells become missing."""
     if typer.strays:
         parts = parts.blanked([(column.position, column.rows) for column in typer.strays])
-    warnings = reader.notices + reader.bad_rows.notices() + typer.notices
     info = TableInfo(
         rows=len(parts.all_lines),
         columns=columns,
-        options=options,
-        read_as=reader.read_as,
-        warnings=warnings + [column.notice() for column in typer.strays],
+        options=typer.options,
+        read_as=typer.read_as,
+        warnings=warnings + typer.notices + [column.notice() for column in typer.strays],
         part_rows=list(map(len, parts.lines)),
         part_bytes=list(map(len, parts.files)),
     )
@@ -165,7 +172,7 @@ def _named_columns(entries: list[str], names: list[str], role: str) -> list[str]
 def typed_rows(info: TableInfo, parts: list[bytes], first: int, count: int) -> list[dict[str, Any]]:
     """Parses `count` rows of these parts from row `first`: numbers, levels, ISO dates or None."""
     frame = pl.scan_parquet(parts).slice(first, count).collect()
-    values = [_typed(frame[str(column.position)], column, info) for column in info.columns]
+    values = [typed_column(frame[str(column.position)], column, info) for column in info.columns]
     return [dict(zip(info.by_name, row, strict=True)) for row in zip(*values, strict=True)]
 
 
@@ -175,12 +182,21 @@ def missing_cells(cells: pl.Series, column: StoredColumn, info: TableInfo) -> An
     return are_missing(cells, markers - {"na"} if column.na_is_level else markers)
 
 
-def _typed(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[Any]:
+def stored_numbers(cells: pl.Series, column: StoredColumn, info: TableInfo) -> Array:
+    """float64 (cells,): a numeric column's values, and NaN where they are missing."""
+    readings = read_numbers(cells, column.notation.version).readings
+    numbers = readings[column.notation.convention(column.type) or 0]
+    is_missing = missing_cells(cells, column, info)
+    return np.where(
+        is_missing | np.isin(numbers, missing_numbers(info.options.missing)), np.nan, numbers
+    )
+
+
+def typed_column(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[Any]:
+    """A stored column's cells as numbers, levels, ISO dates or None."""
     convention, values = column.notation.convention(column.type) or 0, []
     if column.type == "numeric":
-        numbers = read_numbers(cells, column.notation.version).readings[convention].tolist()
-        missing_codes = missing_numbers(info.options.missing)
-        numbers = [math.nan if number in missing_codes else number for number in numbers]
+        numbers = stored_numbers(cells, column, info).tolist()
         values = [n if n % 1 or abs(n) > 2**53 else int(n) for n in numbers]
     elif column.type == "date":
         days = read_dates(cells, info.options.date_pattern, column.notation.last_year)[

@@ -1,4 +1,4 @@
-"""The report: one self-contained HTML page, with no scripts and no outside requests."""
+"""The reports: each a self-contained HTML page, with no scripts and no outside requests."""
 
 import json
 from typing import Any
@@ -34,6 +34,6 @@ _templates.filters |= {
 }
 
 
-def render_report(**facts: Any) -> bytes:
-    """Renders `templates/report.html` as UTF-8, with `facts` as the template's variables."""
-    return _templates.get_template("report.html").render(row_names=ROW_NAMES, **facts).encode()
+def render_page(template: str, **facts: Any) -> bytes:
+    """Renders a page of `templates/` as UTF-8, with `facts` as the template's variables."""
+    return _templates.get_template(template).render(row_names=ROW_NAMES, **facts).encode()

@@ -49,6 +49,11 @@ def report(connection: Connection, attempt: Attempt, stage: str, progress: float
     return _update(connection, attempt, stage=stage, progress=progress)
 
 
+def holds(connection: Connection, attempt: Attempt) -> bool:
+    """Whether the attempt still holds its job. If so, it does until the transaction ends."""
+    return _update(connection, attempt, status="running")
+
+
 def succeed(connection: Connection, attempt: Attempt) -> bool:
     """Marks the job as ready. Store its results in the same transaction, if this returns True."""
     return _update(connection, attempt, status="ready", progress=1, stage=None, finished_at=now())

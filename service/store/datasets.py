@@ -1,12 +1,13 @@
 """Queries on datasets."""
 
 from datetime import datetime
+from typing import TypeVar
 
 import sqlalchemy as sa
 
 from service.errors import Conflict
 from service.reading.columns import Summary
-from service.reading.table import TableInfo
+from service.reading.table import TableInfo, TableSummary
 from service.store import blobs, idempotency, lookup, scrubbing
 from service.store.database import Connection
 from service.store.models import REPORT
@@ -14,6 +15,8 @@ from service.store.paging import Page, Paging
 from service.store.records import StoredDataset
 from service.store.tables import datasets, documents, models, now
 from service.store.usage import open_jobs_using, refuse_if_used
+
+Info = TypeVar("Info", bound=TableSummary)
 
 
 def check_name_is_free(connection: Connection, name: str | None) -> None:
@@ -35,6 +38,21 @@ def add(
         )
     blobs.set_published(connection, blob_id, True)
     return get(connection, dataset_id)
+
+
+def add_without_rows(connection: Connection, sha256: str, size: int, info: TableSummary) -> str:
+    """Records what an imported model was trained on, as a dataset whose rows are erased."""
+    dataset_id = lookup.new_id("ds")
+    values = {"id": dataset_id, "sha256": sha256, "size": size, "info": info, "erased_at": now()}
+    connection.execute(datasets.insert().values(values))
+    return dataset_id
+
+
+def without_values(info: Info) -> Info:
+    """A dataset's description with nothing that quotes a cell."""
+    blank = {"summary": Summary(), "respelled": {}}
+    columns = [column.model_copy(update=blank) for column in info.columns]
+    return info.model_copy(update={"columns": columns, "warnings": []})
 
 
 def get(connection: Connection, reference: str) -> StoredDataset:
@@ -66,9 +84,7 @@ def erase(connection: Connection, dataset: StoredDataset) -> None:
 
     The columns' names, types and counts remain, as a record of what its models were trained on.
     """
-    blank = {"summary": Summary(), "respelled": {}}
-    columns = [column.model_copy(update=blank) for column in dataset.info.columns]
-    info = dataset.info.model_copy(update={"columns": columns, "warnings": []})
+    info = without_values(dataset.info)
     refuse_if_used("dataset", open_jobs_using(connection, "dataset", dataset.id))
     erased = {"blob_id": None, "info": info, "erased_at": dataset.erased_at or now()}
     connection.execute(datasets.update().where(datasets.c.id == dataset.id).values(erased))

@@ -10,21 +10,28 @@ from service.errors import NotFound
 from service.store import idempotency, lookup, scrubbing, tables
 from service.store.database import Connection, Database
 from service.store.paging import Page, Paging
-from service.store.records import StoredDecision
+from service.store.records import Override, StoredDecision
 from service.store.tables import decisions, now
 
 ROWS_AT_ONCE = 5_000
+BUSINESS_DATE = sa.func.coalesce(decisions.c.applied_at, decisions.c.created_at)
 _INSERT = decisions.insert()
 
 
 class Selection(NamedTuple):
-    """A filter on decisions. A field that is None matches all, and `until` is exclusive."""
+    """A filter on decisions. A field that is None matches all.
+
+    `since` and `until` are of the business date, which is `applied_at` or else `created_at`.
+    """
 
     deployment: str | None = None
     reference: str | None = None
     decision: str | None = None
     since: datetime | None = None
-    until: datetime | None = None
+    until: datetime | None = None  # Exclusive, as is `made_before`.
+    overridden: bool | None = None
+    batch: str | None = None
+    made_before: datetime | None = None
 
     def narrow(self, query: lookup.Query) -> lookup.Query:
         """Adds this filter's conditions to a query on the decisions table."""
@@ -34,16 +41,21 @@ class Selection(NamedTuple):
             deployment=self.deployment,
             reference=self.reference,
             decision=self.decision,
+            batch_id=self.batch,
         )
+        if self.overridden is not None:
+            query = query.where(decisions.c.override.is_not(None) == self.overridden)
+        if self.made_before:
+            query = query.where(decisions.c.created_at < self.made_before)
         if self.since:
-            query = query.where(decisions.c.created_at >= self.since)
-        return query.where(decisions.c.created_at < self.until) if self.until else query
+            query = query.where(self.since <= BUSINESS_DATE)
+        return query.where(self.until > BUSINESS_DATE) if self.until else query
 
 
-def add(connection: Connection, decision: StoredDecision) -> None:
-    """Inserts a decision. Raises `NotFound` if its deployment has been deleted meanwhile."""
+def add(connection: Connection, *made: StoredDecision) -> None:
+    """Inserts decisions. Raises `NotFound` if their deployment has been deleted meanwhile."""
     try:
-        connection.execute(_INSERT, vars(decision))
+        connection.execute(_INSERT, list(map(vars, made)))
     except sa.exc.IntegrityError:
         raise NotFound("deployment_not_found", "The deployment has just been deleted.") from None
 
@@ -85,25 +97,13 @@ def scan(
         last_id = rows[-1].id
 
 
-class DecisionColumns(NamedTuple):
-    """A batch of decisions for monitoring, held by column since a record for each costs more."""
-
-    id: Sequence[str]
-    revision: Sequence[int]
-    decision: Sequence[str]
-    probability: Sequence[float]
-    challenger_probability: Sequence[float | None]
-    outcome: Sequence[str | None]
-    bins: Sequence[bytes | None]
-    applicant: Sequence[bytes | None] = ()
-
-
-def scan_for_monitoring(
-    db: Database, selection: Selection, with_applicants: bool
-) -> Iterator[DecisionColumns]:
-    """Like `scan`, with the columns that monitoring needs. Reads applicants only if asked."""
-    names = [name for name in DecisionColumns._fields if with_applicants or name != "applicant"]
-    return (DecisionColumns(**columns) for columns in scan(db, selection, names))
+def latest_applicants(
+    connection: Connection, selection: Selection, most: int
+) -> Sequence[tuple[bytes, str | None]]:
+    """The applicant's JSON and the outcome of the latest decisions that are not erased."""
+    query = selection.narrow(sa.select(decisions.c.applicant, decisions.c.outcome))
+    query = query.where(decisions.c.erased_at.is_(None)).order_by(decisions.c.id.desc())
+    return [(row.applicant, row.outcome) for row in connection.execute(query.limit(most))]
 
 
 class Loan(NamedTuple):
@@ -136,7 +136,16 @@ def _decision_ids(connection: Connection, deployment: str, loans: set[Loan]) -> 
     sending a file again changes nothing. Next comes the latest that was not a decline, since only
     such a decision can have led to a loan.
     """
-    columns = ("id", "reference", "deployment", "decision", "outcome")
+    columns = (
+        "id",
+        "reference",
+        "deployment",
+        "decision",
+        "override",
+        "outcome",
+        "applied_at",
+        "created_at",
+    )
 
     def rows_where(column: str, values: list[str | None]) -> list[Any]:
         # The deployment is filtered in Python: in the query, it makes SQLite pick the wrong index.
@@ -147,11 +156,33 @@ def _decision_ids(connection: Connection, deployment: str, loans: set[Loan]) -> 
     by_reference = rows_where(
         "reference", [loan.reference for loan in loans if not loan.decision_id]
     )
-    by_reference.sort(key=lambda row: (row.outcome is not None, row.decision != "decline", row.id))
+    by_reference.sort(
+        key=lambda row: (
+            row.outcome is not None,
+            (row.override or row.decision) != "decline",
+            row.applied_at or row.created_at,
+            row.id,
+        )
+    )
     ids = {Loan(row.reference, None): row.id for row in by_reference}
     for row in rows_where("id", [loan.decision_id for loan in loans]):
         ids |= {Loan(None, row.id): row.id, Loan(row.reference, row.id): row.id}
     return ids
+
+
+def get_for_update(connection: Connection, decision_id: str) -> StoredDecision:
+    """Like `get`, and keeps others from changing the decision until the transaction ends."""
+    _lock(connection, list(filter(lookup.can_be_stored, [decision_id])))
+    return get(connection, decision_id)
+
+
+def set_overrides(connection: Connection, decision_id: str, overrides: list[Override]) -> None:
+    """Stores all of a decision's overrides, of which the last is the final word."""
+    _update(connection, decision_id, override=overrides[-1].decision, overrides=overrides)
+
+
+def _update(connection: Connection, decision_id: str, **values: Any) -> None:
+    connection.execute(decisions.update().where(decisions.c.id == decision_id).values(values))
 
 
 def _lock(connection: Connection, decision_ids: Collection[str]) -> None:
@@ -165,6 +196,11 @@ def erase(connection: Connection, decision_ids: list[str]) -> int:
     _lock(connection, decision_ids)
     idempotency.erase_fingerprints(connection, decision_ids)
     scrubbing.request(connection, decisions, tables.idempotency_keys)
+    overridden = sa.select(decisions.c.id, decisions.c.overrides).where(
+        decisions.c.id.in_(decision_ids), decisions.c.override.is_not(None)
+    )
+    for decision_id, overrides in connection.execute(overridden).all():  # A note may quote them.
+        _update(connection, decision_id, overrides=[o | {"note": None} for o in overrides])
     change = decisions.update().where(
         decisions.c.id.in_(decision_ids), decisions.c.erased_at.is_(None)
     )

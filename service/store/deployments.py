@@ -32,6 +32,14 @@ def get(connection: Connection, name: str) -> StoredRevision:
     )
 
 
+def id_of(connection: Connection, name: str) -> str | None:
+    """The id of the deployment that has this name now, if any."""
+    found: str | None = connection.scalar(
+        sa.select(deployments.c.id).where(deployments.c.name == name)
+    )
+    return found
+
+
 def page(connection: Connection, paging: Paging) -> Page[StoredRevision]:
     """One page of deployments, newest first, each as its latest revision."""
     return lookup.newest_first(connection, _CURRENT, StoredRevision, deployments, paging)

@@ -3,10 +3,12 @@
 Rows from earlier releases must still fit, so a new field needs a default.
 """
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from service.credit.grades import GradeTest
 from service.errors import Notice
 from service.ml.algorithms.base import Choice, Member
 from service.ml.evaluation.comparison import Comparison
@@ -67,6 +69,17 @@ class FeatureView(BaseModel):
         )
 
 
+class Origin(BaseModel):
+    """Where an imported model was trained."""
+
+    model: str = Field(description="Its id there.")
+    name: str | None = Field(description="Its name there.")
+    dataset: str = Field(description="The id there of the dataset that it learned from.")
+    dataset_name: str | None = Field(description="That dataset's name there.")
+    trained_at: datetime = Field(description="When its training ended.")
+    sha256: str = Field(description="The checksum of the bundle.")
+
+
 class ModelFacts(BaseModel):
     """What a model shows without its artifact being loaded. Most is null until it is ready."""
 
@@ -82,6 +95,7 @@ class ModelFacts(BaseModel):
     size_bytes: int | None = Field(None, description="The size of the stored model.")
     timings: dict[str, float] | None = Field(None, description="Seconds, by stage.")
     versions: dict[str, str] | None = Field(None, description="The libraries that trained it.")
+    origin: Origin | None = Field(None, description="Null unless it was imported.")
     warnings: Warnings
 
 
@@ -99,6 +113,9 @@ class EvaluationFacts(BaseModel):
 
     metrics: Metrics | None = Field(None, description="Once it is ready.")
     comparison: Comparison | None = Field(None, description="The paired test, if it was asked for.")
+    grades: list[GradeTest] | None = Field(
+        None, description="The back-test, if `model` named a deployment that has grades."
+    )
     warnings: Warnings
 
 
@@ -110,4 +127,7 @@ class BatchFacts(BaseModel):
     scored: int | None = Field(None, description="The rows that have a score.")
     failed: int | None = Field(None, description="The rows that have an error instead.")
     warned: int | None = Field(None, description="The scored rows that have a warning.")
+    recorded: int | None = Field(
+        None, description="The rows recorded as decisions so far; null without `record`."
+    )
     warnings: Warnings

@@ -25,3 +25,9 @@ def revoke(connection: Connection, key_id: str) -> None:
     lookup.one(connection, sa.select(keys).where(keys.c.id == key_id), StoredKey, "key", key_id)
     is_live = (keys.c.id == key_id) & keys.c.revoked_at.is_(None)
     connection.execute(keys.update().where(is_live).values(revoked_at=now()))
+
+
+def name_of(connection: Connection, key_id: str | None) -> str | None:
+    """The name of a stored key, if it has one."""
+    name: str | None = connection.scalar(sa.select(keys.c.name).where(keys.c.id == key_id))
+    return name

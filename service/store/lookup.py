@@ -22,6 +22,12 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
 
 
+def new_ids(prefix: str, count: int) -> list[str]:
+    """Unique ids that sort in the order given, and otherwise as those of `new_id` do."""
+    first = int(new_id(prefix).partition("_")[2], 16)
+    return [f"{prefix}_{first + number:024x}" for number in range(count)]
+
+
 def can_be_stored(text: str) -> bool:
     """False for text that contains a NUL, which Postgres rejects even in a WHERE clause."""
     return "\0" not in text

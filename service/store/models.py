@@ -16,6 +16,7 @@ from service.store.tables import documents, models
 
 REPORT = "report.html"  # How the names of a model's stored reports begin.
 DRIFT_REFERENCE = "baseline"  # The document's name in existing databases, so it must stay.
+SCORECARD_BASELINE = "scorecard.json"
 # The limit on one model's cached documents. Beyond it, plots are drawn again on every request.
 MOST_DOCUMENT_BYTES = 8 * 2**20
 

@@ -111,6 +111,17 @@ class StoredEvaluation(StoredJob):
     against_id: str | None
     dataset_id: str
     facts: EvaluationFacts
+    policy: Policy | None  # That of the deployment which was named, for its grades.
+
+
+class Recording(BaseModel):
+    """Where a batch records its rows as decisions, and how far it has come."""
+
+    deployment: str
+    deployment_id: str
+    challenger_id: str | None
+    key_id: str | None
+    rows_done: int = 0  # It is raised in the transaction that records them, so a retry skips them.
 
 
 class StoredBatch(StoredJob):
@@ -121,10 +132,19 @@ class StoredBatch(StoredJob):
     options: dict[str, Any]
     facts: BatchFacts
     blob_id: str
+    recording: Recording | None
 
     @property
     def blob_ids(self) -> list[str]:
         return [self.blob_id]
+
+
+class Approvals(BaseModel):
+    """What the impact run of a promotion found."""
+
+    applicants: int = Field(description="The recent applicants on whom it was tried.")
+    before: float = Field(description="The share of them that the revision before would approve.")
+    after: float = Field(description="The share that this one would.")
 
 
 class RevisionContent(BaseModel):
@@ -137,6 +157,8 @@ class RevisionContent(BaseModel):
     previous: int | None  # The revision that a rollback from this one would restore.
     restores: int | None  # The revision that this one repeats, if it is a rollback.
     key_id: str | None
+    note: str | None = None
+    approvals: Approvals | None = None
 
 
 class StoredRevision(RevisionContent):
@@ -146,6 +168,16 @@ class StoredRevision(RevisionContent):
     name: str
     revision: int
     created_at: datetime
+
+
+class Override(BaseModel):
+    """A person's final word on a decision."""
+
+    decision: Literal["approve", "decline"] = Field(description="The final answer.")
+    note: str | None = Field(description="Why. Null once the applicant is erased.")
+    by: str | None = Field(description="The person who was named, or else the key's name.")
+    key_id: str | None = Field(description="The id of the key that sent it.")
+    created_at: CreatedAt
 
 
 class StoredDecision(PolicyResult):
@@ -164,6 +196,20 @@ class StoredDecision(PolicyResult):
     challenger_probability: float | None
     outcome: str | None = None
     erased_at: datetime | None = None
+    applied_at: datetime | None = None
+    batch_id: str | None = None
+    override: str | None = None  # The verdict of the last of `overrides`.
+    overrides: list[Override] | None = None
+
+
+class Source(BaseModel):
+    """The decisions that a dataset was made from: a window of one deployment's, up to an id."""
+
+    deployment: str
+    since: datetime | None
+    until: datetime | None
+    last_decision_id: str
+    read_at: datetime  # Those erased before this were not read.
 
 
 class StoredKey(BaseModel):

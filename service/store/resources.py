@@ -1,5 +1,6 @@
 """The resources that jobs make, and the queries that they all share."""
 
+from collections.abc import Collection
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
@@ -63,6 +64,11 @@ class JobResource(Generic[Job]):
         """The ids of the queued and running jobs that have these column values."""
         query = lookup.filter_by(self._with_state, self.table, **values)
         return list(connection.scalars(query.where(tables.jobs.c.status.in_(jobs.OPEN))))
+
+    def existing(self, connection: Connection, ids: Collection[str]) -> list[str]:
+        """Those of the ids that have not been deleted, in order."""
+        query = sa.select(self.table.c.id).where(self.table.c.id.in_(list(ids)))
+        return sorted(connection.scalars(query))
 
     def update(self, connection: Connection, job_id: str, **values: Any) -> None:
         """Sets columns in the resource's own table, leaving the job's state alone."""

@@ -134,6 +134,7 @@ evaluations = sa.Table(
     sa.Column("against_id", Id, index=True),
     _required("dataset_id", Id, index=True),
     _required("facts", sa.JSON),
+    sa.Column("policy", sa.JSON(none_as_null=True)),
 )
 
 searches = sa.Table(
@@ -156,6 +157,7 @@ batches = sa.Table(
     _required("options", sa.JSON),
     _required("facts", sa.JSON),
     sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
+    sa.Column("recording", sa.JSON(none_as_null=True)),
 )
 
 # Models and deployments share one namespace. `model_id` is null for a deployment's name.
@@ -189,6 +191,8 @@ revisions = sa.Table(
     sa.Column("restores", sa.Integer),
     sa.Column("key_id", sa.String),
     _created_at(),
+    sa.Column("note", sa.String),
+    sa.Column("approvals", sa.JSON(none_as_null=True)),
 )
 
 decisions = sa.Table(
@@ -212,10 +216,28 @@ decisions = sa.Table(
     sa.Column("applicant", sa.LargeBinary),
     _required("reasons", sa.JSON),
     _required("warnings", sa.JSON),
+    sa.Column("grade", sa.String),
+    sa.Column("applied_at", Moment),
+    sa.Column("batch_id", Id),
+    sa.Column("override", sa.String),
+    sa.Column("overrides", sa.JSON(none_as_null=True)),
     sa.ForeignKeyConstraint(["deployment", "revision"], ["revisions.name", "revisions.revision"]),
     sa.Index(None, "deployment", "id"),
     # With fewer columns, SQLite prefers the index above and reads a whole deployment.
     sa.Index("ix_decisions_reference", "reference", "deployment", "id"),
+)
+
+# The decisions from which a dataset was made, so that an erasure can name it.
+sources = sa.Table(
+    "sources",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _required("dataset_id", Id, sa.ForeignKey("datasets.id", ondelete="CASCADE"), index=True),
+    _required("deployment", sa.String),
+    sa.Column("since", Moment),
+    sa.Column("until", Moment),
+    _required("last_decision_id", Id),
+    _required("read_at", Moment),
 )
 
 idempotency_keys = sa.Table(

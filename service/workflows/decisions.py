@@ -1,40 +1,42 @@
 """Making a credit decision, and keeping, finding, exporting and erasing its record."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
+from pydantic import BaseModel, Field
 
 from service.credit.deciding import apply_policy
-from service.errors import Conflict, Invalid, NotFound
+from service.credit.rules import Applicants
+from service.errors import Conflict, NotFound
 from service.reports.spreadsheet import csv_header, csv_lines
 from service.runtime.threads import blocks
-from service.store import decisions, scrubbing, space
+from service.store import decisions, keys, scrubbing, sources, space
 from service.store.decisions import Selection
 from service.store.lookup import new_id
 from service.store.paging import Page, Paging
-from service.store.records import StoredDecision
+from service.store.records import Override, StoredDecision
+from service.store.resources import BATCHES
 from service.store.tables import now
 from service.workflows import deployments
 from service.workflows.context import Context
 from service.workflows.idempotency import IdempotencyKey, Remember, create_once
 from service.workflows.serving.model_cache import ServingTarget
-
-log = logging.getLogger(__name__)
+from service.workflows.shadowing import challenger_probabilities
 
 ERASED_AT_ONCE = 200
 # The columns of the CSV export, in order.
 EXPORTED = (
     "id created_at deployment revision model_id reference probability score decision reasons "
-    "warnings challenger_id challenger_probability outcome key_id applicant"
+    "warnings challenger_id challenger_probability outcome key_id applicant grade applied_at "
+    "override overrides batch_id"
 )
-_EXPORTED_AS = {"model_id": "model", "challenger_id": "challenger"}
+_EXPORTED_AS = {"model_id": "model", "challenger_id": "challenger", "batch_id": "batch"}
 
 
 def deployed(context: Context, name: str) -> ServingTarget:
@@ -47,6 +49,11 @@ def deployed(context: Context, name: str) -> ServingTarget:
     return served
 
 
+def no_policy() -> Conflict:
+    """The refusal to decide by a deployment that only scores."""
+    return Conflict("no_policy", "The deployment has no `policy`. PUT one, to get decisions.")
+
+
 def decide(
     context: Context,
     name: str,
@@ -54,6 +61,7 @@ def decide(
     applicant: dict[str, Any],
     key_id: str | None,
     idempotency_key: IdempotencyKey | None,
+    applied_at: datetime | None = None,
 ) -> StoredDecision:
     """Scores an applicant and applies the deployment's policy. Returns once that is on disk.
 
@@ -64,16 +72,20 @@ def decide(
         target = deployed(context, name)
         champion, policy = target.champion, target.policy
         if policy is None or target.revision is None:
-            raise Conflict(
-                "no_policy", "The deployment has no `policy`. PUT one, to get decisions."
-            )
+            raise no_policy()
         model = champion.model
         matrix = model.encoder.from_json([applicant]).checked()
-        (result,) = apply_policy(model, policy, matrix, model.predict_proba(matrix))
+        (result,) = apply_policy(
+            model, policy, Applicants.from_json(matrix, [applicant]), model.predict_proba(matrix)
+        )
+        shadow = None
+        if challenger := target.challenger:
+            (shadow,) = challenger_probabilities(lambda: challenger, policy.bad_class, [applicant])
         decision = StoredDecision(
             **vars(result),
             id=new_id("dec"),
             created_at=now(),
+            applied_at=applied_at,
             deployment=name,
             revision=target.revision,
             model_id=champion.id,
@@ -83,7 +95,7 @@ def decide(
             applicant=json.dumps(applicant, ensure_ascii=False).encode(),
             bins=champion.drift_reference.bins_of(matrix).tobytes(),
             challenger_id=target.challenger and target.challenger.id,
-            challenger_probability=_challenger_probability(target, applicant),
+            challenger_probability=shadow,
         )
         with context.db.write() as connection:
             decisions.add(connection, decision)
@@ -93,25 +105,31 @@ def decide(
     return create_once(context, idempotency_key, create, partial(get, context))
 
 
-def _challenger_probability(served: ServingTarget, applicant: dict[str, Any]) -> float | None:
-    """The challenger's probability of the bad class, if any. Its failure never fails a decision."""
-    if served.challenger is None or served.policy is None:
-        return None
-    model = served.challenger.model
-    try:
-        probabilities = model.predict_proba(model.encoder.from_json([applicant]).checked())
-        return float(probabilities[0, model.label_of(served.policy.bad_class)])
-    except Invalid:  # It may need a field that the champion does not.
-        return None
-    except Exception:
-        log.exception("challenger_failed", extra={"model": served.challenger.id})
-        return None
-
-
 def get(context: Context, decision_id: str) -> StoredDecision:
     """Finds a decision by its id, or raises `NotFound`."""
     with context.db.read() as connection:
         return decisions.get(connection, decision_id)
+
+
+def override(
+    context: Context,
+    decision_id: str,
+    verdict: Literal["approve", "decline"],
+    note: str,
+    by: str | None,
+    key_id: str | None,
+) -> StoredDecision:
+    """Records a person's final word. Earlier ones are kept, and a repeat adds nothing."""
+    with context.db.write() as connection:
+        record = decisions.get_for_update(connection, decision_id)
+        if record.erased_at:
+            raise Conflict("applicant_erased", "The applicant has been erased, so it is closed.")
+        by = by or keys.name_of(connection, key_id)
+        word = Override(decision=verdict, note=note, by=by, key_id=key_id, created_at=now())
+        earlier = record.overrides or []
+        if not earlier or earlier[-1].model_copy(update={"created_at": word.created_at}) != word:
+            decisions.set_overrides(connection, record.id, [*earlier, word])
+        return decisions.get(connection, record.id)
 
 
 def _checked(context: Context, selection: Selection) -> Selection:
@@ -137,18 +155,37 @@ def export(context: Context, selection: Selection) -> Iterator[bytes]:
 
 
 def _as_lines(columns: dict[str, Sequence[Any]]) -> bytes:
-    columns["created_at"] = tuple(map(datetime.isoformat, columns["created_at"]))
+    for name in ("created_at", "applied_at"):
+        columns[name] = tuple(moment and moment.isoformat() for moment in columns[name])
     columns["applicant"] = tuple(stored and stored.decode() for stored in columns["applicant"])
     return csv_lines(list(map(pl.Series, columns.values())))
 
 
-def erase(context: Context, selection: Selection) -> int:
-    """Removes the applicants' values, keeps the rest of each record, and returns the count."""
+class Erased(BaseModel):
+    """What an erasure did, and where copies of those applicants remain."""
+
+    erased: int = Field(description="The decisions whose inputs were removed just now.")
+    datasets: list[str] = Field(
+        description="The datasets that hold those applicants. Erase their rows, or delete them."
+    )
+    batches: list[str] = Field(
+        description="The batches that recorded them, whose results copy some cells. Delete them."
+    )
+
+
+def erase(context: Context, selection: Selection) -> Erased:
+    """Removes the applicants' values, and keeps the rest of each record."""
     space.make_room_to_delete(context.db)
-    n_erased = 0
-    for columns in decisions.scan(context.db, _checked(context, selection), ["id"]):
+    n_erased, batch_ids = 0, set[str]()
+    for columns in decisions.scan(context.db, _checked(context, selection), ["batch_id"]):
+        batch_ids.update(filter(None, columns["batch_id"]))
         for block in blocks(len(columns["id"]), ERASED_AT_ONCE):
             with context.db.write_step() as connection:
                 n_erased += decisions.erase(connection, list(columns["id"][block]))
     scrubbing.finish(context.db)
-    return n_erased
+    with context.db.read() as connection:
+        return Erased(
+            erased=n_erased,
+            datasets=sources.datasets_with_erased(connection, selection),
+            batches=BATCHES.existing(connection, batch_ids),
+        )

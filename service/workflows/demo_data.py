@@ -1,5 +1,6 @@
 """Generates loan applications to try the service on. They describe no real people."""
 
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -33,19 +34,36 @@ POLICY: Any = {
         "late_payments": {"code": "R05", "text": "There are recent late payments"},
     },
 }
+RULES: Any = [
+    {"field": "age", "below": 18, "action": "decline", "code": "K1", "text": "Under age"},
+    {
+        "field": "age",
+        "above": 100,
+        "action": "refer",
+        "code": "K2",
+        "text": "The age needs a check",
+    },
+]
+GRADES: Any = [
+    {"name": name, "below": end}
+    for name, end in zip("ABCDE", (0.05, 0.1, 0.2, 0.4, 1), strict=True)
+]
 # What each level adds to the log-odds of a bad outcome.
 _HOUSING = {"rent": 0.3, "mortgage": -0.1, "own": -0.4}
 _CHECKING = {"overdrawn": 1.1, "low": 0.4, "healthy": -0.6}
 _PURPOSES = {"car": -0.1, "home": -0.3, "education": 0.1, "business": 0.6, "debt": 0.3}
 
 
-def generate_loans(n_rows: int, seed: int = 0) -> pl.DataFrame:
-    """Generates labelled applications, whose outcomes follow a known, non-linear risk model."""
+def generate_loans(n_rows: int, seed: int = 0, inflation: float = 1) -> pl.DataFrame:
+    """Generates labelled applications, whose outcomes follow a known, non-linear risk model.
+
+    `inflation` multiplies the amounts that are asked for.
+    """
     random = np.random.default_rng(seed)
     age = np.clip(19 + random.gamma(3, 7, n_rows), 19, 78).astype(int)
     income = np.round(random.lognormal(10.3 + 0.008 * age, 0.45), -2).astype(int)
     employed = np.round((age - 18) * random.beta(1.2, 3, n_rows), 1)
-    amount = np.round(random.lognormal(8.9, 0.6, n_rows), -2).astype(int)
+    amount = np.round(inflation * random.lognormal(8.9, 0.6, n_rows), -2).astype(int)
     term = random.choice([12, 24, 36, 48, 60], n_rows, p=[0.15, 0.25, 0.3, 0.15, 0.15])
     debt_ratio = np.round(random.beta(2.2, 5, n_rows), 2)
     late = random.poisson(0.2 + 1.2 * debt_ratio)
@@ -84,3 +102,18 @@ def generate_loans(n_rows: int, seed: int = 0) -> pl.DataFrame:
             TARGET: np.where(is_bad, "bad", "good"),
         }
     )
+
+
+def generate_year(year: int, rows_a_month: int, seed: int = 100) -> pl.DataFrame:
+    """Generates a year's dated applications. In its second half, the amounts asked for rise."""
+    random, months = np.random.default_rng(seed), []
+    for month in range(1, 13):
+        days = np.sort(random.integers(1, 29, rows_a_month))
+        months.append(
+            generate_loans(rows_a_month, seed + month, 1 + 0.11 * max(month - 6, 0)).with_columns(
+                application_id=pl.format(f"{year}-{month:02}-{{}}", "application_id"),
+                applied_at=pl.Series([date(year, month, day) for day in days.tolist()]),
+                gender=random.choice(["female", "male"], rows_a_month),
+            )
+        )
+    return pl.concat(months).with_columns(pl.col("application_id").str.replace("generated-", "g"))

@@ -4,22 +4,28 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from service.credit.fairness import Grouping
+from service.credit.impact import Impact
 from service.credit.policy import Policy
-from service.errors import Conflict, NotFound
+from service.errors import Conflict, Invalid, NotFound
 from service.ml.features.labels import label_key
+from service.runtime.strict import Note
 from service.store import deployments, space
 from service.store.paging import Page, Paging
-from service.store.records import RevisionContent, StoredRevision
+from service.store.records import Approvals, RevisionContent, StoredRevision
 from service.store.resources import MODELS
-from service.workflows import jobs, promotion_checks
+from service.workflows import impact, jobs, promotion_checks
 from service.workflows.context import Context
 from service.workflows.idempotency import IdempotencyKey, Remember, create_once
+from service.workflows.impact import Candidate
 from service.workflows.results import Results
 
 FORCE_RULE = (
-    "Promote despite a leak warning, new fields, other or reversed classes, or a policy on a "
-    "feature named as sex, gender, race, ethnicity or religion."
+    "Promote despite a leak warning, new fields, other or reversed classes, approvals that would "
+    "move by over 15 points, or a policy on a feature named as sex, gender, race, ethnicity or "
+    "religion."
 )
+NOTE_RULE = "Why, for the deployment's history. Default: none."
 
 
 class Promotion(BaseModel):
@@ -35,6 +41,7 @@ class Promotion(BaseModel):
         None, description="Needed for decisions. Default: the present one; null removes it."
     )
     force: bool = Field(False, description=FORCE_RULE)
+    note: Note | None = Field(None, description=NOTE_RULE)
 
 
 def put(
@@ -61,14 +68,46 @@ def patch(
     May raise pydantic's `ValidationError`.
     """
     current = get(context, name)
+    return _promote(context, name, current, _patched(context, current, changes), key_id)[0]
+
+
+def try_out(
+    context: Context, name: str, changes: dict[str, Any], dataset: str | None, grouping: Grouping
+) -> Impact:
+    """The impact of a merge patch, which is not applied. May raise pydantic's `ValidationError`."""
+    current = get(context, name)
+    promotion = _patched(context, current, changes)
+    if current.policy is None or promotion.policy is None:
+        raise Conflict("no_policy", "The deployment has no `policy` to compare with. PUT one.")
+    cached = context.models.get(promotion.model)
+    model, served = (jobs.get(context, MODELS, id_) for id_ in (cached.id, current.model_id))
+    promotion_checks.check_same_target(model, served)
+    policy = promotion.policy.resolved_for(cached.model, Results(context, cached.id).class_shares)
+    now = Candidate(context.models.get(current.model_id), current.policy)
+    return impact.compare(context, name, now, Candidate(cached, policy), dataset, grouping)
+
+
+def _approvals(context: Context, current: StoredRevision, proposed: Candidate) -> Approvals | None:
+    """How a new model would move approvals under the same cut-off, if applicants can tell."""
+    if current.policy is None or current.policy.approve_below != proposed.policy.approve_below:
+        return None
+    now = Candidate(context.models.get(current.model_id), current.policy)
+    try:
+        found = impact.compare(context, current.name, now, proposed, None, Grouping())
+    except (Conflict, Invalid):  # There are none, or the new model needs other fields.
+        return None
+    before, after = (side.decision_rates["approve"] for side in (found.current, found.proposed))
+    return Approvals(applicants=found.rows, before=before, after=after)
+
+
+def _patched(context: Context, current: StoredRevision, changes: dict[str, Any]) -> Promotion:
     policy = _policy_to_keep(context, current, changes.get("model") or current.model_id)
     request = {
         "model": current.model_id,
         "challenger": current.challenger_id,
         "policy": policy and policy.model_dump(mode="json"),
     }
-    promotion = Promotion.model_validate(_merged(request, changes))
-    return _promote(context, name, current, promotion, key_id)[0]
+    return Promotion.model_validate(_merged(request, changes))
 
 
 def _merged(original: Any, changes: Any) -> Any:
@@ -133,10 +172,14 @@ def _promote(
     champion, policy = context.models.get(promotion.model), promotion.policy
     is_served = current is not None and current.model_id == champion.id
     objections = {} if is_served else _objections_to(context, champion.id, current)
+    approvals = None
     if policy:
         policy = policy.resolved_for(champion.model, Results(context, champion.id).class_shares)
         if not (is_served and current and current.policy):
             objections |= promotion_checks.objections_to_deciding_by(champion.model)
+        if current and not is_served:
+            approvals = _approvals(context, current, Candidate(champion, policy))
+            objections |= promotion_checks.objections_to_shift(approvals)
     challenger = context.models.get(promotion.challenger) if promotion.challenger else None
     challenger_id = challenger and challenger.id
     has_same_models = current is not None and is_served and current.challenger_id == challenger_id
@@ -145,7 +188,8 @@ def _promote(
     if not promotion.force:
         promotion_checks.refuse_unless_none(objections)
     if current and has_same_models and current.policy == policy:
-        return current, False
+        if promotion.note in (None, current.note):
+            return current, False
 
     after = current.revision if current else 0
     content = RevisionContent(
@@ -156,12 +200,18 @@ def _promote(
         previous=after or None,
         restores=None,
         key_id=key_id,
+        note=promotion.note,
+        approvals=approvals,
     )
     return _add_revision(context, name, after, content), True
 
 
 def roll_back(
-    context: Context, name: str, key_id: str | None, idempotency_key: IdempotencyKey | None
+    context: Context,
+    name: str,
+    key_id: str | None,
+    idempotency_key: IdempotencyKey | None,
+    note: str | None = None,
 ) -> StoredRevision:
     """Adds a revision that repeats the one before. Doing so again goes one further back."""
 
@@ -181,7 +231,7 @@ def roll_back(
             raise Conflict("no_earlier_revision", "There is no earlier revision to return to.")
         earlier = revision_numbered(current.previous)
         context.models.get(earlier.model_id)
-        changes = {"restores": earlier.revision, "key_id": key_id}
+        changes = {"restores": earlier.revision, "key_id": key_id, "note": note, "approvals": None}
         content = RevisionContent.model_validate(dict(earlier) | changes)
         return _add_revision(context, name, current.revision, content, remember)
 

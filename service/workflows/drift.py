@@ -28,8 +28,8 @@ def drift_of_dataset(context: Context, model: str, dataset: str, label_name: str
     feature_counts = count_bins(drift_reference.bins_of(feature_rows))
     sample = score_rows[np.random.default_rng(0).permutation(len(score_rows))[:MOST_ROWS]]
     score_counts = drift_reference.count_scores(cached.model.predict_proba(sample)[:, label], label)
-    names = cached.model.description.inputs.names
-    drift = measure_drift(drift_reference, cached.id, names, feature_counts, score_counts, label)
+    inputs = cached.model.description.inputs.features
+    drift = measure_drift(drift_reference, cached.id, inputs, feature_counts, score_counts, label)
     drift.warnings += notices
     return drift
 

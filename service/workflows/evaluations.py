@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from service.credit.grades import back_test
 from service.errors import Invalid, Notice, notice
 from service.ml.evaluation import comparison, guards
 from service.ml.evaluation.metrics import Scored, measure
@@ -91,6 +92,7 @@ def submit(
     def create(remember: Remember) -> StoredEvaluation:
         dataset = datasets.get(context, dataset_reference)
         prepared = _prepare_rows(context, dataset, [model, *filter(None, [against])], [])
+        served = context.models.served(model)
         ids, model_bytes = (
             [entry.record.id for entry in prepared],
             sum(entry.record.facts.size_bytes or 0 for entry in prepared),
@@ -107,6 +109,7 @@ def submit(
                 against_id=ids[1] if against else None,
                 dataset_id=dataset.id,
                 facts=EvaluationFacts(warnings=[]),
+                policy=served.policy if served.champion.id == ids[0] else None,
             )
 
     return create_once(context, key, create, partial(jobs.get, context, EVALUATIONS))
@@ -129,6 +132,10 @@ def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
     metrics = measure(scored, model.classes, positive, model.precedence, is_grouped, by_class)
     notices += guards.miscalibration(scored, model.classes, positive)
     facts = EvaluationFacts(metrics=metrics, warnings=notices)
+    if (policy := record.policy) and policy.grades:
+        bad = model.label_of(policy.bad_class)
+        went_bad = (rows.labels == bad).astype(np.float64)
+        facts.grades = back_test(policy.grades, scores[0][:, bad], went_bad, scored.weights)
     if record.against_id:
         class_index = model.label_of(None)
         other_class_index = prepared[1].model.label_of(model.classes[class_index])

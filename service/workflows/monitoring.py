@@ -1,242 +1,216 @@
-"""Watching a deployment: drift, decision rates and performance, in one pass over its record."""
+"""Watching a deployment: drift, decision rates and performance, overall and period by period."""
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import compress
-from typing import Any
 
 import numpy as np
 import orjson
-from pydantic import BaseModel, Field
 
+from service.credit.book import (
+    NO_DECISIONS,
+    Book,
+    PeriodLength,
+    overrides_of,
+    periods_of,
+)
+from service.credit.fairness import Group, GroupCounter, Grouping
+from service.credit.grades import back_test
+from service.credit.monitoring import Challenger, Monitoring
 from service.credit.performance import (
-    Group,
-    GroupCounter,
     Performance,
+    decision_rates,
+    like_for_like,
     live_miscalibration,
     performance_of,
 )
-from service.credit.policy import VERDICTS, Verdict
-from service.errors import Conflict, Invalid, Notice, notice
-from service.ml.evaluation.drift import FEWEST_ROWS, Drift, measure_drift, too_few
+from service.credit.rules import ABSENT, values_in
+from service.errors import Conflict, Notice, notice
+from service.ml.evaluation.drift import FEWEST_ROWS, measure_drift, score_psi, too_few
 from service.ml.evaluation.drift_reference import count_bins
 from service.ml.features.labels import label_key
-from service.reading.values.texts import NameFinder
 from service.runtime.arrays import Array
-from service.store import decisions
-from service.store.decisions import DecisionColumns, Selection
+from service.store import decision_figures, decisions
+from service.store.decision_figures import Figures
+from service.store.decisions import Selection
 from service.store.records import StoredRevision
-from service.workflows import deployments
+from service.store.resources import MODELS
+from service.workflows import deployments, jobs
 from service.workflows.context import Context
+from service.workflows.results import saved_scores_of
 from service.workflows.serving.model_cache import CachedModel
 
 
-class Challenger(BaseModel):
-    """The challenger, on the decisions that it scored in the shadow."""
-
-    model: str = Field(description="Its id.")
-    rows: int = Field(description="How many it scored.")
-    performance: Performance | None = Field(description="Null with under 100 outcomes.")
-    champion_auc: float | None = Field(description="The champion's AUC on those same rows.")
-
-
-class Monitoring(Drift):
-    """A deployment over a window of time. Drift and performance are of one model's decisions."""
-
-    rows: int = Field(description="The decisions in the window.")
-    rows_by_model: dict[str, int] = Field(description="How many each model made.")
-    decision_rates: dict[Verdict, float] | None = Field(description="Of all; null with under 100.")
-    outcomes: int = Field(description="How many of this model's decisions have a known outcome.")
-    performance: Performance | None = Field(description="Null with under 100 outcomes.")
-    challenger: Challenger | None = Field(description="This model's latest challenger, if any.")
-    groups: list[Group] | None = Field(description="All the decisions, by the field named in `by`.")
-
-
-class _Tally:
-    """Accumulates the figures for monitoring in one pass over a deployment's decisions.
-
-    Decisions are counted for every revision. Drift and performance cover only the revisions that
-    served the monitored model with the bad class that it had most recently.
-    """
+class _Monitored:
+    """A model in a deployment's history: the revisions that served it with its latest bad class."""
 
     def __init__(self, cached: CachedModel, history: Sequence[StoredRevision]) -> None:
-        bad_class_by_revision = _bad_classes(history)
-        revisions = [
-            r for r in history if r.model_id == cached.id and r.revision in bad_class_by_revision
-        ]
-        if not revisions:
-            raise Conflict("no_policy", "That model has never had a policy in this deployment.")
-        self.bad_class, self.challenger_id = (
-            bad_class_by_revision[revisions[0].revision],
-            revisions[0].challenger_id,
-        )
-        revisions = [r for r in revisions if bad_class_by_revision[r.revision] == self.bad_class]
-        self._model_revisions = [r.revision for r in revisions]
-        self._challenger_revisions = [
-            r.revision for r in revisions if r.challenger_id == self.challenger_id
-        ]
-        self._cached, self._label = cached, cached.model.label_of(self.bad_class)
-        self._is_bad_by_label = {
-            label_key(c): float(c == self.bad_class) for c in cached.model.classes
+        self.cached = cached
+        self.bad_keys = {
+            r.revision: label_key(r.policy.bad_class or "") for r in history if r.policy
         }
-        self._feature_counts = np.zeros_like(cached.drift_reference.features.counts, np.int64)
-        self._score_counts, self._n_challenger_scores = np.zeros(256, np.int64), 0
-        # One row for each decision with an outcome: champion's score, challenger's score, went bad.
-        self._with_outcomes = [np.zeros((0, 3))]
-        self.by_revision, self.verdicts = Counter[int](), Counter[str]()
+        served = [r for r in history if r.model_id == cached.id and r.policy]
+        if not served or (policy := served[0].policy) is None:
+            raise Conflict("no_policy", "That model has never had a policy in this deployment.")
+        self.policy, self.challenger_id = policy, served[0].challenger_id
+        self.bad_class, self.label = policy.bad_class or "", cached.model.label_of(policy.bad_class)
+        served = [r for r in served if r.policy and r.policy.bad_class == policy.bad_class]
+        self.revisions = [r.revision for r in served]
+        self._shadowed = [r.revision for r in served if r.challenger_id == self.challenger_id]
 
-    def add(self, columns: DecisionColumns) -> None:
-        _, revisions, verdicts, probabilities, challenger_probabilities, outcomes, bins, _ = columns
-        self.by_revision.update(revisions)
-        self.verdicts.update(verdicts)
-        is_monitored, scores = np.isin(revisions, self._model_revisions), np.array(probabilities)
-        went_bad = np.array(list(map(self._went_bad, outcomes)))
-        challenger_scores = np.where(
-            np.isin(revisions, self._challenger_revisions),
-            np.array(challenger_probabilities, float),
-            np.nan,
+    def book_of(self, block: Figures) -> Book:
+        is_monitored, went_bad = (
+            np.isin(block.revision, self.revisions),
+            np.full(len(block.day), np.nan),
         )
-        self._n_challenger_scores += int((~np.isnan(challenger_scores)).sum())
-        with_outcomes = np.column_stack([scores, challenger_scores, went_bad])[
-            is_monitored & ~np.isnan(went_bad)
-        ]
-        self._with_outcomes.append(with_outcomes)
-        self._score_counts += self._cached.drift_reference.count_scores(
-            scores[is_monitored], self._label
+        classes = set(map(label_key, self.cached.model.classes))
+        for outcome in filter(None, block.outcome.unique()):
+            key, has_it = label_key(outcome), (block.outcome == outcome).to_numpy()
+            # It is a label of whichever model was deployed when it was sent, so it may be none of
+            # this model's.
+            rows = np.flatnonzero(has_it if key in classes else has_it & ~is_monitored)
+            as_bad = [revision for revision, bad in self.bad_keys.items() if bad == key]
+            went_bad[rows] = np.isin(block.revision[rows], as_bad)
+        shadow = np.where(
+            np.isin(block.revision, self._shadowed), block.challenger_probability, np.nan
         )
-        binned = np.frombuffer(b"".join(filter(None, compress(bins, is_monitored))), np.uint8)
-        self._feature_counts += count_bins(binned.reshape(-1, len(self._feature_counts)))
+        return Book(
+            block.verdict,
+            block.override,
+            block.probability,
+            shadow,
+            block.day,
+            went_bad,
+            is_monitored,
+        )
 
-    def _went_bad(self, outcome: str | None) -> float:
-        """1 for the bad class, 0 for another class, and NaN if unknown.
+    def count_scores(self, probabilities: Array) -> Array:
+        return self.cached.drift_reference.count_scores(probabilities, self.label)
 
-        An outcome uses the labels of whichever model was deployed when it was recorded, so it may
-        match none of this model's classes.
-        """
-        return np.nan if outcome is None else self._is_bad_by_label.get(label_key(outcome), np.nan)
+    def psi(self, probabilities: Array) -> float | None:
+        return score_psi(self.cached.drift_reference, self.count_scores(probabilities), self.label)
 
-    @property
-    def n_model_decisions(self) -> int:
-        return sum(self.by_revision[revision] for revision in self._model_revisions)
+    def performance(self, probabilities: Array, went_bad: Array) -> Performance | None:
+        if len(probabilities) < FEWEST_ROWS:
+            return None
+        return performance_of(
+            probabilities, went_bad == 1, self.cached.model.classes, self.bad_class
+        )
 
-    @property
-    def n_outcomes(self) -> int:
-        return sum(map(len, self._with_outcomes))
-
-    def drift(self) -> Drift:
-        cached, counts = self._cached, (self._feature_counts, self._score_counts)
-        names = cached.model.description.inputs.names
-        return measure_drift(cached.drift_reference, cached.id, names, *counts, self._label)
-
-    def performance(self) -> Performance | None:
-        scores, _, went_bad = np.vstack(self._with_outcomes).T
-        return self._performance(scores, went_bad)
-
-    def miscalibration(self) -> list[Notice]:
-        scores, _, went_bad = np.vstack(self._with_outcomes).T
-        return live_miscalibration(scores, went_bad == 1, self.bad_class)
-
-    def challenger(self) -> Challenger | None:
+    def challenger(self, book: Book) -> Challenger | None:
         if not self.challenger_id:
             return None
-        with_outcomes = np.vstack(self._with_outcomes)
-        scores, challenger_scores, went_bad = with_outcomes[~np.isnan(with_outcomes[:, 1])].T
-        champion = self._performance(scores, went_bad)
+        scored = book.only(np.flatnonzero(~np.isnan(book.challenger_probability)))
+        known = scored.with_outcomes
+        champion = self.performance(known.probability, known.went_bad)
         return Challenger(
             model=self.challenger_id,
-            rows=self._n_challenger_scores,
-            performance=self._performance(challenger_scores, went_bad),
+            rows=len(scored.day),
+            performance=self.performance(known.challenger_probability, known.went_bad),
             champion_auc=champion and champion.auc,
         )
 
-    def _performance(self, scores: Array, went_bad: Array) -> Performance | None:
-        if len(scores) < FEWEST_ROWS:
-            return None
-        return performance_of(scores, went_bad == 1, self._cached.model.classes, self.bad_class)
 
-
-def _bad_classes(history: Sequence[StoredRevision]) -> dict[int, str]:
-    """The bad class of each revision that has a policy."""
-    return {r.revision: r.policy.bad_class or "" for r in history if r.policy}
+def _read(
+    context: Context, selection: Selection, monitored: _Monitored
+) -> tuple[Book, Array, Counter[int]]:
+    """The selected decisions, the monitored ones' counts by bin, and each revision's count."""
+    counts = np.zeros_like(monitored.cached.drift_reference.features.counts, np.int64)
+    blocks, by_revision = [NO_DECISIONS], Counter[int]()
+    for block in decision_figures.scan(context.db, selection, monitored.revisions, len(counts)):
+        blocks.append(monitored.book_of(block))
+        counts += count_bins(np.frombuffer(block.bins, np.uint8).reshape(-1, len(counts)))
+        by_revision.update(dict(enumerate(np.bincount(block.revision).tolist())))
+    return Book(*map(np.concatenate, zip(*blocks, strict=True))), counts, by_revision
 
 
 def monitor(
-    context: Context, selection: Selection, model: str | None, by: str | None
+    context: Context,
+    selection: Selection,
+    model: str | None,
+    grouping: Grouping,
+    period: PeriodLength | None,
 ) -> Monitoring:
     """Reports on the selected decisions of a deployment.
 
-    Drift and performance are those of `model`, by default the current champion. `by` names a field
-    of the applicants by which to group the decisions.
+    Drift, performance and grades are those of `model`, by default the current champion.
     """
     history = deployments.history(context, selection.deployment or "")
     cached = context.models.get(model or history[0].model_id)
-    tally, counter = _Tally(cached, history), GroupCounter(by or "")
-    bad_class_by_revision = _bad_classes(history)
-    for columns in decisions.scan_for_monitoring(context.db, selection, bool(by)):
-        tally.add(columns)
-        if by:
-            counter.add(_by_field(columns, by, bad_class_by_revision))
-    groups = counter.groups() if by else None
-    if groups and [group.value for group in groups] == [None]:
-        raise Invalid.at("unknown_column", f"No applicant in the window has {by!r}.", by)
-
-    drift, n_rows, rows_by_model = tally.drift(), tally.verdicts.total(), Counter[str]()
+    monitored, rows_by_model = _Monitored(cached, history), Counter[str]()
+    groups = _groups(context, selection, grouping, monitored.bad_keys) if grouping.by else None
+    book, feature_counts, by_revision = _read(context, selection, monitored)
     for revision in history:
-        rows_by_model[revision.model_id] += tally.by_revision[revision.revision]
-    if tally.n_outcomes < FEWEST_ROWS:
-        drift.warnings.append(too_few("outcomes to measure performance", tally.n_outcomes))
-    else:
-        drift.warnings += tally.miscalibration()
-    if n_others := n_rows - rows_by_model[cached.id]:
-        message = f"{n_others:,} decisions were made by other models. "
-        message += "Name one in `model` to see its figures."
-        drift.warnings.append(notice("other_models", message))
-    if n_inverted := rows_by_model[cached.id] - tally.n_model_decisions:
-        message = f"{n_inverted:,} of this model's decisions had another `bad_class`. They count "
-        message += "only in `rows`, `decision_rates` and `groups`; `since` leaves them out."
-        drift.warnings.append(notice("other_bad_class", message))
-    rates = {verdict: tally.verdicts[verdict] / (n_rows or 1) for verdict in VERDICTS}
+        rows_by_model[revision.model_id] += by_revision[revision.revision]
+    probabilities, known = book.probability[book.is_monitored], book.with_outcomes
+    drift = measure_drift(
+        cached.drift_reference,
+        cached.id,
+        cached.model.description.inputs.features,
+        feature_counts,
+        monitored.count_scores(probabilities),
+        monitored.label,
+    )
+    drift.warnings += _warnings(book, known, rows_by_model[cached.id], monitored.bad_class)
+    policy, saved = monitored.policy, saved_scores_of(context, jobs.get(context, MODELS, cached.id))
+    went_bad = book.went_bad[book.is_monitored]
+    # Without the referrals that people approved, which widen the range of risk and so raise AUC.
+    is_under = known.probability < policy.approve_below
+    approved = monitored.performance(known.probability[is_under], known.went_bad[is_under])
     return Monitoring(
         **drift.__dict__,
-        rows=n_rows,
+        rows=len(book.day),
         rows_by_model=+rows_by_model,
-        decision_rates=rates if n_rows >= FEWEST_ROWS else None,
-        outcomes=tally.n_outcomes,
-        performance=tally.performance(),
-        challenger=tally.challenger(),
+        decision_rates=decision_rates(book.verdict) if len(book.day) >= FEWEST_ROWS else None,
+        outcomes=len(known.day),
+        performance=monitored.performance(known.probability, known.went_bad),
+        challenger=monitored.challenger(book),
         groups=groups,
+        like_for_like=like_for_like(
+            saved, monitored.label, policy.approve_below, approved.auc if approved else None
+        ),
+        grades=back_test(policy.grades, probabilities, went_bad) or None,
+        overrides=overrides_of(book),
+        periods=period and periods_of(book, period, monitored.psi, monitored.performance),
     )
 
 
-def _by_field(
-    columns: DecisionColumns, field: str, bad_class_by_revision: dict[int, str]
-) -> list[tuple[Any, bool, bool | None]]:
-    """Returns (the field's value, was approved, went bad) for each decision that is not erased.
+def _warnings(book: Book, known: Book, n_of_model: int, bad_class: str) -> list[Notice]:
+    if len(known.day) < FEWEST_ROWS:
+        warnings = [too_few("outcomes to measure performance", len(known.day))]
+    else:
+        warnings = live_miscalibration(known.probability, known.went_bad == 1, bad_class)
+    if n_others := len(book.day) - n_of_model:
+        message = f"{n_others:,} decisions were made by other models. "
+        warnings.append(notice("other_models", message + "Name one in `model` to see its figures."))
+    if n_inverted := n_of_model - int(book.is_monitored.sum()):
+        message = f"{n_inverted:,} of this model's decisions had another `bad_class`. They count "
+        message += "only in `rows`, `decision_rates` and `groups`; `since` leaves them out."
+        warnings.append(notice("other_bad_class", message))
+    return warnings
 
-    The field's name is matched loosely if an applicant does not have it exactly.
-    """
-    rows, spelling_by_keys = [], dict[tuple[str, ...], str]()
-    for revision, decision, outcome, applicant_json in zip(
-        columns.revision, columns.decision, columns.outcome, columns.applicant, strict=True
-    ):
-        if applicant_json is None:
-            continue
-        applicant, name = orjson.loads(applicant_json), field
-        if field not in applicant:
-            if (keys := tuple(applicant)) not in spelling_by_keys:
-                position = NameFinder(keys).find(field)
-                spelling_by_keys[keys] = field if position is None else keys[position]
-            name = spelling_by_keys[keys]
-        went_bad = (
-            label_key(outcome) == label_key(bad_class_by_revision[revision]) if outcome else None
+
+def _groups(
+    context: Context, selection: Selection, grouping: Grouping, bad_keys: dict[int, str]
+) -> list[Group]:
+    """The rates by one field, of the decisions that are not erased."""
+    counter = GroupCounter(field := grouping.by or "", grouping.bands, grouping.reference)
+    names = ("applicant", "revision", "decision", "outcome")
+    for columns in decisions.scan(context.db, selection, names):
+        rows = [row for row in zip(*map(columns.__getitem__, names), strict=True) if row[0]]
+        values = values_in([orjson.loads(row[0]) for row in rows], field)
+        counter.add(
+            (
+                None if value is ABSENT else value,
+                verdict == "approve",
+                label_key(outcome) == bad_keys[revision] if outcome else None,
+            )
+            for value, (_, revision, verdict, outcome) in zip(values, rows, strict=True)
         )
-        rows.append((applicant.get(name), decision == "approve", went_bad))
-    return rows
+    return counter.groups()
 
 
 def plot(report: Monitoring, kind: str) -> bytes:
     """Draws a monitoring report as an image in the format `kind`, which is `svg` or `png`."""
     from service.reports import drawing, monitoring  # matplotlib is slow to import.
 
-    challenger = report.challenger and report.challenger.performance
-    return drawing.render(monitoring.draw, (report, report.performance, challenger), kind)
+    return drawing.render(monitoring.draw, report, kind)

@@ -38,6 +38,15 @@ def training_overlap(
         saved_scores_of(context, model),
         datasets.get(context, model.dataset_id),
     )
+    if model.facts.origin:
+        message = "The model was imported without its training rows, so Woodlot cannot leave them "
+        message += "out. If this dataset holds any, the figures flatter the model."
+        unknown, is_own = np.zeros(len(numbers), bool), dataset.sha256 == training_dataset.sha256
+        if is_own:
+            message = (
+                "This is the file that the imported model learned from, so the figures flatter it."
+            )
+        return TrainingOverlap(unknown, unknown, is_own, [notice(guards.OVERLAP, message)])
     hashes = guards.fingerprints(rows.matrix, rows.labels)
     is_repeat = np.isin(hashes, saved_scores.fingerprints)
     if _origin(dataset) == _origin(training_dataset):

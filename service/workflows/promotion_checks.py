@@ -4,6 +4,7 @@ The `check_` functions raise, and cannot be overridden. The `objections_` functi
 that a promotion with `force` may ignore.
 """
 
+from service.credit.fairness import FEWEST_IN_A_GROUP
 from service.errors import Conflict, Fault, Invalid, listed
 from service.ml.evaluation.comparison import target_difference
 from service.ml.evaluation.guards import LEAK
@@ -11,10 +12,11 @@ from service.ml.features.column_kinds import is_protected
 from service.ml.features.labels import label_key
 from service.ml.model import Model
 from service.reading.values.texts import text_key
-from service.store.records import StoredModel
+from service.store.records import Approvals, StoredModel
 
 # A class whose share goes from below this to above 1 minus this may have changed its meaning.
 RARE = 0.4
+MOST_SHIFT = 0.15  # In the share approved.
 Objections = dict[str, str]
 """The message of each objection, by its error code."""
 
@@ -88,6 +90,19 @@ def objections_to_deciding_by(model: Model) -> Objections:
     return {
         "protected_feature": f"The policy would decide by {listed(protected)}. Lending by sex, "
         "gender, race, ethnicity or religion is unlawful in many places: train with it in `ignore`."
+    }
+
+
+def objections_to_shift(approvals: Approvals | None) -> Objections:
+    """Objects if a new model would approve far more or far fewer under the same cut-off."""
+    if not approvals or approvals.applicants < FEWEST_IN_A_GROUP:
+        return {}
+    if round(abs(approvals.after - approvals.before), 9) <= MOST_SHIFT:
+        return {}
+    return {
+        "approvals_shift": f"Under the present cut-off, approvals would go from "
+        f"{approvals.before:.0%} to {approvals.after:.0%} of the last {approvals.applicants:,} "
+        "applicants. An `impact` run shows who moves, and lets you try other cut-offs."
     }
 
 

@@ -21,6 +21,7 @@ from service.ml.evaluation.saved_scores import SavedScores
 from service.ml.features.labelled import Rows, read_labelled
 from service.ml.features.labels import self_described_bad
 from service.ml.features.matrices import source_matrix
+from service.ml.training.baseline import Baseline, baseline_of
 from service.ml.training.measuring import SAMPLE_ROWS
 from service.ml.training.plan import read_weights
 from service.store import blobs, models
@@ -46,12 +47,12 @@ class Results:
 
     def __init__(self, context: Context, reference: str) -> None:
         self._context = context
-        self._record, self._reference = find(context, reference).require_ready(), reference
+        self.record, self._reference = find(context, reference).require_ready(), reference
 
     def stored(self, name: str) -> bytes:
         """The JSON of a document that training wrote: `metrics` or `importance`."""
         with self._context.db.read() as connection:
-            return models.required_document(connection, self._record.id, name)
+            return models.required_document(connection, self.record.id, name)
 
     @property
     def metrics(self) -> ModelMetrics:
@@ -74,7 +75,7 @@ class Results:
 
         should_store = CURVES[name].is_costly and _is_cacheable(options)
         return (
-            self._get_or_make(_document_name(f"{name}.json", options), make)
+            self._get_or_make(document_name(f"{name}.json", options), make)
             if should_store
             else make()
         )
@@ -91,7 +92,7 @@ class Results:
 
         options = self._resolved_options(name, options)
         if _is_cacheable(options):
-            return self._get_or_make(_document_name(f"{name}.{kind}", options), make)
+            return self._get_or_make(document_name(f"{name}.{kind}", options), make)
         with _compute_lock:
             return make()
 
@@ -104,7 +105,7 @@ class Results:
         if name != "cutoffs" or options.label is not None:
             return options
         label = self._known_bad_class
-        is_default = label == self._record.recipe.positive_class
+        is_default = label == self.record.recipe.positive_class
         return options if is_default else options.model_copy(update={"label": label})
 
     @property
@@ -114,14 +115,14 @@ class Results:
     @property
     def _known_bad_class(self) -> str | None:
         policy = self._policy
-        return policy.bad_class if policy else self_described_bad(self._record.facts.classes)
+        return policy.bad_class if policy else self_described_bad(self.record.facts.classes)
 
     def scorecard(self, label: str | None = None, **scale: float) -> Scorecard:
         """The table of points. What is not given is as in the deployment's policy, if there is one.
 
         Failing that the scale is the default one, and the bad class must be named as such.
         """
-        model, policy = self._context.models.get(self._record.id).model, self._policy
+        model, policy = self._context.models.get(self.record.id).model, self._policy
         points = (policy.points if policy else Points()).model_copy(update=scale)
         name = self._known_bad_class if label is None else label
         table = points_table(model, name, points)
@@ -133,19 +134,30 @@ class Results:
             raise Invalid("bad_class_required", detail)
         return table
 
+    def baseline(self) -> Baseline:
+        """How a scorecard does on the same rows. It may raise `Invalid` or `RowsErased`."""
+
+        def make() -> bytes:
+            context, record, inputs = self._context, self.record, self._curve_inputs
+            tables, request = load_tables(context, record), record.recipe.model_dump()
+            found = baseline_of(inputs.model, inputs.saved_scores, request, tables, context.limits)
+            return found.model_dump_json().encode()
+
+        return Baseline.model_validate_json(self._get_or_make(models.SCORECARD_BASELINE, make))
+
     def report(self) -> bytes:
         """The model's report, as one HTML page."""
         # A deployment's policy can change the class of the cut-offs, and a scorecard's points.
         cutoffs = self._resolved_options("cutoffs", CurveOptions())
-        name = models.REPORT if cutoffs.label is None else _document_name(models.REPORT, cutoffs)
-        if self._record.recipe.algorithm == SCORECARD.name and (policy := self._policy):
-            name = _document_name(name, policy.points)
+        name = models.REPORT if cutoffs.label is None else document_name(models.REPORT, cutoffs)
+        if self.record.recipe.algorithm == SCORECARD.name and (policy := self._policy):
+            name = document_name(name, policy.points)
         return self._get_or_make(name, self._make_report)
 
     def _make_report(self) -> bytes:
-        from service.reports.page import render_report
+        from service.reports.page import render_page
 
-        record, importance = self._record, self._curve_inputs.importance
+        record, importance = self.record, self._curve_inputs.importance
         wanted = {name: (name, CurveOptions()) for name in CURVES if name != "partial_dependence"}
         for feature in importance.features[:FEATURES_IN_THE_REPORT]:
             wanted[f"effect {feature.name}"] = (
@@ -158,7 +170,8 @@ class Results:
                 plots[plot_key] = self.plot(name, "svg", options)
         ids = {"Dataset": record.dataset_id, "Second dataset": record.validation_dataset_id}
         used_datasets = {role: datasets.get(self._context, id_) for role, id_ in ids.items() if id_}
-        return render_report(
+        return render_page(
+            "report.html",
             model=record,
             facts=record.facts,
             request={"dataset": record.dataset_id, **record.recipe.model_dump(exclude_unset=True)},
@@ -177,7 +190,7 @@ class Results:
 
         It is not stored if the dataset was erased meanwhile, since it might quote the erased rows.
         """
-        db, model_id, dataset_id = self._context.db, self._record.id, self._record.dataset_id
+        db, model_id, dataset_id = self._context.db, self.record.id, self.record.dataset_id
 
         def load() -> bytes | None:
             with db.read() as connection:
@@ -198,7 +211,7 @@ class Results:
 
     @cached_property
     def _curve_inputs(self) -> CurveInputs:
-        context, record = self._context, self._record
+        context, record = self._context, self.record
         return CurveInputs(
             context.models.get(record.id).model,
             Importance.model_validate_json(self.stored("importance")),
@@ -209,8 +222,8 @@ class Results:
 
     def _samples(self, saved_scores: SavedScores) -> tuple[Rows, Rows | None]:
         """Loads a sample of the training rows, and one of the validation rows if there are any."""
-        description, weight = self._curve_inputs.model.description, self._record.recipe.weight
-        table, second = load_tables(self._context, self._record)
+        description, weight = self._curve_inputs.model.description, self.record.recipe.weight
+        table, second = load_tables(self._context, self.record)
         wanted = np.r_[saved_scores.sample, saved_scores.held_out[:SAMPLE_ROWS]]
         weights = read_weights(table, weight)
         rows = Rows(
@@ -238,7 +251,8 @@ def _is_cacheable(options: CurveOptions) -> bool:
     return options.model_dump(exclude_none=True).keys() <= {"rows", "label", "feature"}
 
 
-def _document_name(name: str, options: BaseModel) -> str:
+def document_name(name: str, options: BaseModel) -> str:
+    """The name under which a result with these options is stored."""
     options_json = options.model_dump_json(exclude_none=True).encode()
     return f"{name}?{hashlib.sha256(options_json).hexdigest()}"
 

@@ -17,8 +17,10 @@ from service.reading.options import ReadAs
 from service.store.facts import BatchFacts, EvaluationFacts, ModelFacts, SearchFacts, Warnings
 from service.store.recipes import StoredRecipe, StoredSearchRecipe
 from service.store.records import (
+    Approvals,
     CreatedAt,
     JobState,
+    Override,
     StoredBatch,
     StoredDataset,
     StoredDecision,
@@ -115,6 +117,10 @@ class Deployment(BaseModel):
     forced: bool = Field(description="Whether it was promoted by force.")
     restores: int | None = Field(description="The revision that it repeats, if it is a rollback.")
     key_id: str | None = Field(description="The id of the key that made it.")
+    note: str | None = Field(description="Why it was made, if that was said.")
+    approvals: Approvals | None = Field(
+        description="The impact run, if it put another model under the same cut-offs."
+    )
     created_at: CreatedAt
 
     @classmethod
@@ -129,6 +135,7 @@ class _DecisionOrigin(BaseModel):
     revision: int = Field(description="Its revision at the time.")
     model: str = Field(description="The id of the model that made it.")
     created_at: CreatedAt
+    applied_at: datetime | None = Field(description="The business date, if one was sent.")
 
 
 class Decision(PolicyResult, _DecisionOrigin):
@@ -154,6 +161,9 @@ class DecisionRecord(Decision):
     challenger: Shadow | None = Field(description="If the revision had one.")
     outcome: str | None = Field(description="What happened later, once it is known.")
     erased_at: datetime | None = Field(description="When the applicant's values were erased.")
+    batch: str | None = Field(description="The id of the batch that recorded it, if one did.")
+    override: Override | None = Field(description="A person's final word. `decision` is unchanged.")
+    earlier_overrides: list[Override] = Field(description="Those that it corrected, oldest first.")
 
     @classmethod
     def of(cls, record: StoredDecision) -> Self:
@@ -162,4 +172,9 @@ class DecisionRecord(Decision):
         )
         applicant = record.applicant and json.loads(record.applicant)
         shown = {"model": record.model_id, "applicant": applicant, "challenger": shadow}
-        return cls.model_validate(vars(record) | shown)
+        overrides = record.overrides or []
+        final = {
+            "override": overrides[-1] if overrides else None,
+            "earlier_overrides": overrides[:-1],
+        }
+        return cls.model_validate(vars(record) | shown | final | {"batch": record.batch_id})

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.credit.deciding import referral_warnings
-from service.credit.performance import GroupCounter
+from service.credit.fairness import GroupCounter
 from service.credit.policy import Points
 from service.errors import Invalid
 from service.ml.algorithms import ALGORITHMS
@@ -154,7 +154,7 @@ def drift(result, frame):
     of_features = count_bins(apply_bins(drift_reference.features.bins, matrix))
     of_scores = drift_reference.count_scores(model.predict_proba(matrix)[:, 0], 0)
     found = measure_drift(
-        drift_reference, "", model.description.inputs.names, of_features, of_scores, 0
+        drift_reference, "", model.description.inputs.features, of_features, of_scores, 0
     )
     return max(found.score_psi, found.features[0].psi)
 

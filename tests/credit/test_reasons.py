@@ -8,6 +8,7 @@ import pytest
 
 from service.credit.deciding import apply_policy
 from service.credit.policy import Policy
+from service.credit.rules import Applicants
 from service.ml.algorithms import ALGORITHMS
 from tests.support.data import as_json_rows, public_file
 from tests.support.training import trained
@@ -48,7 +49,9 @@ def forest():
 def rulings(model, rows, **policy):
     policy = Policy(**{"bad_class": "bad", "approve_below": 0.15, "decline_above": 0.3, **policy})
     matrix = model.encoder.from_json(rows).checked()
-    return apply_policy(model, policy, matrix, model.predict_proba(matrix))
+    return apply_policy(
+        model, policy, Applicants.from_json(matrix, rows), model.predict_proba(matrix)
+    )
 
 
 def first_reason(model, change, **policy):

@@ -85,13 +85,14 @@ def test_a_promotion_and_a_deletion_reach_other_processes(start_server):
     first, second = start_server("serve", "--demo").api, start_server("serve", "--no-worker").api
     rows = first.rows("demo")
     assert second.score("demo", rows) == first.score("demo", rows)
-    assert second.score("demo-loans", rows) == first.score("demo", rows)
+    first.deploy("live", "demo")
+    assert second.score("live", rows) == first.score("demo", rows)
     promoted = first.train("demo", algorithm="tree")["id"]
-    first.deploy("demo-loans", promoted)
-    assert until(lambda: ok(second.offer("demo-loans", rows))["model"] == promoted, seconds=5)
-    first.delete("/v1/deployments/demo-loans")
-    first.delete("/v1/models/demo")
-    assert until(lambda: second.offer("demo", rows).status_code == 404, seconds=5)
+    first.deploy("live", promoted)
+    assert until(lambda: ok(second.offer("live", rows))["model"] == promoted, seconds=5)
+    first.delete("/v1/deployments/live")
+    first.delete(f"/v1/models/{promoted}")
+    assert until(lambda: second.offer(promoted, rows).status_code == 404, seconds=5)
 
 
 def test_the_command_explains_wrong_settings_without_showing_them(database_url):

@@ -13,9 +13,7 @@ from tests.support.training import trained
 
 def result_of(model, content):
     with open_table(io.BytesIO(content), NO_OPTIONS, LIMITS) as reader:
-        scorer = batch_scoring.Scorer(
-            model, None, model.encoder, model.encoder.locate(reader.names), 2
-        )
+        scorer = batch_scoring.Scorer(model, None, NO_OPTIONS, reader.names, 2)
         lines = batch_scoring.result_lines(
             reader, scorer, [0], Counter(), lambda stage, share: None
         )

@@ -45,6 +45,8 @@ class JsonRoute(APIRoute):
             limit = Limit.of(settings, "max_json_bytes", self.size_setting)
             sent = b"".join([piece async for piece in limited(request, limit)])
             body = Upload(io.BytesIO(sent), {}, content_encoding(request)).unpacked(limit)
+            if not body and self.body_field and not self.body_field.field_info.is_required():
+                body = b"{}"
             check_json(body, settings.max_json_depth)
             return await handle(_ParsedRequest(request.scope, body))
 

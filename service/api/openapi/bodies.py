@@ -37,3 +37,12 @@ def json_or_file_body(schema: str, example: Any, file_example: str) -> dict[str,
             for name, option_schema in FileOptions.model_json_schema()["properties"].items()
         ],
     }
+
+
+_BUNDLE = {"type": "string", "format": "binary", "description": "A model's bundle."}
+BUNDLE_BODY = {
+    "multipart/form-data": {
+        "schema": {"type": "object", "required": ["file"], "properties": {"file": _BUNDLE}}
+    },
+    "application/octet-stream": {"schema": _BUNDLE},
+}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from service.ml.algorithms import ALGORITHMS
-from service.workflows.demo_data import EXAMPLE_ROW, POLICY, TARGET, generate_loans
+from service.workflows.demo_data import EXAMPLE_ROW, GRADES, POLICY, RULES, TARGET, generate_loans
 
 _DEMO = {"dataset": "demo", "target": TARGET}
 
@@ -47,7 +47,10 @@ INFERENCE = {
 }
 DEPLOYMENT_NAME: Any = {"demo-loans": {"value": "demo-loans"}}
 PROMOTION: Any = {
-    "policy": {"summary": "A model and a policy", "value": {"model": "demo", "policy": POLICY}}
+    "policy": {
+        "summary": "A model and a policy",
+        "value": {"model": "demo", "policy": POLICY | {"rules": RULES, "grades": GRADES}},
+    }
 }
 DEPLOYMENT_PATCH: Any = {
     "cut-off": {"summary": "One cut-off alone", "value": {"policy": {"decline_above": 0.45}}}
@@ -60,6 +63,15 @@ APPLICATION: Any = {
         ("mistyped", "A mistyped age, which is referred", EXAMPLE_ROW | {"age": 999}),
     )
 }
+OVERRIDE: Any = {"approve": {"value": {"decision": "approve", "note": "Payslips were checked."}}}
+IMPACT: Any = {
+    "cut-off": {
+        "summary": "A stricter cut-off, by age",
+        "value": {"policy": {"approve_below": 0.15}, "by": "age", "bands": [25, 62]},
+    }
+}
+DECIDED: Any = {"all": {"summary": "Every decision", "value": {}}}
+COMBINATION: Any = {"demo": {"value": {"datasets": ["demo", "demo-year"]}}}
 OUTCOMES = {"outcomes": [{"reference": "app-1042", "label": "bad"}]}
 OUTCOMES_FILE = "reference,label\napp-1042,bad\n"
 ERASURE: Any = {"by age": {"value": {"before": "2020-01-01T00:00:00Z"}}}

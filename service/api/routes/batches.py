@@ -7,7 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from service.api import waiting
 from service.api.bodies.uploads import received_file
-from service.api.dependencies import Service
+from service.api.dependencies import Service, key_id
 from service.api.idempotency import IdempotencyHeader, key_for
 from service.api.openapi import examples, tags
 from service.api.openapi.bodies import file_body
@@ -47,7 +47,8 @@ async def create_batch(
     idempotency_key: IdempotencyHeader = None,
 ) -> Batch:
     """Scores every row of a file. A bad row gets an error and no score, and the rest are scored.
-    Given a deployment with a policy, it adds points, decisions and reasons, without recording them.
+    Given a deployment with a policy, it adds points, decisions and reasons. `record=true` also
+    keeps each row as a decision, exactly once.
     """
     options = batches.BatchOptions(**query.model_dump(exclude={"model", "wait"}))
     async with received_file(request, "model") as upload:
@@ -55,7 +56,7 @@ async def create_batch(
             raise Invalid("invalid_request", "Name the model in the form field `model`.")
         key = key_for(request, idempotency_key, model, upload.file)
         record = await upload.file_pool.run(
-            batches.submit, context, model, upload.file, options, key
+            batches.submit, context, model, upload.file, options, key, key_id(request)
         )
     return Batch.of(await waiting.accepted(request, response, BATCHES, record, query.wait))
 

@@ -2,24 +2,34 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Body, Query, Request, Response
 
+from service.api import pictures
+from service.api.bodies.json_route import JsonRoute
 from service.api.bodies.uploads import received_file
 from service.api.dependencies import DatasetReference, Service, reference
 from service.api.idempotency import IdempotencyHeader, key_for
+from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.openapi.bodies import file_body
 from service.api.problems import documented
 from service.api.route_rules import route_rules
-from service.api.schemas.datasets import DatasetQuery, RowsQuery, UploadQuery
+from service.api.schemas.datasets import (
+    CombineRequest,
+    DatasetQuery,
+    ProfileQuery,
+    RowsQuery,
+    UploadQuery,
+)
 from service.errors import Conflict, NotFound, TooLarge
+from service.ml.training.profile import Profile
 from service.reading.options import TableOptions
 from service.store.paging import Page
-from service.workflows import datasets, views
+from service.workflows import datasets, derived_datasets, profiles, views
 from service.workflows.keys import Role
 from service.workflows.views import Dataset
 
-router = APIRouter(prefix="/v1/datasets", tags=[tags.DATASETS])
+router = APIRouter(prefix="/v1/datasets", tags=[tags.DATASETS], route_class=JsonRoute)
 
 
 @router.post(
@@ -49,6 +59,26 @@ async def upload_dataset(
     return Dataset.of(record)
 
 
+@router.post("/combine", status_code=201, responses=documented(NotFound, Conflict, TooLarge))
+@route_rules(Role.ADMIN)
+async def combine_datasets(
+    request: Request,
+    response: Response,
+    context: Service,
+    body: Annotated[CombineRequest, Body(openapi_examples=examples.COMBINATION)],
+    idempotency_key: IdempotencyHeader = None,
+) -> Dataset:
+    """Their rows in one dataset, matched by column name. A column that one lacks is missing there,
+    with a warning.
+    """
+    key = key_for(request, idempotency_key, body.model_dump())
+    record = await pools.DATASETS.run(
+        derived_datasets.combine, context, body.datasets, body.name, key
+    )
+    response.headers["Location"] = f"{request.url.path.removesuffix('combine')}{record.id}"
+    return Dataset.of(record)
+
+
 @router.get("")
 @route_rules(Role.READ)
 def list_datasets(context: Service, query: Annotated[DatasetQuery, Query()]) -> Page[Dataset]:
@@ -70,6 +100,40 @@ def list_rows(
 ) -> Page[views.Row]:
     """The rows as they were read. They can be sent to `predict_proba` as they are."""
     return datasets.rows_page(context, dataset, query.cursor, query.limit)
+
+
+@router.get("/{dataset}/profile", responses=documented(NotFound, Conflict))
+@route_rules(Role.READ)
+async def get_profile(
+    context: Service, dataset: DatasetReference, query: Annotated[ProfileQuery, Query()]
+) -> Profile:
+    """What each column says about a target by itself, strongest first, in a scorecard's bins."""
+    return await pools.DATASETS.run(
+        profiles.of_dataset,
+        context,
+        dataset,
+        query.target,
+        query.positive_class,
+        query.special_values,
+    )
+
+
+@router.get(
+    "/{dataset}/profile.{format}",
+    response_class=Response,
+    responses=pictures.ANSWER | documented(NotFound, Conflict),
+)
+@route_rules(Role.READ)
+async def plot_profile(
+    context: Service,
+    dataset: DatasetReference,
+    format: pictures.Format,
+    query: Annotated[ProfileQuery, Query()],
+) -> Response:
+    """The twelve strongest columns as a picture."""
+    kind = pictures.require_choice(format, pictures.MEDIA_TYPES, "format")
+    profile = await get_profile(context, dataset, query)
+    return pictures.response(await pools.RESULTS.run(profiles.plot, profile, kind), kind)
 
 
 @router.delete("/{dataset}", status_code=204, responses=documented(NotFound, Conflict))

@@ -19,13 +19,14 @@ from service.api.schemas.decisions import (
     Application,
     DecisionFilter,
     DecisionQuery,
-    Erased,
     Erasure,
+    OverrideRequest,
 )
 from service.errors import Conflict, NotFound, TooLarge
 from service.store.decisions import Selection
 from service.store.paging import Page
 from service.workflows import decisions
+from service.workflows.decisions import Erased
 from service.workflows.keys import Role
 from service.workflows.views import Decision, DecisionRecord
 
@@ -51,7 +52,8 @@ async def decide(
     An applicant with an unseen level, a gap where training had none, or a number far outside the
     training range is referred with that as the first reason, unless the policy ignores it.
     """
-    key = key_for(request, idempotency_key, [body.reference, body.applicant])
+    dated = [body.applied_at.isoformat()] if body.applied_at else []
+    key = key_for(request, idempotency_key, [body.reference, body.applicant, *dated])
     # Load the model in the loading pool, so that it does not occupy a thread that decisions need.
     if name not in context.models:
         # The workflow raises these itself, unless this is a retry that it can answer from the
@@ -59,7 +61,14 @@ async def decide(
         with suppress(NotFound, Conflict):
             await cached_model(context, name)
     record = await run_in_threadpool(
-        decisions.decide, context, name, body.reference, body.applicant, key_id(request), key
+        decisions.decide,
+        context,
+        name,
+        body.reference,
+        body.applicant,
+        key_id(request),
+        key,
+        body.applied_at,
     )
     response.headers["Location"] = f"{request.scope.get('root_path', '')}/v1/decisions/{record.id}"
     return Decision.of(record)
@@ -92,11 +101,27 @@ def get_decision(
     return DecisionRecord.of(decisions.get(context, decision))
 
 
+@router.post("/decisions/{decision}/override", responses=documented(Conflict, TooLarge))
+@route_rules(Role.ADMIN)
+def override_decision(
+    request: Request,
+    context: Service,
+    decision: Annotated[str, Path(description="Its id.")],
+    body: Annotated[OverrideRequest, Body(openapi_examples=examples.OVERRIDE)],
+) -> DecisionRecord:
+    """Keeps a person's final word beside the model's. A later one corrects it, and both stay."""
+    return DecisionRecord.of(
+        decisions.override(context, decision, body.decision, body.note, body.by, key_id(request))
+    )
+
+
 @router.post("/decisions/erase", responses=documented(TooLarge))
 @route_rules(Role.ADMIN)
 async def erase_decision_inputs(
     context: Service, body: Annotated[Erasure, Body(openapi_examples=examples.ERASURE)]
 ) -> Erased:
-    """Removes applicants' values for good. The decisions, their reasons and outcomes stay."""
-    selection = Selection(body.deployment, body.reference, until=body.before)
-    return Erased(erased=await pools.RECORDS.run(decisions.erase, context, selection))
+    """Removes applicants' values for good. The decisions, their reasons and outcomes stay. The
+    answer names the datasets and batches that still hold copies.
+    """
+    selection = Selection(body.deployment, body.reference, made_before=body.before)
+    return await pools.RECORDS.run(decisions.erase, context, selection)

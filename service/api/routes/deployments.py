@@ -8,16 +8,21 @@ from pydantic import ValidationError
 from service.api.bodies.json_route import JsonRoute
 from service.api.dependencies import DeploymentName, Name, PageQuery, Service, key_id
 from service.api.idempotency import IdempotencyHeader, key_for
+from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.problems import documented, invalid_options
 from service.api.route_rules import route_rules
-from service.api.schemas.deployments import DeploymentPatch, RevisionQuery
+from service.api.schemas.datasets import DecidedRequest
+from service.api.schemas.deployments import DeploymentPatch, ImpactRequest, RevisionQuery
+from service.credit.impact import Impact
 from service.errors import Conflict, NotFound, TooLarge
+from service.runtime.strict import Note
+from service.store.decisions import Selection
 from service.store.paging import Page
-from service.workflows import deployments
-from service.workflows.deployments import Promotion
+from service.workflows import deployments, derived_datasets
+from service.workflows.deployments import NOTE_RULE, Promotion
 from service.workflows.keys import Role
-from service.workflows.views import Deployment
+from service.workflows.views import Dataset, Deployment
 
 router = APIRouter(
     prefix="/v1/deployments",
@@ -74,6 +79,47 @@ def patch_deployment(
         raise invalid_options(error) from None
 
 
+@router.post("/{name}/impact", responses=documented(Conflict, TooLarge))
+@route_rules(Role.READ)
+async def measure_impact(
+    context: Service,
+    name: DeploymentName,
+    body: Annotated[ImpactRequest, Body(openapi_examples=examples.IMPACT)] = ImpactRequest(),  # noqa: B008
+) -> Impact:
+    """What another model or policy would have done to recent applicants, or to a dataset. It
+    changes nothing.
+    """
+    changes = {name: sent for name in ("model", "policy") if (sent := getattr(body, name))}
+    try:
+        return await pools.DATASETS.run(
+            deployments.try_out, context, name, changes, body.dataset, body
+        )
+    except ValidationError as error:
+        raise invalid_options(error) from None
+
+
+@router.post("/{name}/dataset", status_code=201, responses=documented(Conflict, TooLarge))
+@route_rules(Role.ADMIN)
+async def make_dataset(
+    request: Request,
+    response: Response,
+    context: Service,
+    name: DeploymentName,
+    body: Annotated[DecidedRequest, Body(openapi_examples=examples.DECIDED)] = DecidedRequest(),  # noqa: B008
+    idempotency_key: IdempotencyHeader = None,
+) -> Dataset:
+    """The decided applicants as a dataset to retrain on: a column for each field, and the outcome
+    under the target's name.
+    """
+    key = key_for(request, idempotency_key, body.model_dump(mode="json"))
+    selection = Selection(name, since=body.since, until=body.until)
+    record = await pools.DATASETS.run(
+        derived_datasets.from_decisions, context, selection, body.name, body.dated, key
+    )
+    response.headers["Location"] = f"{request.scope.get('root_path', '')}/v1/datasets/{record.id}"
+    return Dataset.of(record)
+
+
 @router.get("")
 @route_rules(Role.READ)
 def list_deployments(context: Service, query: Annotated[PageQuery, Query()]) -> Page[Deployment]:
@@ -103,11 +149,14 @@ def roll_back(
     request: Request,
     context: Service,
     name: ChosenDeployment,
+    note: Annotated[Note | None, Query(description=NOTE_RULE)] = None,
     idempotency_key: IdempotencyHeader = None,
 ) -> Deployment:
     """Returns to the revision before, as a new revision. Doing so again goes one further back."""
     return Deployment.of(
-        deployments.roll_back(context, name, key_id(request), key_for(request, idempotency_key))
+        deployments.roll_back(
+            context, name, key_id(request), key_for(request, idempotency_key), note
+        )
     )
 
 

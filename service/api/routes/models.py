@@ -7,17 +7,19 @@ from starlette.concurrency import run_in_threadpool
 
 from service.api import waiting
 from service.api.bodies.json_route import JsonRoute
+from service.api.bodies.uploads import received_file
 from service.api.dependencies import ModelReference, Service, Wait, reference
 from service.api.idempotency import IdempotencyHeader, content_of, key_for
 from service.api.lanes import pools
 from service.api.openapi import examples, tags
+from service.api.openapi.bodies import BUNDLE_BODY
 from service.api.problems import documented
 from service.api.route_rules import route_rules
-from service.api.schemas.models import ModelQuery, ModelRequest
-from service.errors import Conflict, NotFound
+from service.api.schemas.models import ImportQuery, ModelQuery, ModelRequest
+from service.errors import Conflict, NotFound, TooLarge
 from service.store.paging import Page
 from service.store.resources import MODELS
-from service.workflows import jobs, models
+from service.workflows import bundles, jobs, models
 from service.workflows.keys import Role
 from service.workflows.views import Model
 
@@ -43,6 +45,28 @@ async def train_model(
         models.submit, context, body.dataset, body.name, body.recipe, key
     )
     return Model.of(await waiting.accepted(request, response, MODELS, record, wait))
+
+
+@router.post(
+    "/import",
+    status_code=201,
+    responses=documented(Conflict, TooLarge),
+    openapi_extra={"requestBody": {"required": True, "content": BUNDLE_BODY}},
+)
+@route_rules(Role.ADMIN)
+async def import_model(
+    request: Request,
+    response: Response,
+    context: Service,
+    query: Annotated[ImportQuery, Query()],
+    idempotency_key: IdempotencyHeader = None,
+) -> Model:
+    """Takes a file from `export?format=bundle`, checks all of it, and gives a ready model."""
+    async with received_file(request) as upload:
+        key = key_for(request, idempotency_key, None, upload.file)
+        record = await pools.LARGE_FILES.run(bundles.add, context, upload.file, query.name, key)
+    response.headers["Location"] = f"{request.url.path.removesuffix('import')}{record.id}"
+    return Model.of(record)
 
 
 @router.get("", responses=documented(NotFound))

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import HTMLResponse
 from pydantic import ValidationError
 
 from service.api import pictures
@@ -16,14 +17,14 @@ from service.api.openapi.bodies import json_or_file_body
 from service.api.problems import documented, invalid_options
 from service.api.route_rules import route_rules
 from service.api.schemas.monitoring import MonitoringQuery, Outcomes
+from service.credit.monitoring import Monitoring
 from service.errors import Conflict, NotFound, TooLarge
 from service.ml.evaluation.drift import Drift
 from service.reading.options import FileOptions
 from service.store.decisions import Loan, Selection
-from service.workflows import drift, monitoring, outcomes
+from service.workflows import drift, monitoring, outcomes, validation_report
 from service.workflows.context import Context
 from service.workflows.keys import Role
-from service.workflows.monitoring import Monitoring
 
 router = APIRouter(prefix="/v1", tags=[tags.MONITORING], responses=documented(NotFound, Conflict))
 Asked = Annotated[MonitoringQuery, Query()]
@@ -69,7 +70,9 @@ async def monitor_deployment(context: Service, name: DeploymentName, query: Aske
     that would rest on too few rows is null, and `warnings` says so.
     """
     selection = Selection(name, since=query.since, until=query.until)
-    return await pools.RECORDS.run(monitoring.monitor, context, selection, query.model, query.by)
+    return await pools.RECORDS.run(
+        monitoring.monitor, context, selection, query.model, query, query.period
+    )
 
 
 @router.get(
@@ -79,10 +82,25 @@ async def monitor_deployment(context: Service, name: DeploymentName, query: Aske
 async def plot_monitoring(
     context: Service, name: DeploymentName, format: pictures.Format, query: Asked
 ) -> Response:
-    """The same as a picture."""
+    """The same as a picture, with a row for its periods, and one for its grades and groups."""
     kind = pictures.require_choice(format, pictures.MEDIA_TYPES, "format")
     figures = await monitor_deployment(context, name, query)
     return pictures.response(await pools.RESULTS.run(monitoring.plot, figures, kind), kind)
+
+
+@router.get("/deployments/{name}/report", response_class=HTMLResponse)
+@route_rules(Role.READ)
+async def get_validation_report(
+    context: Service, name: DeploymentName, query: Asked
+) -> HTMLResponse:
+    """One printable page for a model committee. Open this address in a browser. It is by month
+    unless `period` says otherwise, and by a field such as sex or age unless `by` does.
+    """
+    selection = Selection(name, since=query.since, until=query.until)
+    page = await pools.RECORDS.run(
+        validation_report.render, context, selection, query.model, query, query.period or "month"
+    )
+    return HTMLResponse(page, headers=pictures.NO_SCRIPTS)
 
 
 @router.get("/models/{model}/drift")

@@ -107,7 +107,9 @@ async def export_model(
     model: ModelReference,
     format: Annotated[exports.Format, Query(description="The kind of file.")] = "onnx",
 ) -> Response:
-    """A file: `onnx` for ONNX Runtime alone, or `joblib` for where Woodlot is installed."""
+    """A file: `onnx` for ONNX Runtime alone, `joblib` for Python where Woodlot is installed, or
+    `bundle` for another Woodlot to import.
+    """
     name, content = await pools.EXPORTS.run(exports.export, context, model, format)
     return Response(
         content,

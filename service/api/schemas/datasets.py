@@ -1,9 +1,10 @@
 """Requests about datasets."""
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
 from service.api.dependencies import NAME_RULE, Name, PageQuery
 from service.api.schemas.common import Strict
+from service.api.schemas.decisions import Window
 from service.reading.options import TableOptions
 
 
@@ -28,3 +29,31 @@ class RowsQuery(Strict):
 
     limit: int = Field(50, ge=1, le=1000, description="The most rows to return.")
     cursor: int = Field(0, ge=0, le=2**53, description="The `next_cursor` of the page before.")
+
+
+class DecidedRequest(Window, Named):
+    """Which decisions to make a dataset of."""
+
+    dated: bool = Field(
+        False, description="Add the column `applied_at`, to validate by time. It is no feature."
+    )
+
+
+class CombineRequest(Named, Strict):
+    """The datasets whose rows are to be put together."""
+
+    datasets: list[str] = Field(min_length=2, max_length=100, description="Their ids or names.")
+
+
+class ProfileQuery(Strict):
+    """The query parameters of a profile."""
+
+    target: str = Field(description="The column to be predicted.", examples=["outcome"])
+    positive_class: str | None = Field(
+        None, description="The event. Default: the one that training would choose."
+    )
+    special_values: list[FiniteFloat] = Field(
+        [],
+        max_length=20,
+        description="Codes such as -9, to bin apart in any column. Default: none.",
+    )

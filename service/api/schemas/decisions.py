@@ -1,21 +1,22 @@
 """Requests about decisions."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from service.api.dependencies import PageQuery
 from service.api.schemas.common import Strict
 from service.credit.policy import Verdict
 from service.ml.features.labels import Label
+from service.runtime.strict import Note
 from service.store.decisions import Selection
 
 
 def _in_utc(moment: datetime) -> datetime:
     if not 1970 <= moment.year < 9999:
         raise ValueError("must be from 1970 to 9998")
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _printable(text: str) -> str:
@@ -45,15 +46,26 @@ class Application(Strict):
     applicant: dict[str, Any] = Field(
         description="A row, as for `predict_proba`. It is stored whole, other fields too."
     )
+    applied_at: Moment | None = Field(
+        None, description="The business date or time, in UTC unless it has a zone. Default: now."
+    )
+
+
+class OverrideRequest(Strict):
+    """A person's final word on a decision."""
+
+    decision: Literal["approve", "decline"] = Field(description="The final answer.")
+    note: Note = Field(description="Why. It is erased with the applicant.")
+    by: Reference | None = Field(None, description="Who gave it. Default: the key's name.")
 
 
 class Window(Strict):
     """A period of time by which to filter decisions."""
 
     since: Moment | None = Field(
-        None, description="From this date or time, in UTC. Default: the start."
+        None, description="From this business date or time, in UTC. Default: the start."
     )
-    until: Moment | None = Field(None, description="Up to, but not at, this one. Default: now.")
+    until: Moment | None = Field(None, description="Up to, but not at, this one. Default: the end.")
 
 
 class DecisionFilter(Window):
@@ -64,6 +76,10 @@ class DecisionFilter(Window):
         None, description="Only those with this reference. Default: all."
     )
     decision: Verdict | None = Field(None, description="Only those of this kind. Default: all.")
+    overridden: bool | None = Field(
+        None, description="Only those with, or without, a person's final word. Default: all."
+    )
+    batch: str | None = Field(None, description="Only those that it recorded. Default: all.")
 
     @property
     def selection(self) -> Selection:
@@ -87,9 +103,3 @@ class Erasure(Strict):
         if self.reference is None and self.before is None:
             raise ValueError("give `reference` or `before`")
         return self
-
-
-class Erased(BaseModel):
-    """What an erasure did."""
-
-    erased: int = Field(description="The decisions whose inputs were removed just now.")

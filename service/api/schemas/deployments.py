@@ -5,7 +5,9 @@ from typing import Any
 from pydantic import Field
 
 from service.api.schemas.common import Strict
-from service.workflows.deployments import FORCE_RULE
+from service.credit.fairness import Grouping
+from service.runtime.strict import Note
+from service.workflows.deployments import FORCE_RULE, NOTE_RULE
 
 
 class DeploymentPatch(Strict):
@@ -17,6 +19,19 @@ class DeploymentPatch(Strict):
         None, description="Any of the policy's fields, at any depth; null removes the policy."
     )
     force: bool = Field(False, description=FORCE_RULE)
+    note: Note | None = Field(None, description=NOTE_RULE)
+
+
+class ImpactRequest(Grouping):
+    """A change to try, as it would be sent to PATCH, and whom to try it on."""
+
+    model: str | None = Field(None, description="Another model. Default: the present one.")
+    policy: dict[str, Any] | None = Field(
+        None, description="Any of the policy's fields. Default: the present ones."
+    )
+    dataset: str | None = Field(
+        None, description="The applicants. Default: those of the last 10,000 decisions."
+    )
 
 
 class RevisionQuery(Strict):

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from service.api.dependencies import NAME_RULE, Name
-from service.api.schemas.common import JobQuery
+from service.api.schemas.common import JobQuery, Strict
 from service.ml.training.recipe import AlgorithmName, Recipe
 
 
@@ -29,3 +29,9 @@ class ModelQuery(JobQuery):
     dataset: str | None = Field(None, description="Only those trained on it. Default: all.")
     algorithm: AlgorithmName | None = Field(None, description="Only this kind. Default: all.")
     name: str | None = Field(None, description="Only the one with this name. Default: all.")
+
+
+class ImportQuery(Strict):
+    """The query parameters of an import."""
+
+    name: Name | None = Field(None, description=NAME_RULE)

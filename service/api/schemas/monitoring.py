@@ -6,19 +6,19 @@ from pydantic import Field, model_validator
 
 from service.api.schemas.common import Strict
 from service.api.schemas.decisions import Reference, Window
+from service.credit.book import PeriodLength
+from service.credit.fairness import Grouping
 from service.ml.features.labels import Label
 
 
-class MonitoringQuery(Window):
+class MonitoringQuery(Grouping, Window):
     """The query parameters that choose the period, model and grouping to monitor."""
 
     model: str | None = Field(
         None, description="Whose drift and performance. Default: the present model's."
     )
-    by: str | None = Field(
-        None,
-        max_length=200,
-        description="A field of the applicants, to give rates by. Default: none.",
+    period: PeriodLength | None = Field(
+        None, description="Adds the figures of each, by business date. Default: none."
     )
 
 

@@ -57,7 +57,7 @@ def fit_scorecard(data: TrainingData, params: ScorecardParams) -> FitResult:
     binned = BinnedData(data, is_additive=True)
     by_feature = np.ascontiguousarray(binned.by_feature().T)
     classings = [
-        _class_feature(data, binned, feature, column, params)
+        class_feature(data, binned, feature, column, params)
         for feature, column in enumerate(by_feature)
     ]
     # Class weights change no WoE. They are left out, so that the table shows true event rates.
@@ -99,9 +99,10 @@ def fit_scorecard(data: TrainingData, params: ScorecardParams) -> FitResult:
     return FitResult(predictor, coefficients * strengths, cross_fit=binned.cross_fit)
 
 
-def _class_feature(
+def class_feature(
     data: TrainingData, binned: BinnedData, feature: int, column: Array, params: ScorecardParams
 ) -> Classing:
+    """Groups one feature's bins. `column` has each training row's."""
     direction: int | None = int(data.directions[feature])
     if data.is_factor[feature]:  # A large one's bins are in order of rate already.
         direction = None if binned.columns.is_factor[feature] else 1

@@ -4,10 +4,14 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from service.errors import Notice, notice
-from service.ml.evaluation.drift_reference import DriftReference
+from service.ml.evaluation.drift_reference import DriftReference, Histograms
+from service.ml.features.bin_labels import describe_groups
+from service.ml.features.binning import LAST_BIN, MISSING_BIN, UNSEEN_BIN
+from service.ml.features.schema import Feature
 from service.runtime.arrays import Array
 
 FEWEST_ROWS = 100
+STABLE, SHIFTED = 0.10, 0.25  # The customary thresholds of the PSI.
 
 
 def psi(expected: Array, actual: Array) -> float:
@@ -19,11 +23,20 @@ def psi(expected: Array, actual: Array) -> float:
     return float(((after - before) * np.log(after / before)).sum())
 
 
+class FeatureBin(BaseModel):
+    """Some of a feature's values, fixed at training."""
+
+    label: str = Field(description="Which values it holds, in words.")
+    expected: float = Field(description="Its share of the training rows.")
+    actual: float = Field(description="Its share now.")
+
+
 class FeatureDrift(BaseModel):
     """One feature's drift."""
 
     name: str = Field(description="The feature.")
     psi: float | None = Field(description="Its population stability index.")
+    bins: list[FeatureBin] = Field(description="Which way it moved. Empty with under 100 rows.")
 
 
 class ScoreBin(BaseModel):
@@ -51,21 +64,45 @@ def too_few(what: str, count: int) -> Notice:
     )
 
 
+def _feature_drift(feature: Feature, at: int, trained: Histograms, actual: Array) -> FeatureDrift:
+    bins, expected = trained.bins, trained.counts[at]
+    labels = [group["label"] for group in describe_groups(feature, at, bins, np.arange(256))]
+    numbers = [*range(bins.counts[at]), *LAST_BIN - np.arange(bins.special_counts[at]), MISSING_BIN]
+    by_number = dict(zip(numbers, labels, strict=True))
+    if bins.is_factor[at]:
+        by_number.setdefault(UNSEEN_BIN, "any new level")
+    shares = [
+        FeatureBin(
+            label=label, expected=expected[n] / expected.sum(), actual=actual[n] / actual.sum()
+        )
+        for n, label in by_number.items()
+        if expected[n] or actual[n]
+    ]
+    return FeatureDrift(name=feature.name, psi=psi(expected, actual), bins=shares)
+
+
+def score_psi(reference: DriftReference, of_scores: Array, label: int) -> float | None:
+    """The PSI of one class's scores, from their counts. None without a baseline or enough rows."""
+    if reference.scores is None or of_scores.sum() < FEWEST_ROWS:
+        return None
+    return psi(reference.scores.counts[label], of_scores)
+
+
 def measure_drift(
     reference: DriftReference,
     model_id: str,
-    names: list[str],
+    inputs: list[Feature],
     of_features: Array,
     of_scores: Array,
     label: int,
 ) -> Drift:
     """Compares counts by bin, of each feature and of one class's scores, with the reference."""
-    n_rows, score_psi, scores, warnings = int(of_features[0].sum()), None, [], []
+    n_rows, scores, warnings = int(of_features[0].sum()), [], []
     features = [
-        FeatureDrift(name=name, psi=psi(expected, actual) if n_rows >= FEWEST_ROWS else None)
-        for name, expected, actual in zip(
-            names, reference.features.counts, of_features, strict=True
-        )
+        _feature_drift(feature, at, reference.features, of_features[at])
+        if n_rows >= FEWEST_ROWS
+        else FeatureDrift(name=feature.name, psi=None, bins=[])
+        for at, feature in enumerate(inputs)
     ]
     features.sort(key=lambda feature: -(feature.psi or 0))
     if n_rows < FEWEST_ROWS:
@@ -75,7 +112,6 @@ def measure_drift(
         warnings.append(notice("no_score_baseline", message))
     elif of_scores.sum() >= FEWEST_ROWS:
         expected = reference.scores.counts[label]
-        score_psi = psi(expected, of_scores)
         scores = [
             ScoreBin(
                 start=max(start, 0),
@@ -87,5 +123,9 @@ def measure_drift(
             )
         ]
     return Drift(
-        model=model_id, score_psi=score_psi, scores=scores, features=features, warnings=warnings
+        model=model_id,
+        score_psi=score_psi(reference, of_scores, label),
+        scores=scores,
+        features=features,
+        warnings=warnings,
     )

@@ -64,6 +64,14 @@ class EncodingResult:
             noted = self.as_missing if complaint in AS_MISSING else self.misread
             noted.append(Misread(rows, column, complaint))
 
+    def of_rows(self, rows: Array) -> "EncodingResult":
+        """The cells read as missing in these rows alone, which are in order, numbered anew."""
+        as_missing = [
+            cells._replace(rows=np.flatnonzero(np.isin(rows, cells.rows)))
+            for cells in self.as_missing
+        ]
+        return EncodingResult(self.matrix[:0], as_missing=as_missing)
+
     def notices(self, most: int | None = MOST_NOTICES) -> list[Notice]:
         """A warning for each cell that was read as missing, up to `most`, and one for the rest."""
         notices = [

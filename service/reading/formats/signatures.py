@@ -60,6 +60,7 @@ _UNREAD = {
     rb"Obj\x01": ("an Avro file", _SAVE),
     rb"\x89HDF": ("an HDF5 file", _SAVE),
     rb"MATLAB \d\.\d MAT": ("a MATLAB file", _SAVE),
+    rb"\x89WOODLOT": ("a model's bundle", "Send it to POST /v1/models/import."),
     rb"\x93NUMPY": ("a NumPy array", _SAVE),
     rb"\x80[\x02-\x05]": ("a Python pickle", _SAVE),
     rb"\x03.[\x01-\x0c][\x01-\x1f].{8}\0\0": ("a dBase file", _SAVE),

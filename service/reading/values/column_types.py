@@ -53,13 +53,14 @@ class ColumnTyper:
     """
 
     def __init__(self, options: TableOptions, read_as: ReadAs) -> None:
-        self._options, self._read_as = options, read_as
+        self.options, self.read_as = options, read_as
         self._markers = missing_markers(options.missing)
         self._proofs: dict[str, list[Array]] = {"numeric": [], "date": []}
         self._requested = {kind: options.convention(kind) for kind in self._proofs}
         self.notices: list[Notice] = []
         self.strays: list[Strays] = []
         self.refusals: list[Invalid] = []
+        self.undecided: list[Invalid] = []  # Those of columns that only an option can settle.
 
     def type_all(self, columns: Iterable[Cells]) -> list[StoredColumn]:
         """Types every column, and records the file's decimal mark and date format in `read_as`."""
@@ -74,8 +75,8 @@ class ColumnTyper:
             for kind, proofs in self._proofs.items()
         }
         decimal, order = verdicts["numeric"], verdicts["date"]
-        self._read_as.decimal = DECIMALS[decimal or 0]
-        self._read_as.date_format = self._options.date_format or (
+        self.read_as.decimal = DECIMALS[decimal or 0]
+        self.read_as.date_format = self.options.date_format or (
             None if order is None else DATE_ORDERS[order]
         )
         settled = []
@@ -85,23 +86,21 @@ class ColumnTyper:
                     column.fallback if verdicts[column.type] is None else verdicts[column.type]
                 )
                 if verdict is None:
-                    # One option settles them all, so the first column of each type is enough.
-                    if all(other.code != column.refusal.code for other in self.refusals):
-                        self.refusals.append(column.refusal)
+                    self.undecided.append(column.refusal)
                     continue
                 column = column.finish(verdict)
             if "decimal" not in column.notation.model_fields_set:
-                column.notation.decimal = self._read_as.decimal
+                column.notation.decimal = self.read_as.decimal
             if column.notation.date_order is None and order is not None:
                 column.notation.date_order = DATE_ORDERS[order]
             settled.append(column)
         return settled
 
     def _type_column(self, cells: Cells) -> StoredColumn | Undecided:
-        if cells.name in self._options.categorical:
+        if cells.name in self.options.categorical:
             return self._as_levels(cells)
         present, numbers = cells.present, cells.plain_numbers
-        forced, pattern = cells.name in self._options.numeric, self._options.date_pattern
+        forced, pattern = cells.name in self.options.numeric, self.options.date_pattern
         if not present.any():
             return self._as_levels(cells)
         if not forced and (pattern or numbers is None):
@@ -119,7 +118,7 @@ class ColumnTyper:
         if not forced and not self._holds_numbers(cells, stray, readable, numbers.readings):
             return self._as_levels(cells)
         present = readable
-        if missing_codes := missing_numbers(self._options.missing):
+        if missing_codes := missing_numbers(self.options.missing):
             present &= ~np.isin(np.fmin(*numbers.readings), missing_codes)
         if not present.any():
             if stray.any():
@@ -164,11 +163,11 @@ class ColumnTyper:
         return bool(n_numbers > SHORT_LIST and (readings.first[readable] == 0).any())
 
     def _as_dates(self, cells: Cells, present: Array) -> StoredColumn | Undecided:
-        pattern = self._options.date_pattern
+        pattern = self.options.date_pattern
         last_year = dates.choose_last_year(cells.texts.filter(present), pattern)
         readings = dates.read_dates(cells.texts, pattern, last_year)
         self._note_strays(cells, present & ~readings.readable, "dates")
-        if not self._options.date_format and dates.may_be_year_first(cells.texts[:1000].to_list()):
+        if not self.options.date_format and dates.may_be_year_first(cells.texts[:1000].to_list()):
             raise cells.refusal(
                 "ambiguous_date",
                 present,
@@ -204,14 +203,14 @@ class ColumnTyper:
             return finish(None)
         is_money = notation.unit not in (None, "%")
         fallback = shows_thousands(readings, is_money) if kind == "numeric" else None
-        if kind == "numeric" and self._read_as.separator == ",":
+        if kind == "numeric" and self.read_as.separator == ",":
             if not cells.texts.str.contains(",", literal=True).any():
                 fallback = 0  # In a comma-separated file, 1.250 is taken to have a decimal point.
         code, complaint = _AMBIGUOUS[kind]
         return Undecided(kind, finish, cells.refusal(code, ambiguous, complaint), fallback)
 
     def _as_levels(self, cells: Cells) -> StoredColumn:
-        return levels_column(cells, self._options, self.notices)
+        return levels_column(cells, self.options, self.notices)
 
 
 _CONVENTION_PHRASES = {

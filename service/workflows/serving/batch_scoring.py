@@ -2,18 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
-from service.credit.deciding import apply_policy
+from service.credit.deciding import PolicyResult, apply_policy
 from service.credit.policy import Policy
-from service.errors import Notice, unknown_column
-from service.ml.features.encoder import Encoder
+from service.credit.rules import ABSENT, Applicants
+from service.errors import Fault, unknown_column
+from service.ml.features.encoder import EncodingResult
 from service.ml.features.parsing import Proofs
 from service.ml.model import Model
+from service.reading.options import FileOptions
 from service.reading.reader import Chunk, TableReader
 from service.reading.values.batching import in_groups
 from service.reading.values.summaries import NAMED_LIKE_AN_ID
@@ -46,90 +49,112 @@ def kept_columns(reader: TableReader, model: Model, keep: list[str]) -> list[int
     ]
 
 
+class DecidedRows(NamedTuple):
+    """The valid rows of a chunk, and the decision on each."""
+
+    rows: Array  # Their indices in the chunk.
+    matrix: Array
+    results: list[PolicyResult]
+
+
+class Recorder(Protocol):
+    """Keeps a file's decisions. It sees every chunk in `learn_formats`, and then in the others."""
+
+    def learn_formats(self, chunk: Chunk) -> None: ...
+
+    def faults(self, chunk: Chunk) -> list[Fault]:
+        """Why any of the rows could not be recorded."""
+
+    def record(self, chunk: Chunk, first_row: int, decided: DecidedRows) -> None:
+        """Records the rows. `first_row` counts the rows of the file before this chunk."""
+
+
 @dataclass
 class Scorer:
-    """Scores the chunks of one file. Pass every chunk to `learn_formats` before `score`.
-
-    `positions` says which column of the file holds each of the model's features.
-    """
+    """Scores the chunks of one file. Pass every chunk to `learn_formats` before `score`."""
 
     model: Model
     policy: Policy | None
-    encoder: Encoder
-    positions: list[int]
+    options: FileOptions
+    columns: list[str]  # The names of the file's.
     n_jobs: int
-    proofs: Proofs = field(default_factory=dict)
+    recorder: Recorder | None = None
+
+    def __post_init__(self) -> None:
+        self._encoder = self.model.encoder.with_options(self.options)
+        self._positions, self._proofs = self._encoder.locate(self.columns), Proofs()
 
     @property
     def names(self) -> list[str]:
         """The names of the result's columns, in order."""
         names = [*(f"probability_{c}" for c in self.model.classes), "label"]
-        if self.policy:
-            return [*names, "score", "decision", "reasons", "warnings", "error", "reason_texts"]
-        return [*names, "warnings", "error"]
+        if not self.policy:
+            return [*names, "warnings", "error"]
+        names += ["score", "decision", "reasons", "warnings", "error", "reason_texts"]
+        return names + ["grade"] * bool(self.policy.grades)
 
     def learn_formats(self, chunk: Chunk) -> None:
         """Gathers what a chunk shows about how the file writes its numbers and dates."""
-        valid_rows = np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed))
-        cells = (chunk.columns[position] for position in self.positions)
-        self.encoder.add_proofs(
-            (c.gather(valid_rows) if chunk.malformed else c for c in cells), self.proofs
-        )
+        if chunk.malformed:
+            chunk = chunk.only(np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed)))
+        self._encoder.add_proofs((chunk.columns[at] for at in self._positions), self._proofs)
+        if self.recorder:
+            self.recorder.learn_formats(chunk)
 
-    def score(self, chunk: Chunk) -> dict[str, pl.Series]:
+    def score(self, chunk: Chunk, first_row: int) -> dict[str, pl.Series]:
         """Returns a column for each of `names`. An invalid row has only its error."""
-        n_rows, cells = len(chunk.lines), (chunk.columns[index] for index in self.positions)
-        encoded = self.encoder.from_cells(cells, n_rows, self.proofs)
-        errors = _by_row((fault["row"], fault["message"]) for fault in encoded.faults())
+        n_rows, cells = len(chunk.lines), (chunk.columns[index] for index in self._positions)
+        encoded = self._encoder.from_cells(cells, n_rows, self._proofs)
+        faults = encoded.faults() + (self.recorder.faults(chunk) if self.recorder else [])
+        errors = _by_row((fault["row"], fault["message"]) for fault in faults)
         errors |= {index: [error] for index, error in chunk.malformed.items()}
         valid_rows = np.setdiff1d(np.arange(n_rows), list(errors))
         columns = dict.fromkeys(self.names, pl.Series([], dtype=pl.String))
         if len(valid_rows):
-            columns = self._scores(encoded.matrix[valid_rows] if errors else encoded.matrix)
+            columns = self._scores(chunk, first_row, valid_rows, encoded)
         if errors:
             score_indices = pl.Series([None] * n_rows, dtype=pl.Int64).scatter(
                 valid_rows, np.arange(len(valid_rows))
             )
             columns = {name: column.gather(score_indices) for name, column in columns.items()}
-        if encoded.as_missing:
-            cells_as_missing = (
-                w for w in encoded.notices(None) if (w["row"] or 1) - 1 not in errors
-            )
-            both = [_warnings(cells_as_missing, n_rows), columns["warnings"]]
-            joined = pl.concat_str(map(pl.lit, both), separator="; ", ignore_nulls=True)
-            columns["warnings"] = pl.select(joined.replace("", None)).to_series()
         return columns | {"error": _joined(errors, n_rows, " ")}
 
-    def _scores(self, matrix: Array) -> dict[str, pl.Series]:
+    def _scores(
+        self, chunk: Chunk, first_row: int, rows: Array, encoded: EncodingResult
+    ) -> dict[str, pl.Series]:
+        matrix = encoded.matrix[rows] if len(rows) < len(chunk.lines) else encoded.matrix
         probabilities = self.model.predict_proba(matrix, self.n_jobs)
         columns: dict[str, Any] = dict(zip(self.names, probabilities.T, strict=False))
         columns["label"] = self.model.labels(probabilities)
+        notices = encoded.of_rows(rows).notices(None)
         if self.policy:
-            decisions = apply_policy(self.model, self.policy, matrix, probabilities, self.n_jobs)
-            columns |= {
-                "score": [decision.score for decision in decisions],
-                "decision": [decision.decision for decision in decisions],
-                "reasons": [
-                    "; ".join(r["code"] for r in decision.reasons) for decision in decisions
-                ],
-                "reason_texts": [
-                    "; ".join(r["text"] for r in decision.reasons) for decision in decisions
-                ],
-            }
-            notices = [
-                w | {"row": row}
-                for row, decision in enumerate(decisions, 1)
-                for w in decision.warnings
-            ]
+            applicants = Applicants(matrix, partial(self._values, chunk, rows), self.options)
+            results = apply_policy(self.model, self.policy, applicants, probabilities, self.n_jobs)
+            for warning in notices:
+                results[(warning["row"] or 1) - 1].warnings.append(warning | {"row": None})
+            if self.recorder:
+                self.recorder.record(chunk, first_row, DecidedRows(rows, matrix, results))
+            columns |= _decision_columns(results)
+            notices = [w | {"row": row} for row, r in enumerate(results, 1) for w in r.warnings]
         else:
-            notices = self.model.novelty.notices(matrix, most=None)
-        columns["warnings"] = _warnings(notices, len(matrix))
+            notices += self.model.novelty.notices(matrix, most=None)
+        by_row = _by_row((w["row"], f"{w['code']}: {w['column']}") for w in notices)
+        columns["warnings"] = _joined(by_row, len(matrix), "; ")
         return {name: pl.Series(column) for name, column in columns.items()}
 
+    def _values(self, chunk: Chunk, rows: Array, field: str) -> list[Any]:
+        at = NameFinder(self.columns).find(field)
+        return [ABSENT] * len(rows) if at is None else chunk.columns[at].gather(rows).to_list()
 
-def _warnings(notices: Iterable[Notice], n_rows: int) -> pl.Series:
-    by_row = _by_row((w["row"], f"{w['code']}: {w['column']}") for w in notices)
-    return _joined(by_row, n_rows, "; ")
+
+def _decision_columns(results: list[PolicyResult]) -> dict[str, list[Any]]:
+    return {
+        "score": [result.score for result in results],
+        "decision": [result.decision for result in results],
+        "reasons": ["; ".join(r["code"] for r in result.reasons) for result in results],
+        "reason_texts": ["; ".join(r["text"] for r in result.reasons) for result in results],
+        "grade": [result.grade for result in results],
+    }
 
 
 def _by_row(notes: Iterable[tuple[int | None, str]]) -> dict[int, list[str]]:
@@ -175,7 +200,7 @@ def result_lines(
     )
     for chunk in map(Chunk.joined, groups):
         row_numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
-        scored = scorer.score(chunk)
+        scored = scorer.score(chunk, counts["rows"])
         warnings, errors = scored["warnings"], scored["error"]
         counts.update(rows=len(row_numbers), scored=errors.null_count())
         counts.update(failed=errors.count(), warned=warnings.count())

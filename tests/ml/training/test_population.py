@@ -69,7 +69,7 @@ def test_the_samples_own_figures_are_those_of_the_population(books, positive, ra
     )
     of_scores = result.drift_reference.count_scores(model.predict_proba(matrix)[:, 0], 0)
     drift = measure_drift(
-        result.drift_reference, "", model.description.inputs.names, of_features, of_scores, 0
+        result.drift_reference, "", model.description.inputs.features, of_features, of_scores, 0
     )
     assert max(drift.score_psi, drift.features[0].psi) < 0.05
 
