@@ -10,6 +10,7 @@ from benchmarks.report import TABLE_HEAD
 USUAL = ("training", "boosting", "kernels", "serving", "lanes", "uploading", "jobs")
 WITH_OWN_TABLES = {
     "features": "features.run",
+    "book": "book.run",
     "tall": "features.run_tall",
     "quality": "quality.run",
     "accuracy": "accuracy.run",

@@ -10,11 +10,8 @@ import polars as pl
 
 from benchmarks import data, services
 from benchmarks.jobs import stages
-from benchmarks.report import duration, peak_memory, timed
+from benchmarks.report import duration, timed
 from service.ml.algorithms import ALGORITHMS
-from service.store import tables
-from service.store.database import Database
-from service.workflows.demo_data import EXAMPLE_ROW
 from tests.support.server import ok
 
 ROWS = 10_000
@@ -142,54 +139,6 @@ def features_of(api, frame):
         yield f"Export {kind}", get(f"export?format={kind}")
 
 
-def multiply(db, count, *sources, **changes):
-    """Copies the first row of each table, under new ids."""
-    with db.write() as connection:
-        for table in sources:
-            row = connection.execute(table.select()).first()._asdict()
-            for first in range(0, count, 10_000):
-                own = {name: change for name, change in changes.items() if name in row}
-                copies = [
-                    row | {"id": f"{row['id'][:4]}{n:024x}"} | {k: f(n) for k, f in own.items()}
-                    for n in range(first, first + 10_000)
-                ]
-                connection.execute(table.insert(), copies)
-
-
-def at_scale():
-    print("\n| With 10,000 models and a million decisions | Time | Memory added |\n|---|---|---|")
-    with services.woodlot("--demo", "--no-worker") as server:
-        api, db, path = server.api, Database(server.database_url), "/v1/deployments/demo-loans"
-        api.decide("demo-loans", EXAMPLE_ROW)
-        multiply(db, 10_000, tables.jobs, tables.models, name=lambda n: None)
-        changes = {
-            "reference": str,
-            "probability": lambda n: n * 0.618 % 1,
-            "outcome": lambda n: ("bad", "good", None)[n % 3],
-        }
-        multiply(db, 1_000_000, tables.decisions, **changes)
-        outcomes = "reference,label\n" + "".join(f"{n},bad\n" for n in range(100_000))
-        for name, work in {
-            "List 50 models": lambda: api.get("/v1/models?status=ready&algorithm=random_forest"),
-            "Find a decision by reference": lambda: api.get(
-                "/v1/decisions?deployment=demo-loans&reference=77"
-            ),
-            "Monitoring": lambda: api.get(f"{path}/monitoring"),
-            "Monitoring, by a field": lambda: api.get(f"{path}/monitoring?by=housing"),
-            "100,000 outcomes": lambda: api.post(f"{path}/outcomes", content=outcomes),
-            "Export the decisions": lambda: api.get("/v1/decisions/export"),
-        }.items():
-            (process,) = server.slow_lanes()
-            before = process.memory_info().rss
-            with peak_memory(process) as peak:
-                seconds, answer = timed(work, 1)
-            answer.raise_for_status()
-            print(
-                f"| {name} | {duration(seconds)} | {max(peak[0] - before, 0) / 1e6:.0f} MB |",
-                flush=True,
-            )
-
-
 def table(frames):
     found = {}
     with services.woodlot() as server:
@@ -205,7 +154,6 @@ def table(frames):
 
 def run():
     table(shapes())
-    at_scale()
 
 
 def run_tall():

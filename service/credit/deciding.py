@@ -81,7 +81,7 @@ def rule_on(model: Model, policy: Policy, applicants: Applicants, probabilities:
         for row in np.flatnonzero(findings).tolist():
             if findings[row] == Finding.APPLIES:
                 rules[row].append(rule)
-            elif unchecked not in warnings[row]:
+            elif all(w["column"] != rule.field for w in policy.referring(warnings[row])):
                 warnings[row].append(unchecked)
     return Ruling(p_bad, by_score, verdicts, warnings, rules)
 

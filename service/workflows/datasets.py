@@ -21,8 +21,7 @@ class RowsErased(Conflict):
     """The operation needs the rows of a dataset, and they have been erased."""
 
     def __init__(self) -> None:
-        detail = "This needs the dataset's rows. They are erased, or were never imported."
-        super().__init__("rows_erased", detail)
+        super().__init__("rows_erased", "The dataset's rows have been erased, and this needs them.")
 
 
 def _info(dataset: StoredDataset) -> TableInfo:

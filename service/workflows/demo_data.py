@@ -37,11 +37,11 @@ POLICY: Any = {
 RULES: Any = [
     {"field": "age", "below": 18, "action": "decline", "code": "K1", "text": "Under age"},
     {
-        "field": "age",
-        "above": 100,
+        "field": "late_payments",
+        "above": 5,
         "action": "refer",
         "code": "K2",
-        "text": "The age needs a check",
+        "text": "Many late payments",
     },
 ]
 GRADES: Any = [

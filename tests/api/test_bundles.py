@@ -64,6 +64,8 @@ def test_an_imported_model_answers_as_its_original(api, exports, kind):
         "diversity",
     )
     parts = ("metrics", "importance", "schema", "curves/partial_dependence", "curves/boundary")
+    if kind == "isotonic":  # With weights, a quantile at a tie depends on the order of the sum.
+        curves = tuple(name for name in curves if name != "margins")
     for part in (*parts, *(f"curves/{name}" for name in curves)):
         before, after = (api.get(f"/v1/models/{id_}/{part}") for id_ in (original, model["id"]))
         rounded = (

@@ -77,14 +77,15 @@ def test_a_datasets_rows_can_be_erased_while_its_model_scores(server, api):
 
 
 def test_decisions_inputs_are_erased_by_reference_or_by_age(server, api):
+    one_erased = {"erased": 1, "datasets": [], "batches": []}
     ok(api.deploy("forgetful", "demo", policy=POLICY), 201)
     made = [
         ok(api.decide("forgetful", ROW | {"note": f"secret-{n}"}, f"f{n}"), 201) for n in range(3)
     ]
     refused(api.post("/v1/decisions/erase", json={}), 422, "invalid_request")
-    assert ok(api.post("/v1/decisions/erase", json={"reference": "f2"})) == {"erased": 1}
+    assert ok(api.post("/v1/decisions/erase", json={"reference": "f2"})) == one_erased
     by_age = {"before": made[1]["created_at"], "deployment": "forgetful"}
-    assert ok(api.post("/v1/decisions/erase", json=by_age)) == {"erased": 1}
+    assert ok(api.post("/v1/decisions/erase", json=by_age)) == one_erased
     assert [is_stored(server, f"secret-{n}".encode()) for n in range(3)] == [False, True, False]
     record = ok(api.get(f"/v1/decisions/{made[0]['id']}"))
     assert record.items() >= (made[0] | {"applicant": None}).items()

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import httpx
 import psutil
@@ -16,6 +16,7 @@ import pytest
 
 from service.store.database import Database
 from service.workflows.demo_data import POLICY
+from tests.support.book import FULL_POLICY, RECORDED, exported, year
 from tests.support.data import as_csv, as_json_rows, loans
 from tests.support.server import all_gone, ok, refused, until
 
@@ -87,6 +88,42 @@ def test_under_random_kills_every_job_ends_exactly_once(start_server, database_u
         family += server.descendants()
         server.stop()
     assert all_gone(family)
+
+
+def test_under_kills_and_a_freeze_a_batch_records_each_row_exactly_once(start_server, database_url):
+    api, frame = start_server("serve", "--no-worker").api, year(5_000).drop(columns="outcome")
+    worker = start_server("worker", **QUICK_HEART)
+    model = api.train(api.upload(as_csv(loans(2000)))["id"], algorithm="scorecard")["id"]
+    ok(api.deploy("nightly", model, policy=FULL_POLICY), 201)
+    batch = ok(
+        api.post("/v1/batches", params={"model": "nightly", **RECORDED}, content=as_csv(frame)), 202
+    )
+    path = f"/v1/batches/{batch['id']}"
+
+    def interrupt_after(n_rows, interrupt):
+        until(lambda: ok(api.get(path))["recorded"] > n_rows, seconds=180, pause=0.01)
+        processes, db = (
+            [psutil.Process(worker.process.pid), *worker.descendants()],
+            Database(database_url),
+        )
+        with db.write() if interrupt == "suspend" else nullcontext():  # Not in a write of its own.
+            for process in processes:
+                getattr(process, interrupt)()
+        db.close()
+        assert ok(api.get(path))["status"] == "running"
+        return processes
+
+    interrupt_after(2_000, "kill")
+    worker = start_server("worker", **QUICK_HEART)
+    frozen = interrupt_after(25_000, "suspend")
+    n_before = ok(api.get(path))["recorded"]
+    start_server("worker", **QUICK_HEART)
+    until(lambda: ok(api.get(path))["recorded"] > n_before, seconds=180, pause=0.01)
+    for process in frozen:
+        process.resume()
+    done = ok(api.get(path, params={"wait": 240}))
+    assert (done["status"], done["recorded"], done["scored"]) == ("ready", len(frame), len(frame))
+    assert exported(api, "nightly")["reference"].tolist() == frame["application_id"].tolist()
 
 
 def test_a_worker_that_freezes_and_wakes_changes_nothing(start_server, database_url):

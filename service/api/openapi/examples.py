@@ -45,6 +45,7 @@ INFERENCE = {
         for name, value in EXAMPLE_ROW.items()
     ]
 }
+TARGET_NAME: Any = {TARGET: {"value": TARGET}}
 DEPLOYMENT_NAME: Any = {"demo-loans": {"value": "demo-loans"}}
 PROMOTION: Any = {
     "policy": {

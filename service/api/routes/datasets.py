@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
-from service.api import pictures
 from service.api.bodies.json_route import JsonRoute
 from service.api.bodies.uploads import received_file
 from service.api.dependencies import DatasetReference, Service, reference
@@ -14,18 +13,11 @@ from service.api.openapi import examples, tags
 from service.api.openapi.bodies import file_body
 from service.api.problems import documented
 from service.api.route_rules import route_rules
-from service.api.schemas.datasets import (
-    CombineRequest,
-    DatasetQuery,
-    ProfileQuery,
-    RowsQuery,
-    UploadQuery,
-)
+from service.api.schemas.datasets import CombineRequest, DatasetQuery, RowsQuery, UploadQuery
 from service.errors import Conflict, NotFound, TooLarge
-from service.ml.training.profile import Profile
 from service.reading.options import TableOptions
 from service.store.paging import Page
-from service.workflows import datasets, derived_datasets, profiles, views
+from service.workflows import datasets, derived_datasets, views
 from service.workflows.keys import Role
 from service.workflows.views import Dataset
 
@@ -100,40 +92,6 @@ def list_rows(
 ) -> Page[views.Row]:
     """The rows as they were read. They can be sent to `predict_proba` as they are."""
     return datasets.rows_page(context, dataset, query.cursor, query.limit)
-
-
-@router.get("/{dataset}/profile", responses=documented(NotFound, Conflict))
-@route_rules(Role.READ)
-async def get_profile(
-    context: Service, dataset: DatasetReference, query: Annotated[ProfileQuery, Query()]
-) -> Profile:
-    """What each column says about a target by itself, strongest first, in a scorecard's bins."""
-    return await pools.DATASETS.run(
-        profiles.of_dataset,
-        context,
-        dataset,
-        query.target,
-        query.positive_class,
-        query.special_values,
-    )
-
-
-@router.get(
-    "/{dataset}/profile.{format}",
-    response_class=Response,
-    responses=pictures.ANSWER | documented(NotFound, Conflict),
-)
-@route_rules(Role.READ)
-async def plot_profile(
-    context: Service,
-    dataset: DatasetReference,
-    format: pictures.Format,
-    query: Annotated[ProfileQuery, Query()],
-) -> Response:
-    """The twelve strongest columns as a picture."""
-    kind = pictures.require_choice(format, pictures.MEDIA_TYPES, "format")
-    profile = await get_profile(context, dataset, query)
-    return pictures.response(await pools.RESULTS.run(profiles.plot, profile, kind), kind)
 
 
 @router.delete("/{dataset}", status_code=204, responses=documented(NotFound, Conflict))

@@ -80,7 +80,7 @@ def patch_deployment(
 
 
 @router.post("/{name}/impact", responses=documented(Conflict, TooLarge))
-@route_rules(Role.READ)
+@route_rules(Role.ADMIN)
 async def measure_impact(
     context: Service,
     name: DeploymentName,

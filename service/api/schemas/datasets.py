@@ -1,6 +1,6 @@
 """Requests about datasets."""
 
-from pydantic import BaseModel, Field, FiniteFloat
+from pydantic import BaseModel, Field
 
 from service.api.dependencies import NAME_RULE, Name, PageQuery
 from service.api.schemas.common import Strict
@@ -43,17 +43,3 @@ class CombineRequest(Named, Strict):
     """The datasets whose rows are to be put together."""
 
     datasets: list[str] = Field(min_length=2, max_length=100, description="Their ids or names.")
-
-
-class ProfileQuery(Strict):
-    """The query parameters of a profile."""
-
-    target: str = Field(description="The column to be predicted.", examples=["outcome"])
-    positive_class: str | None = Field(
-        None, description="The event. Default: the one that training would choose."
-    )
-    special_values: list[FiniteFloat] = Field(
-        [],
-        max_length=20,
-        description="Codes such as -9, to bin apart in any column. Default: none.",
-    )
