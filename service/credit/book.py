@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from service.credit.deciding import REFER
 from service.credit.performance import Loans, Performance, decision_rates, loans_of
 from service.credit.policy import VERDICTS, Verdict
+from service.ml.evaluation import ranking
 from service.ml.evaluation.drift import FEWEST_ROWS
 from service.runtime.arrays import Array
 
@@ -38,7 +39,10 @@ class Book(NamedTuple):
         return self.only(np.flatnonzero(self.is_monitored & ~np.isnan(self.went_bad)))
 
 
-NO_DECISIONS = Book(*(np.zeros(0, kind) for kind in ("i1", "i1", "f8", "f8", "M8[D]", "f8", "?")))
+def live_auc(known: Book) -> float | None:
+    """The AUC of decisions that have outcomes, if they are enough and of both kinds."""
+    ranked = ranking.rank(known.probability, known.went_bad == 1)
+    return ranking.auc(ranked) if ranked.has_both and len(known.day) >= FEWEST_ROWS else None
 
 
 class Period(BaseModel):

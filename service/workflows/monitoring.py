@@ -1,18 +1,13 @@
 """Watching a deployment: drift, decision rates and performance, overall and period by period."""
 
+import threading
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import orjson
 
-from service.credit.book import (
-    NO_DECISIONS,
-    Book,
-    PeriodLength,
-    overrides_of,
-    periods_of,
-)
+from service.credit.book import Book, PeriodLength, live_auc, overrides_of, periods_of
 from service.credit.fairness import Group, GroupCounter, Grouping
 from service.credit.grades import back_test
 from service.credit.monitoring import Challenger, Monitoring
@@ -29,15 +24,19 @@ from service.ml.evaluation.drift import FEWEST_ROWS, measure_drift, score_psi, t
 from service.ml.evaluation.drift_reference import count_bins
 from service.ml.features.labels import label_key
 from service.runtime.arrays import Array
+from service.runtime.threads import in_threads
 from service.store import decision_figures, decisions
-from service.store.decision_figures import Figures
+from service.store.decision_figures import Block, Figures
 from service.store.decisions import Selection
 from service.store.records import StoredRevision
 from service.store.resources import MODELS
 from service.workflows import deployments, jobs
 from service.workflows.context import Context
+from service.workflows.outcomes import as_stored
 from service.workflows.results import saved_scores_of
 from service.workflows.serving.model_cache import CachedModel
+
+MOST_READERS = 4  # Each holds one of the database's connections.
 
 
 class _Monitored:
@@ -57,17 +56,16 @@ class _Monitored:
         self.revisions = [r.revision for r in served]
         self._shadowed = [r.revision for r in served if r.challenger_id == self.challenger_id]
 
-    def book_of(self, block: Figures) -> Book:
-        is_monitored, went_bad = (
-            np.isin(block.revision, self.revisions),
+    def book_of(self, block: Figures, labels: list[str]) -> Book:
+        is_monitored = np.isin(block.revision, self.revisions)
+        classes, went_bad = (
+            set(map(label_key, self.cached.model.classes)),
             np.full(len(block.day), np.nan),
         )
-        classes = set(map(label_key, self.cached.model.classes))
-        for outcome in filter(None, block.outcome.unique()):
-            key, has_it = label_key(outcome), (block.outcome == outcome).to_numpy()
-            # It is a label of whichever model was deployed when it was sent, so it may be none of
-            # this model's.
-            rows = np.flatnonzero(has_it if key in classes else has_it & ~is_monitored)
+        for number, key in enumerate(map(label_key, labels)):
+            # An outcome is a label of whichever model was deployed when it was sent, so it may be
+            # none of this model's.
+            rows = np.flatnonzero((block.outcome == number) & (key in classes or ~is_monitored))
             as_bad = [revision for revision, bad in self.bad_keys.items() if bad == key]
             went_bad[rows] = np.isin(block.revision[rows], as_bad)
         shadow = np.where(
@@ -101,26 +99,39 @@ class _Monitored:
             return None
         scored = book.only(np.flatnonzero(~np.isnan(book.challenger_probability)))
         known = scored.with_outcomes
-        champion = self.performance(known.probability, known.went_bad)
         return Challenger(
             model=self.challenger_id,
             rows=len(scored.day),
             performance=self.performance(known.challenger_probability, known.went_bad),
-            champion_auc=champion and champion.auc,
+            champion_auc=live_auc(known),
         )
 
 
 def _read(
-    context: Context, selection: Selection, monitored: _Monitored
+    context: Context,
+    selection: Selection,
+    monitored: _Monitored,
+    history: Sequence[StoredRevision],
+    dated: bool,
 ) -> tuple[Book, Array, Counter[int]]:
     """The selected decisions, the monitored ones' counts by bin, and each revision's count."""
+    served = (jobs.get(context, MODELS, id_) for id_ in {r.model_id for r in history})
+    labels = sorted({as_stored(label) for model in served for label in model.facts.classes})
     counts = np.zeros_like(monitored.cached.drift_reference.features.counts, np.int64)
-    blocks, by_revision = [NO_DECISIONS], Counter[int]()
-    for block in decision_figures.scan(context.db, selection, monitored.revisions, len(counts)):
-        blocks.append(monitored.book_of(block))
-        counts += count_bins(np.frombuffer(block.bins, np.uint8).reshape(-1, len(counts)))
-        by_revision.update(dict(enumerate(np.bincount(block.revision).tolist())))
-    return Book(*map(np.concatenate, zip(*blocks, strict=True))), counts, by_revision
+    by_revision, adding = Counter[int](), threading.Lock()
+
+    def read(ids: Block) -> Book:
+        block = decision_figures.read(
+            context.db, selection, ids, monitored.revisions, labels, dated
+        )
+        with adding:
+            counts[:] += count_bins(np.frombuffer(block.bins, np.uint8).reshape(-1, len(counts)))
+            by_revision.update(dict(enumerate(np.bincount(block.revision).tolist())))
+        return monitored.book_of(block, labels)
+
+    blocks = decision_figures.blocks_of(context.db, history[0].name, len(counts))
+    books = in_threads(read, blocks, min(context.threads, MOST_READERS))
+    return Book(*map(np.concatenate, zip(*books, strict=True))), counts, by_revision
 
 
 def monitor(
@@ -138,7 +149,9 @@ def monitor(
     cached = context.models.get(model or history[0].model_id)
     monitored, rows_by_model = _Monitored(cached, history), Counter[str]()
     groups = _groups(context, selection, grouping, monitored.bad_keys) if grouping.by else None
-    book, feature_counts, by_revision = _read(context, selection, monitored)
+    book, feature_counts, by_revision = _read(
+        context, selection, monitored, history, period is not None
+    )
     for revision in history:
         rows_by_model[revision.model_id] += by_revision[revision.revision]
     probabilities, known = book.probability[book.is_monitored], book.with_outcomes
@@ -154,8 +167,7 @@ def monitor(
     policy, saved = monitored.policy, saved_scores_of(context, jobs.get(context, MODELS, cached.id))
     went_bad = book.went_bad[book.is_monitored]
     # Without the referrals that people approved, which widen the range of risk and so raise AUC.
-    is_under = known.probability < policy.approve_below
-    approved = monitored.performance(known.probability[is_under], known.went_bad[is_under])
+    approved = known.only(np.flatnonzero(known.probability < policy.approve_below))
     return Monitoring(
         **drift.__dict__,
         rows=len(book.day),
@@ -166,7 +178,7 @@ def monitor(
         challenger=monitored.challenger(book),
         groups=groups,
         like_for_like=like_for_like(
-            saved, monitored.label, policy.approve_below, approved.auc if approved else None
+            saved, monitored.label, policy.approve_below, live_auc(approved)
         ),
         grades=back_test(policy.grades, probabilities, went_bad) or None,
         overrides=overrides_of(book),

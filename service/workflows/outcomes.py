@@ -33,6 +33,11 @@ class Receipt(BaseModel):
     without_label: int = Field(description="Those passed over because the label is blank.")
 
 
+def as_stored(label: str) -> str:
+    """A class as an outcome. Postgres cannot store a NUL, and labels are compared without it."""
+    return label.replace("\0", "")
+
+
 def record(context: Context, name: str, outcomes: Outcomes, options: FileOptions) -> Receipt:
     """Records outcomes on a deployment's decisions, replacing any earlier ones.
 
@@ -51,8 +56,7 @@ def record(context: Context, name: str, outcomes: Outcomes, options: FileOptions
     if not row:
         raise no_rows()
 
-    # Postgres cannot store a NUL, and labels are compared without it.
-    stored_as = [label.replace("\0", "") for label in target.levels]
+    stored_as = list(map(as_stored, target.levels))
     changes = (
         (loan, None if label is None else stored_as[int(find(label))])
         for loan, label in outcomes()
