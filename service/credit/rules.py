@@ -12,12 +12,12 @@ from pydantic import ConfigDict, Field, model_validator
 from service.credit.wording import optional
 from service.ml.features.encoder import NO_OPTIONS
 from service.ml.features.labels import Label
-from service.ml.features.levels import LevelFinder
+from service.ml.features.levels import TRUTHS
 from service.ml.features.schema import Schema
 from service.reading.options import FileOptions
 from service.reading.values.conventions import column_verdict
 from service.reading.values.numbers import read_numbers
-from service.reading.values.texts import NameFinder, as_text, missing_markers
+from service.reading.values.texts import NameFinder, as_text, missing_markers, number_key, text_key
 from service.runtime.arrays import Array
 from service.runtime.strict import StrictModel
 
@@ -95,14 +95,14 @@ def findings_of(rule: Rule, schema: Schema, applicants: Applicants) -> Array:
     else:
         values = applicants.values_of(rule.field)
     markers = missing_markers([*schema.options.missing, *options.missing])
-    finder = LevelFinder(rule.among or [], markers, options.decimal or ".")
+    is_among = _matcher(rule.among or [])
 
     @cache
     def finding_of(text: str) -> int:
-        is_missing = np.isnan(code := finder.find(text))
+        is_missing = text_key(text) in markers
         if rule.missing is not None:
             return int(is_missing == rule.missing)
-        return Finding.UNKNOWN if is_missing else int(code >= 0)
+        return Finding.APPLIES if is_among(text) else Finding.UNKNOWN * is_missing
 
     def finding(value: Any) -> int:
         if value is ABSENT or (type(value) in (list, dict) and rule.missing is None):
@@ -114,6 +114,22 @@ def findings_of(rule: Rule, schema: Schema, applicants: Applicants) -> Array:
         return findings
     numbers = _compared(rule, *_numbers(values, applicants.options))
     return np.where(findings == Finding.UNKNOWN, Finding.UNKNOWN, numbers)
+
+
+def _matcher(listed: list[str]) -> Callable[[str], bool]:
+    """Whether a text is listed, in any case, as the same number, or as the same yes or no."""
+    keys = {number_key(key) or key for key in map(text_key, listed)}
+    truths = {(TRUTHS[key], len(key) > 1) for key in keys if key in TRUTHS}
+
+    def is_among(text: str) -> bool:
+        key = number_key(key := text_key(text)) or key
+        # One of the two must be a whole word: a grade F is not the state N, though both mean false.
+        is_same_truth = (
+            truth == TRUTHS.get(key) and (is_word or len(key) > 1) for truth, is_word in truths
+        )
+        return key in keys or any(is_same_truth)
+
+    return is_among
 
 
 def _numbers(values: Sequence[Any], options: FileOptions | None) -> tuple[Array, Array]:

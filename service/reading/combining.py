@@ -122,11 +122,9 @@ def _check_alike(column: _Joined, titles: Sequence[str]) -> None:
     units = {part.notation.unit for part in column.filled}
     is_mixed = len(units - {None}) > 1
     if units == {"%", None}:
-        sizes = [
-            max(abs(float(p.summary.min or 0)), abs(float(p.summary.max or 0)))
-            for p in column.filled
-        ]
-        is_mixed = max(sizes) > TENFOLD * min(sizes)
+        ends = [[part.summary.median, part.summary.max] for part in column.filled]
+        smallest, largest = np.sort(abs(np.array(ends, np.float64)), axis=0)[[0, -1]]
+        is_mixed = bool(((largest > TENFOLD * smallest) & (smallest > 0)).any())
     if is_mixed:
         shown = [f"in {p.notation.unit or 'plain numbers'}" if p else None for p in column.parts]
         raise refuse(shown, "Use one unit. A sheet stores the percent cell 5% as 0.05.")

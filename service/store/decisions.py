@@ -97,13 +97,22 @@ def scan(
         last_id = rows[-1].id
 
 
+def has_any(connection: Connection, selection: Selection, columns: Sequence[str]) -> bool:
+    """Whether any selected decision has a value in any of these columns."""
+    has_one = sa.or_(*(decisions.c[name].is_not(None) for name in columns))
+    query = selection.narrow(sa.select(decisions.c.id)).where(has_one)
+    return connection.scalar(query.order_by(decisions.c.id.desc()).limit(1)) is not None
+
+
 def latest_applicants(
     connection: Connection, selection: Selection, most: int
-) -> Sequence[tuple[bytes, str | None]]:
-    """The applicant's JSON and the outcome of the latest decisions that are not erased."""
-    query = selection.narrow(sa.select(decisions.c.applicant, decisions.c.outcome))
+) -> Sequence[tuple[bytes, str | None, int]]:
+    """The applicant's JSON, outcome and revision of the latest decisions that are not erased."""
+    query = selection.narrow(sa.select(*decisions.c["applicant", "outcome", "revision"]))
     query = query.where(decisions.c.erased_at.is_(None)).order_by(decisions.c.id.desc())
-    return [(row.applicant, row.outcome) for row in connection.execute(query.limit(most))]
+    return [
+        (row.applicant, row.outcome, row.revision) for row in connection.execute(query.limit(most))
+    ]
 
 
 class Loan(NamedTuple):

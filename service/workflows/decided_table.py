@@ -1,6 +1,7 @@
 """Turns a window of decisions into a table of their applicants and outcomes."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,9 @@ from service.workflows import applicants
 from service.workflows.context import Context
 
 DATE = "applied_at"
+_PLAIN_DECIMAL = re.compile(
+    r"-?(0\.\d+|\d+\.(\d{1,2}|\d{4,}))%?"
+)  # Its point cannot be for thousands.
 
 
 class DecidedTable:
@@ -31,10 +35,12 @@ class DecidedTable:
         self._schema, self._target = model.description.inputs, model.description.target.name
         numbers = (f.notation.decimal for f in self._schema.features if f.type == "numeric")
         self._decimal: Decimal = next(numbers, ".")
+        self.revisions = set[int]()
         self._added = [DATE] * dated + [self._target]
         self.last_id, spellings, self._nested = "", dict[str, Any](), set[str]()
-        for columns in decisions.scan(context.db, selection, ["applicant"]):
+        for columns in decisions.scan(context.db, selection, ["applicant", "revision"]):
             self.last_id = columns["id"][-1]
+            self.revisions.update(columns["revision"])
             for applicant in map(orjson.loads, filter(None, columns["applicant"])):
                 spellings |= applicant
             if len(spellings) > context.limits.columns:
@@ -107,7 +113,7 @@ class DecidedTable:
         def text_of(value: Any) -> str:
             if type(value) in (list, dict):
                 self._nested.add(name)
-            elif type(value) is float:
+            elif type(value) is float or (type(value) is str and _PLAIN_DECIMAL.fullmatch(value)):
                 return as_text(value).replace(".", self._decimal)
             elif value is not None and value is not ABSENT:
                 return as_text(value).strip(PADDING)

@@ -33,9 +33,10 @@ ERASED_AT_ONCE = 200
 # The columns of the CSV export, in order.
 EXPORTED = (
     "id created_at deployment revision model_id reference probability score decision reasons "
-    "warnings challenger_id challenger_probability outcome key_id applicant grade applied_at "
-    "override overrides batch_id"
+    "warnings challenger_id challenger_probability outcome key_id applicant"
 )
+# These follow once a deployment has had any of them.
+EXPORTED_IF_USED = ["grade", "applied_at", "override", "overrides", "batch_id"]
 _EXPORTED_AS = {"model_id": "model", "challenger_id": "challenger", "batch_id": "batch"}
 
 
@@ -148,14 +149,16 @@ def page(context: Context, paging: Paging, selection: Selection) -> Page[StoredD
 
 def export(context: Context, selection: Selection) -> Iterator[bytes]:
     """Streams the selected decisions as CSV, oldest first."""
-    names = EXPORTED.split()
+    with context.db.read() as connection:
+        is_used = decisions.has_any(connection, Selection(selection.deployment), EXPORTED_IF_USED)
+    names = EXPORTED.split() + EXPORTED_IF_USED * is_used
     chunks = decisions.scan(context.db, _checked(context, selection), names)
     header = csv_header([_EXPORTED_AS.get(name, name) for name in names])
     return chain([header], map(_as_lines, chunks))
 
 
 def _as_lines(columns: dict[str, Sequence[Any]]) -> bytes:
-    for name in ("created_at", "applied_at"):
+    for name in columns.keys() & {"created_at", "applied_at"}:
         columns[name] = tuple(moment and moment.isoformat() for moment in columns[name])
     columns["applicant"] = tuple(stored and stored.decode() for stored in columns["applicant"])
     return csv_lines(list(map(pl.Series, columns.values())))

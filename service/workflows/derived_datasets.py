@@ -5,7 +5,8 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
-from service.errors import Conflict, Invalid
+from service.errors import Conflict, Invalid, notice
+from service.ml.features.labels import label_key
 from service.reading import combining
 from service.reading.table import Table
 from service.store import blobs, sources
@@ -13,7 +14,7 @@ from service.store import datasets as stored_datasets
 from service.store.decisions import Selection
 from service.store.records import Source, StoredDataset
 from service.store.tables import now
-from service.workflows import datasets
+from service.workflows import datasets, deployments
 from service.workflows.context import Context
 from service.workflows.decided_table import DecidedTable
 from service.workflows.decisions import deployed
@@ -95,6 +96,17 @@ def from_decisions(
         decided = DecidedTable(context, selection, model, dated)
         window = {"since": selection.since, "until": selection.until, "read_at": began}
         source = {"deployment": selection.deployment, "last_decision_id": decided.last_id}
-        return decided.table(), [Source.model_validate(source | window)]
+        history, table = deployments.history(context, selection.deployment or ""), decided.table()
+        read = (
+            r.policy for r in history if r.revision in {*decided.revisions, history[0].revision}
+        )
+        if len({label_key(policy.bad_class or "") for policy in read if policy}) > 1:
+            message = (
+                "`bad_class` has changed since some of these decisions, so one label may mean "
+            )
+            table.info.warnings.append(
+                notice("other_bad_class", message + "two things. Use `since`.")
+            )
+        return table, [Source.model_validate(source | window)]
 
     return _store(context, name, key, make, began)

@@ -15,19 +15,22 @@ from service.credit.policy import Policy
 from service.credit.rules import ABSENT, Applicants
 from service.credit.wording import RULE_NOT_CHECKED
 from service.errors import Conflict, Invalid, Notice, counted, notice
+from service.ml.evaluation import guards
 from service.ml.features.labelled import read_labelled_with_indices
+from service.ml.features.labels import label_key
 from service.ml.features.levels import LevelFinder
 from service.ml.features.matrices import scoring_matrix
 from service.reading.table import Table, typed_column
 from service.reading.values.texts import NameFinder
 from service.runtime.arrays import Array
-from service.store import decisions
+from service.store import decisions, deployments
 from service.store.decisions import Selection
 from service.store.records import StoredDataset
 from service.store.resources import MODELS
 from service.workflows import applicants, datasets, jobs
 from service.workflows.context import Context
 from service.workflows.overlap import training_overlap
+from service.workflows.results import saved_scores_of
 from service.workflows.serving.model_cache import CachedModel
 
 RECENT = 10_000  # How many of the latest decisions are run again.
@@ -64,11 +67,16 @@ def compare(
         read = _of_decisions(context, name, candidates, notices)
     values = read[0].applicants.values_of(grouping.by) if grouping.by else None
     runs, sides = [], []
-    for (cached, policy), (rows, classes) in zip(candidates, read, strict=True):
+    # Outcomes are written in the labels of today, whatever those of the proposed model mean.
+    classes, bad_class = read[0].classes, current.policy.bad_class
+    went_bad = np.where(classes >= 0, classes == current.cached.model.label_of(bad_class), np.nan)
+    if label_key(bad_class or "") != label_key(proposed.policy.bad_class or ""):
+        message = f"Observed bad rates take {bad_class!r} for bad on both sides, as it is now."
+        notices.append(notice("other_bad_class", message))
+    for (cached, policy), (rows, _) in zip(candidates, read, strict=True):
         model = cached.model
         ruling = rule_on(model, policy, rows, model.predict_proba(rows.matrix, context.threads))
-        is_bad = classes == model.label_of(policy.bad_class)
-        runs.append(run := Run(ruling, np.where(classes >= 0, is_bad, np.nan)))
+        runs.append(run := Run(ruling, went_bad))
         groups = None if values is None else _groups(grouping, values, run)
         sides.append(side_of(cached.id, policy, run, groups))
     warnings = (warning for found in runs[1].ruling.warnings.values() for warning in found)
@@ -99,9 +107,10 @@ def _of_decisions(
 ) -> list[_Rows]:
     with context.db.read() as connection:
         latest = decisions.latest_applicants(connection, Selection(name), RECENT)
+        history = deployments.history(connection, name)
     if not latest:
         raise Conflict("no_applicants", "The deployment has no applicants yet. Name a `dataset`.")
-    rows = [orjson.loads(applicant) for applicant, _ in latest]
+    rows = [orjson.loads(applicant) for applicant, *_ in latest]
     encoded = [applicants.encode(cached.model, rows) for cached, _ in candidates]
     kept = np.flatnonzero(np.all([is_read for _, is_read, _ in encoded], axis=0)).tolist()
     if error := next((error for *_, error in encoded if error), None):
@@ -113,12 +122,30 @@ def _of_decisions(
             f"Left out {counted(len(rows) - len(kept), 'applicant')} that a model cannot read: "
         )
         notices.append(notice("unreadable_applicants", message + cause))
-    rows, read = [rows[at] for at in kept], []
+    rows, read, is_learned = [rows[at] for at in kept], [], np.zeros(len(kept), bool)
+    bad_key = label_key(candidates[0].policy.bad_class or "")
+    alike = {
+        r.revision for r in history if r.policy and label_key(r.policy.bad_class or "") == bad_key
+    }
+    # Under another bad class, an outcome's label may have meant the opposite.
+    outcomes = [latest[at][1] if latest[at][2] in alike else None for at in kept]
     for (cached, _), (matrix, *_) in zip(candidates, encoded, strict=True):
         find = cache(LevelFinder(cached.model.classes, [""], ".").find)
-        classes = np.array([find(latest[at][1] or "") for at in kept])
+        classes = np.array([find(outcome or "") for outcome in outcomes])
         read.append(_Rows(Applicants.from_json(matrix[kept], rows), classes))
-    return read
+        if len(known := np.flatnonzero(classes >= 0)):
+            hashes = guards.fingerprints(matrix[kept][known], classes[known].astype(np.int64))
+            trained = saved_scores_of(context, jobs.get(context, MODELS, cached.id)).fingerprints
+            is_learned[known] |= guards.copies(hashes, trained) if len(trained) else False
+    return _without_learned(read, is_learned, notices)
+
+
+def _without_learned(read: list[_Rows], is_learned: Array, notices: list[Notice]) -> list[_Rows]:
+    """Sets aside the outcomes of the rows that either model learned from."""
+    if n_learned := int(is_learned.sum()):
+        message = f"Observed bad rates leave out the {n_learned:,} rows that a model learned from, "
+        notices.append(notice("training_rows_left_out", message + "as they would flatter it."))
+    return [rows._replace(classes=np.where(is_learned, np.nan, rows.classes)) for rows in read]
 
 
 def _of_dataset(
@@ -142,17 +169,10 @@ def _of_dataset(
                 description.population or model.recipe.weight
             )
         read.append(_Rows(Applicants(matrix, partial(_values, table)), classes))
-    if is_learned.any():
-        message = (
-            f"Observed bad rates leave out the {is_learned.sum():,} rows that a model learned "
-        )
-        notices.append(
-            notice("training_rows_left_out", message + "from, as they would flatter it.")
-        )
     if is_sample:
         message = "A model took these rows for a weighted sample. Here each counts once, so the "
         notices.append(notice("unweighted_sample", message + "rates are not the population's."))
-    return [rows._replace(classes=np.where(is_learned, np.nan, rows.classes)) for rows in read]
+    return _without_learned(read, is_learned, notices)
 
 
 def _values(table: Table, field: str) -> list[Any]:

@@ -90,7 +90,7 @@ def _sensitive_field(context: Context, selection: Selection) -> str | None:
         latest = decisions.latest_applicants(connection, selection, APPLICANTS_TO_SEARCH)
     names = [
         name
-        for applicant, _ in latest
+        for applicant, *_ in latest
         for name, value in orjson.loads(applicant).items()
         if str(value).strip() and value is not None and len(name) <= 200
     ]

@@ -31,6 +31,14 @@ def test_retraining_is_three_calls(api):
     assert [w["column"] for w in both["warnings"]] == ["applied_at", "gender"]
     model = api.train(both["id"], ignore=["gender"], algorithm="scorecard")
     assert model["rows"]["training"] + model["rows"]["validation"] == 3090
+    tried = ok(
+        api.post(
+            "/v1/deployments/retrained/impact",
+            json={"model": model["id"], "policy": {"approve_below": 1, "decline_above": 1}},
+        )
+    )
+    assert "training_rows_left_out" in [warning["code"] for warning in tried["warnings"]]
+    assert 90 < sum(swap["outcomes"] for swap in tried["swaps"]) < 140
     served = ok(api.get("/v1/models/demo"))
     assert [f["name"] for f in model["features"]] == [f["name"] for f in served["features"]]
 
@@ -115,6 +123,29 @@ def test_a_column_that_means_two_things_is_refused(api, first, second, options, 
         (f"x,y\n{second},a\n{second},b\n", {"header": True, **options}),
     )
     refused(answer, 422, "type_conflict", "'x'", words)
+
+
+def test_one_large_share_does_not_pass_its_column_for_percentages(api):
+    answer = combine(api, ("x,y\n5%,a\n12%,b\n9%,a\n", {}), ("x,y\n0.05,a\n0.2,b\n1.5,a\n", {}))
+    refused(answer, 422, "type_conflict", "percent cell")
+
+
+def test_a_recorded_field_keeps_the_meaning_that_its_file_gave_it(api):
+    rule = {"field": "arrears", "above": 1000, "action": "decline", "code": "K", "text": "Arrears"}
+    ok(api.deploy("meaning", "demo", policy=FULL_POLICY | {"rules": [rule]}), 201)
+    frame = year(10).drop(columns="outcome")
+    frame = frame.assign(
+        arrears=["1.500", "-999", "1,125", "7"] * 30, born="03/02/1990", code="007"
+    )
+    options = {"record": True, "decimal": ",", "missing": "-999", "date_format": "day_first"}
+    api.batch("meaning", as_csv(frame, sep=";", decimal=","), **options)
+    path = "/v1/deployments/meaning"
+    rows = api.rows(ok(api.post(f"{path}/dataset"), 201)["id"], 4)
+    assert [row["arrears"] for row in rows] == [1500, None, 1.125, 7]
+    assert (rows[0]["born"], rows[0]["code"]) == ("1990-02-03", "007")
+    live = ok(api.get(f"{path}/monitoring", params={"by": "arrears", "bands": 1000}))
+    assert [group["rows"] for group in live["groups"]] == [60, 30, 30]
+    assert ok(api.post(f"{path}/impact"))["current"]["decision_rates"] == live["decision_rates"]
 
 
 def test_what_cannot_be_combined_is_refused(api):

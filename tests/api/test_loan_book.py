@@ -268,6 +268,14 @@ def test_an_impact_run_says_what_it_could_not_use(api, book):
     refused(api.post("/v1/deployments/unused/impact", json={}), 409, "no_applicants", "`dataset`")
 
 
+def test_a_model_of_reversed_labels_does_not_turn_observed_bad_rates_round(api, book):
+    frame = loans(1500).replace({"outcome": {"bad": "good", "good": "bad"}})
+    model = api.train(api.upload(as_csv(frame))["id"], algorithm="logistic")["id"]
+    found = ok(api.post(f"{PATH}/impact", json={"model": model, "policy": {"bad_class": "good"}}))
+    assert found["proposed"]["observed_bad_rate"] < 0.2
+    assert "other_bad_class" in [warning["code"] for warning in found["warnings"]]
+
+
 def test_a_promotion_that_would_move_approvals_far_needs_force(api):
     ok(api.deploy("guarded", "demo", policy=FULL_POLICY), 201)
     record(api, "guarded", year(10))

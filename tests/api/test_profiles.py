@@ -93,6 +93,12 @@ def test_neighbours_special_values_dates_and_many_classes(api):
     refused(profile(api, frame, "income"), 422, "continuous_target")
 
 
+def test_either_class_can_be_the_event(api):
+    bad, good = (ok(profile(api, loans(), positive_class=label)) for label in ("bad", "good"))
+    assert good["event_rate"] == pytest.approx(1 - bad["event_rate"])
+    assert good["columns"][0]["auc"] == pytest.approx(bad["columns"][0]["auc"])
+
+
 def test_the_picture_keeps_users_text_as_text(api):
     svg = profile(api, awkward_loans(), route="profile.svg").text
     assert "&lt;script&gt;" in svg

@@ -104,6 +104,7 @@ def profile_of(
     labels = (plan.labels == plan.classes.index(event)).astype(np.int64)
     size = np.clip(MOST_STEPS // len(plan.columns) ** 2, FEWEST_ROWS, MOST_ROWS)
     sample, columns, ranks = np.random.default_rng(0).permutation(len(labels))[:size], [], []
+    plan = replace(plan, recipe=plan.recipe.model_copy(update={"positive_class": event}))
     two_classes = plan.target.model_copy(update={"levels": [f"not {event}", event]})
     for block in blocks(len(plan.columns), max(CELLS_AT_ONCE // len(labels), 1)):
         some = replace(plan, columns=plan.columns[block], target=two_classes, labels=labels)

@@ -17,7 +17,7 @@ from service.ml.features.schema import Feature, Schema
 from service.reading.options import FileOptions
 from service.reading.reader import Chunk
 from service.reading.values.dates import EPOCH
-from service.reading.values.texts import NameFinder
+from service.reading.values.texts import MISSING_MARKERS, NameFinder, missing_markers
 from service.runtime.arrays import Array
 from service.runtime.threads import blocks
 from service.store import attempts, decisions, deployments
@@ -64,6 +64,8 @@ class BatchRecorder:
         self._champion = context.models.get(batch.model_id)
         self._reference_at, self._date_at = positions
         self._schema = self._champion.model.description.inputs
+        declared = missing_markers([*self._schema.options.missing, *options.missing])
+        self._options, self._markers = options, declared - MISSING_MARKERS
         date = Feature(name=names[self._date_at or 0], type="date")
         self._date_encoder, self._proofs = Encoder(Schema(features=[date]), options), Proofs()
 
@@ -142,12 +144,17 @@ class BatchRecorder:
 
     def _as_json(self, columns: list[pl.Series], matrix: Array) -> list[bytes]:
         """Each row as an applicant. A cell that is not a feature's stays text, or is null."""
-        values = [cells.replace("", None) for cells in columns]
         positions = self._champion.model.encoder.locate(self._names)
-        for feature, column, at in zip(self._schema.features, matrix.T, positions, strict=True):
-            values[at] = applicants.as_json_values(feature, column, columns[at])
-        frame = pl.DataFrame(dict(zip(self._names, values, strict=True)))
-        return frame.write_ndjson().encode().split(b"\n")[:-1]
+        features = dict(
+            zip(positions, zip(self._schema.features, matrix.T, strict=True), strict=True)
+        )
+        values = {
+            name: applicants.as_json_values(*features[at], cells)
+            if at in features
+            else applicants.as_plain_texts(cells, self._options, self._markers)
+            for at, (name, cells) in enumerate(zip(self._names, columns, strict=True))
+        }
+        return pl.DataFrame(values).write_ndjson().encode().split(b"\n")[:-1]
 
     def _write(self, made: list[StoredDecision], rows_done: int) -> None:
         batch, recording = self._batch, self._recording
