@@ -24,7 +24,8 @@ def draw(figure: Figure, profile: Profile) -> None:
             color=[RUST if rate > profile.event_rate else GREEN for rate in rates],
             tick_label=[safe_label(bin_.label, 30) for bin_ in column.bins],
         )
-        axes.bar_label(bars, [f"{b.rows:,} rows" for b in column.bins], padding=3, fontsize=7)
+        counts, ground = [f"{b.rows:,} rows" for b in column.bins], {"color": "white", "pad": 0.5}
+        axes.bar_label(bars, counts, padding=3, fontsize=7, bbox=ground)
         axes.axvline(profile.event_rate, color=MUTED, linewidth=1, linestyle="--", zorder=0.8)
         strength = f"IV {column.information_value:.2f}, AUC {column.auc:.2f}"
         title = f"{safe_label(column.name, 24)}\n{strength}"
