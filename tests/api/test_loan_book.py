@@ -277,17 +277,17 @@ def test_a_model_of_reversed_labels_does_not_turn_observed_bad_rates_round(api, 
 
 
 def test_a_promotion_that_would_move_approvals_far_needs_force(api):
-    ok(api.deploy("guarded", "demo", policy=FULL_POLICY), 201)
-    record(api, "guarded", year(10))
-    path = "/v1/deployments/guarded"
+    ok(api.deploy("swinging", "demo", policy=FULL_POLICY), 201)
+    record(api, "swinging", year(10))
+    path = "/v1/deployments/swinging"
     gloomy = api.train("demo", algorithm="logistic", population_rate=0.55)["id"]
-    for answer in api.deploy("guarded", gloomy), api.patch(path, json={"model": gloomy}):
+    for answer in api.deploy("swinging", gloomy), api.patch(path, json={"model": gloomy}):
         refused(answer, 409, "approvals_shift", "last 120 applicants", "force")
     forced = ok(api.patch(path, json={"model": gloomy, "force": True, "note": "Downturn"}))
     assert forced["approvals"]["before"] - forced["approvals"]["after"] > 0.15
     back = ok(api.post(f"{path}/rollback", params={"note": "Too strict"}))
     assert (forced["note"], back["note"], back["approvals"]) == ("Downturn", "Too strict", None)
-    alike = ok(api.deploy("guarded", api.train("demo", algorithm="logistic")["id"]))
+    alike = ok(api.deploy("swinging", api.train("demo", algorithm="logistic")["id"]))
     assert (alike["forced"], alike["note"], alike["approvals"]["applicants"]) == (False, None, 120)
     chosen = {"model": gloomy, "policy": {"approve_below": 0.55, "decline_above": 0.8}}
     assert ok(api.patch(path, json=chosen))["approvals"] is None
