@@ -2,6 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+AXE := .venv/axe-core-4.14.1.tgz
 PINS := pyproject.toml constraints.txt
 
 .PHONY: run test test-system lint bench up down
@@ -12,7 +13,7 @@ run: .venv/.installed  ## Serve on SQLite, with the demo
 test: .venv/.installed-test  ## The suite; pass pytest's options as ARGS
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile $(ARGS)
 
-test-system: .venv/.installed-test .venv/.installed-ci .venv-clients/.installed  ## Faults, packaging, real clients, Chromium
+test-system: .venv/.installed-test .venv/.installed-ci .venv-clients/.installed $(AXE)  ## Faults, packaging, real clients, Chromium
 	$(BIN)/pytest -q --numprocesses 2 --dist loadfile -m system $(ARGS)
 
 lint: .venv/.installed-ci
@@ -46,6 +47,9 @@ $(BIN)/python:
 .venv/.installed-%: $(PINS) | $(BIN)/python
 	$(INSTALL) '.[$*]'
 	touch $@
+
+$(AXE): | $(BIN)/python  # The accessibility checker that the browser tests run
+	cd .venv && npm pack --silent axe-core@$(@:.venv/axe-core-%.tgz=%)
 
 .venv-%/.installed: pyproject.toml $(wildcard constraints-*.txt)
 	$(PYTHON) -m venv .venv-$*

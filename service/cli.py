@@ -47,9 +47,9 @@ def serve(
     # prometheus_client reads these on import. Woodlot sets up its own folder for shared metrics.
     for preset in ("PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"):
         os.environ.pop(preset, None)
-    from service.api import server
-    from service.api.access import is_loopback
-    from service.api.lanes.slow_lane import SlowLane
+    from service.server import listening
+    from service.server.access import is_loopback
+    from service.server.lanes.slow_lane import SlowLane
     from service.worker.child import Child
     from service.worker.runner import Worker
     from service.workflows.demo import DEPLOYMENT, add_demo
@@ -77,9 +77,10 @@ def serve(
             if child:
                 stack.enter_context(Worker(context, child))
             slow_lane.wait_until_warm()
-            typer.echo(f"Docs: http://{f'[{host}]' if ':' in host else host}:{port}/docs")
+            address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+            typer.echo(f"Console: {address}/ui\nDocs: {address}/docs")
             typer.echo(f"Data: {context.db.location}")
-            server.serve(context, slow_lane.address, host, port, processes)
+            listening.serve(context, slow_lane.address, host, port, processes)
 
 
 @app.command()

@@ -7,12 +7,14 @@ An expected failure is a `Refusal`, whose subclass decides the HTTP status (see 
 import errno
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import Annotated, NotRequired
+from itertools import islice, product
+from typing import Annotated, NotRequired, Self
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 MOST_NOTICES = 1_000  # Of one kind, in one answer.
+MOST_REMEDIES = 12
 
 Row = Annotated[int | None, Field(description="The row of data, counted from 1.")]
 Column = Annotated[str | None, Field(description="The column or field concerned.")]
@@ -25,6 +27,18 @@ class Fault(TypedDict):
     column: NotRequired[Column]
     row: NotRequired[Row]
     line: NotRequired[Annotated[int | None, Field(description="The line of the file.")]]
+
+
+class Remedy(TypedDict):
+    """Options with which a refused file can be sent again. Only its sender knows which is right."""
+
+    label: Annotated[str, Field(description="What choosing it means.")]
+    options: Annotated[dict[str, str], Field(description="The query parameters to add.")]
+
+
+def remedy(label: str, **options: str) -> Remedy:
+    """Builds a remedy from its meaning and the options that it sets."""
+    return {"label": label, "options": options}
 
 
 class Notice(TypedDict):
@@ -58,6 +72,12 @@ class Refusal(Exception):
     def __init__(self, code: str, detail: str, faults: Sequence[Fault] = ()) -> None:
         super().__init__(detail)
         self.code, self.detail, self.faults = code, detail, list(faults)
+        self.remedies: list[Remedy] = []
+
+    def offering(self, *remedies: Remedy) -> Self:
+        """Adds the alternative ways to settle this refusal, and returns it."""
+        self.remedies = list(remedies[:MOST_REMEDIES])
+        return self
 
 
 class Invalid(Refusal):
@@ -77,9 +97,21 @@ class Invalid(Refusal):
 
     @classmethod
     def of_all(cls, refusals: Sequence["Invalid"]) -> "Invalid":
-        """One refusal that says all that these say, under the code of the first."""
+        """One refusal that says all that these say, under the code of the first.
+
+        Each of its remedies combines one from every refusal that has any.
+        """
         detail = " ".join(refusal.detail for refusal in refusals)
-        return cls(refusals[0].code, detail, [f for refusal in refusals for f in refusal.faults])
+        combined = cls(refusals[0].code, detail, [f for r in refusals for f in r.faults])
+        if not (alternatives := [refusal.remedies for refusal in refusals if refusal.remedies]):
+            return combined
+        return combined.offering(*map(_joined, islice(product(*alternatives), MOST_REMEDIES)))
+
+
+def _joined(remedies: Sequence[Remedy]) -> Remedy:
+    first, *others = (part["label"] for part in remedies)
+    label = ", and ".join([first, *(other[0].lower() + other[1:] for other in others)])
+    return remedy(label, **{name: v for part in remedies for name, v in part["options"].items()})
 
 
 class NotFound(Refusal):

@@ -8,6 +8,7 @@ import pytest
 
 from service.settings import Settings
 from service.workflows.context import Context
+from tests.support.browser import chromium
 from tests.support.data import NoPublicData
 from tests.support.server import Server, fresh_database
 
@@ -79,6 +80,12 @@ def server(tmp_path_factory):
         running.stop()
         assert '"level":"error"' not in running.log
         assert "Traceback" not in running.log
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

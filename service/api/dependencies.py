@@ -3,10 +3,11 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema
 
-from service.api.lanes import pools
+from service.api import pools
 from service.api.openapi.examples import DEPLOYMENT_NAME
+from service.runtime.strict import pattern_in_words
 from service.store.paging import Paging
 from service.workflows.context import Context
 from service.workflows.serving.model_cache import CachedModel
@@ -42,8 +43,25 @@ ModelReference = Annotated[str, reference("model's or deployment")]
 DeploymentName = Annotated[
     str, Path(description="The deployment's name.", openapi_examples=DEPLOYMENT_NAME)
 ]
-Name = Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100), AfterValidator(_not_an_id)]
-NAME_RULE = "A unique name, which works wherever the id does. Default: none."
+NAME_CHARACTERS = "letters, digits, `_`, spaces, `.` and `-`, and not start with the last three"
+Name = Annotated[
+    str,
+    Field(pattern=r"^\w[\w .-]*$", max_length=100),
+    pattern_in_words(f"must have only {NAME_CHARACTERS}"),
+    AfterValidator(_not_an_id),
+    # Swagger UI would apply the pattern itself, and its `\w` is of English letters alone.
+    WithJsonSchema({"type": "string", "minLength": 1, "maxLength": 100}),
+]
+NAME_RULE = (
+    f"A unique name, which works wherever the id does. It must have only {NAME_CHARACTERS}. "
+    "Default: none."
+)
+Cursor = Annotated[
+    str,
+    Field(pattern=r"^[a-z]+_[0-9a-f]{24}$"),
+    pattern_in_words("must be the `next_cursor` of the page before"),
+]
+SEARCH_RULE = "Only those whose name or id contains this text. Default: all."
 
 WAIT_RULE = "Seconds to hold the answer until the work ends, up to 300. Default: none."
 # The default is None because Swagger UI would show a default of 0 in place of the example.
@@ -59,9 +77,8 @@ class PageQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     limit: int = Field(50, ge=1, le=1000, description="The most items to return.")
-    cursor: str | None = Field(
+    cursor: Cursor | None = Field(
         None,
-        pattern=r"^[a-z]+_[0-9a-f]{24}$",
         description="The `next_cursor` of the page before. Default: start with the newest.",
     )
 

@@ -3,16 +3,21 @@
 from typing import IO, Annotated, Any
 
 from fastapi import Header, Request
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from service.api.dependencies import key_id
+from service.runtime.strict import pattern_in_words
 from service.workflows.idempotency import IdempotencyKey
 
 IdempotencyHeader = Annotated[
-    str | None,
+    Annotated[
+        str,
+        Field(pattern=r"^[ -~]{1,255}$"),
+        pattern_in_words("must have 1 to 255 printable ASCII characters"),
+    ]
+    | None,
     Header(
         alias="Idempotency-Key",
-        pattern=r"^[ -~]{1,255}$",
         description="Makes the request safe to repeat: a repeat gets what the first one made. The "
         "same key with another request is refused. Default: none.",
     ),

@@ -7,7 +7,7 @@ from fastapi import Path, Response
 
 from service.errors import NotFound, suggest
 
-MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+MEDIA_TYPES = {"png": "image/png", "svg": "image/svg+xml"}
 NO_SCRIPTS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 }

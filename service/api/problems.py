@@ -11,10 +11,10 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import Scope
 
 from service import errors
-from service.api.route_rules import RouteRules
-from service.errors import Fault, Refusal
+from service.errors import Fault, Refusal, Remedy
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ class Problem(BaseModel):
     code: str = Field(description="A stable name for this kind of problem.")
     detail: str = Field(description="The cause, and how to mend it.")
     errors: list[Fault] = Field([], description="The places that are wrong, where that applies.")
+    remedies: list[Remedy] = Field([], description="For a refused file: the ways to settle it.")
 
 
 def documented(*kinds: type[Refusal]) -> dict[int | str, dict[str, Any]]:
@@ -95,10 +96,12 @@ def _is_union_branch(part: object) -> bool:
     return isinstance(part, str) and ("[" in part or part.startswith("constrained-"))
 
 
-def response_to(error: Exception, rules: RouteRules) -> Response:
-    """The response to any exception, in the error format that the route declares."""
-    body = _as_problem(error)
-    if rules.error_form is None:
+def response_to(error: Exception, scope: Scope) -> Response:
+    """The response to any exception, in the error format that the request's route declares."""
+    body, rules = as_problem(error), scope["rules"]
+    if rules.error_page:
+        response: Response = rules.error_page(scope, body)
+    elif rules.error_form is None:
         response = problem_response(body)
     else:
         # The other protocols report invalid input as 400.
@@ -110,7 +113,8 @@ def response_to(error: Exception, rules: RouteRules) -> Response:
     return response
 
 
-def _as_problem(error: Exception) -> Problem:
+def as_problem(error: Exception) -> Problem:
+    """Describes any exception. One that is not a refusal is logged, and its text is kept back."""
     if isinstance(error, RequestValidationError):
         error = _describe(list(error.errors()))
     if refusal := errors.as_refusal(error):
@@ -118,7 +122,8 @@ def _as_problem(error: Exception) -> Problem:
             cause = getattr(refusal.__cause__, "orig", refusal.__cause__)
             log.warning(refusal.code, extra={"error": type(cause).__name__})
         status = next(STATUSES[kind][0] for kind in type(refusal).__mro__ if kind in STATUSES)
-        return problem(status, refusal.code, refusal.detail, refusal.faults)
+        body = problem(status, refusal.code, refusal.detail, refusal.faults)
+        return body.model_copy(update={"remedies": refusal.remedies})
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).name.lower()
         return problem(error.status_code, code, f"{error.detail.rstrip('.')}. See /docs.")
@@ -137,7 +142,7 @@ def install(app: FastAPI) -> None:
     """Registers the exception handlers that send every failure through `response_to`."""
 
     async def handle(request: Request, error: Exception) -> Response:
-        return response_to(error, request.scope["rules"])
+        return response_to(error, request.scope)
 
     for kind in (
         Refusal,

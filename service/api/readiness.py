@@ -2,7 +2,7 @@
 
 import asyncio
 
-from service.api.lanes.pools import SharedCheck
+from service.api.pools import SharedCheck
 from service.errors import StorageFull, Unavailable
 from service.store.database import unreachable
 from service.workflows.context import Context

@@ -12,6 +12,7 @@ from typing import Any, Final, Literal, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 from starlette.routing import BaseRoute
 
 from service.workflows.keys import Role
@@ -22,7 +23,7 @@ PUBLIC: Final = "public"
 
 
 class Lane(Enum):
-    """Which of the API's processes answers. See `lanes`."""
+    """Which of the API's processes answers. See `server.lanes`."""
 
     SLOW = auto()
     FAST = auto()  # The route's work is always small.
@@ -43,6 +44,8 @@ class RouteRules(NamedTuple):
     lane: Lane = Lane.SLOW
     log_level: int = logging.INFO
     error_form: type[ErrorForm] | None = None
+    # Given by the console's routes: it makes a page of a request's scope and its `Problem`.
+    error_page: Callable[..., Response] | None = None
 
     @property
     def is_public(self) -> bool:
@@ -62,6 +65,7 @@ def route_rules(
     lane: Lane = Lane.SLOW,
     log_level: int = logging.INFO,
     error_form: type[ErrorForm] | None = None,
+    error_page: Callable[..., Response] | None = None,
 ) -> Callable[[Endpoint], Endpoint]:
     """Declares an endpoint's rules. Put it below the router's decorator.
 
@@ -71,7 +75,7 @@ def route_rules(
 
     def declare(endpoint: Endpoint) -> Endpoint:
         _declared[endpoint] = RouteRules(
-            frozenset([role, *more_roles]), lane, log_level, error_form
+            frozenset([role, *more_roles]), lane, log_level, error_form, error_page
         )
         return endpoint
 
@@ -106,9 +110,10 @@ class RouteTable:
         for route in self.routes:
             if (route.methods is None or method in route.methods) and route.pattern.match(path):
                 return route
-        # A wrong method, or a wrong path under `/v2`, fails in the form of the routes near it.
+        # A wrong method, or a wrong path under `/v2` or `/ui`, fails as the routes near it do.
         near = self._at(path) or self._at("/" + path[1:].partition("/")[0]) or [NO_ROUTE]
-        return NO_ROUTE._replace(rules=NO_ROUTE.rules._replace(error_form=near[0].rules.error_form))
+        form, page = near[0].rules.error_form, near[0].rules.error_page
+        return NO_ROUTE._replace(rules=NO_ROUTE.rules._replace(error_form=form, error_page=page))
 
     def refusal(self, path: str) -> HTTPException:
         """The 404 or 405 for a request that matches no route.

@@ -8,8 +8,11 @@ from service.credit.monitoring import Monitoring
 from service.errors import listed
 from service.ml.evaluation.comparison import Comparison
 from service.ml.evaluation.drift import SHIFTED, STABLE
+from service.ml.evaluation.guards import LEAK
 
 SIGNIFICANT = 0.05
+# The warnings that say a model's figures or probabilities should not be trusted.
+GRAVE_WARNINGS = (LEAK, "too_accurate", "training_overlap", "miscalibrated")
 
 
 class Concern(NamedTuple):

@@ -69,7 +69,7 @@ def rule_on(model: Model, policy: Policy, applicants: Applicants, probabilities:
     """
     p_bad = probabilities[:, model.classes.index(policy.bad_class or "")]
     warnings, rules = referral_warnings(model, applicants.matrix), defaultdict(list)
-    by_score = (p_bad >= policy.approve_below).astype(np.int64) + (p_bad > policy.decline_above)
+    by_score = policy.verdicts_by_score(p_bad)
     verdicts = by_score.copy()
     verdicts[[row for row, found in warnings.items() if policy.referring(found)]] = REFER
     for rule in sorted(policy.rules, key=lambda rule: rule.action != "decline"):

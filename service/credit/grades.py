@@ -1,19 +1,22 @@
 """Rating grades, and the back-test of whether each grade's loans go bad as often as predicted."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field
 from scipy.special import betainc
 
 from service.runtime.arrays import Array
-from service.runtime.strict import StrictModel
+from service.runtime.strict import StrictModel, pattern_in_words
 
 
 class Grade(StrictModel):
     """A stretch of the probability of the bad class, from where the grade before ends."""
 
-    name: str = Field(pattern=r"^[^\x00]{1,40}$", description="Such as `A`.")
+    name: Annotated[
+        str, Field(pattern=r"^[^\x00]{1,40}$"), pattern_in_words("must have 1 to 40 characters")
+    ] = Field(description="Such as `A`.")
     below: float = Field(gt=0, le=1, description="Where it ends. The last grade's is 1.")
 
 

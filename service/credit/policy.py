@@ -3,6 +3,7 @@
 import math
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from service.credit.grades import Grade
@@ -12,6 +13,7 @@ from service.errors import Fault, Invalid, Notice, unknown_column
 from service.ml.features.labels import Label, self_described_bad
 from service.ml.model import Model
 from service.reading.values.texts import NameFinder
+from service.runtime.arrays import Array
 from service.runtime.strict import StrictModel
 
 Verdict = Literal["approve", "refer", "decline"]
@@ -69,6 +71,10 @@ class Policy(StrictModel):
         if len({grade.name for grade in self.grades}) < len(ends):
             raise ValueError("two grades have one name")
         return self
+
+    def verdicts_by_score(self, p_bad: Array) -> Array:
+        """What the cut-offs alone make of these probabilities, as indices into VERDICTS."""
+        return (p_bad >= self.approve_below).astype(np.int64) + (p_bad > self.decline_above)
 
     def referring(self, warnings: list[Notice]) -> list[Notice]:
         """Those of the warnings that cause a referral under this policy."""

@@ -1,7 +1,7 @@
 """One chart for each of a model's evaluation curves.
 
-Each chart function draws its curve on an empty figure. `CHARTS` lists them by name, to be passed to
-`drawing.render`.
+Each chart function draws its curve on an empty figure, and is told the name of the model's target.
+`CHARTS` lists them by name.
 """
 
 from collections.abc import Callable
@@ -32,13 +32,15 @@ from service.reports.drawing import (
     INK,
     MUTED,
     ROW_COLOURS,
-    ROW_NAMES,
     RUST,
+    class_label,
     safe_label,
 )
+from service.reports.names import IMPORTANCE_NAMES, ROW_NAMES
 
 MOST_BARS = 20
 MOST_IN_A_LEGEND = 10
+LEGEND_CHARACTERS = 64  # About as many as fit across a chart.
 # Colour maps, for a class's share in the boundary chart and for the confusion matrix.
 SHARES = LinearSegmentedColormap.from_list("shares", [GREEN, "#f7f5ef", RUST])
 COUNTS = LinearSegmentedColormap.from_list("counts", ["#f4f7f5", GREEN])
@@ -58,10 +60,16 @@ def _class_colour(index: int, n_classes: int) -> Any:
     return colormaps["tab10"](index) if n_classes <= 10 else colormaps["turbo"](index / n_classes)
 
 
-def _legend(axes: Axes, labels: list[str], **options: Any) -> None:
-    # Labels are passed explicitly, because matplotlib otherwise drops any that start with `_`.
+def _legend(axes: Axes, labels: list[str] | None = None) -> None:
+    """Puts the legend below the chart, where it covers nothing. `labels` are of the first lines."""
+    handles: list[Any]
+    handles, labels = (
+        axes.get_legend_handles_labels() if labels is None else (axes.get_lines(), labels)
+    )
     if len(labels) <= MOST_IN_A_LEGEND:
-        axes.legend(axes.get_lines()[: len(labels)], labels, **options)
+        across = max(1, min(len(labels), LEGEND_CHARACTERS // (max(map(len, labels)) + 7)))
+        # Labels are passed explicitly, because matplotlib otherwise drops any that start with `_`.
+        axes.figure.legend(handles[: len(labels)], labels, loc="outside lower center", ncols=across)
 
 
 def diagonal(axes: Axes, end: float = 1) -> None:
@@ -69,7 +77,7 @@ def diagonal(axes: Axes, end: float = 1) -> None:
     axes.plot([0, end], [0, end], color=MUTED, linewidth=1, linestyle="--")
 
 
-def roc(figure: Figure, curve: Roc) -> None:
+def roc(figure: Figure, curve: Roc, target: str) -> None:
     auc = np.mean([line.auc for line in curve.lines])
     title = f"ROC on {ROW_NAMES[curve.measured_on]} rows: AUC {auc:.3f}"
     axes = new_axes(figure, title, "False positive rate", "True positive rate", "xy")
@@ -80,20 +88,19 @@ def roc(figure: Figure, curve: Roc) -> None:
             axes.fill_between(
                 line.false_positive_rate, line.true_positive_rate, color=GREEN, alpha=0.08
             )
-    _legend(
-        axes,
-        [f"{safe_label(line.label)} ({line.auc:.3f})" for line in curve.lines],
-        loc="lower right",
-    )
+    _legend(axes, [f"{class_label(target, line.label)} ({line.auc:.3f})" for line in curve.lines])
     diagonal(axes)
 
 
-def confusion(figure: Figure, curve: ConfusionCurve) -> None:
+def confusion(figure: Figure, curve: ConfusionCurve, target: str) -> None:
     counts, size = np.array(curve.matrix, float), len(curve.labels)
     if size > 8:
         figure.set_size_inches(7, 6.5)
     axes = new_axes(
-        figure, f"Confusion on {ROW_NAMES[curve.measured_on]} rows", "Predicted", "Observed"
+        figure,
+        f"Confusion on {ROW_NAMES[curve.measured_on]} rows",
+        f"Predicted {safe_label(target)}",
+        f"Observed {safe_label(target)}",
     )
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     axes.pcolormesh(shares, cmap=COUNTS, vmin=0, vmax=1, edgecolors="white", rasterized=size > 30)
@@ -116,14 +123,10 @@ def confusion(figure: Figure, curve: ConfusionCurve) -> None:
         axes.text(middles[column], middles[row], text, **style)
 
 
-def importance(figure: Figure, curve: Importance) -> None:
+def importance(figure: Figure, curve: Importance, target: str) -> None:
     features = curve.features[:MOST_BARS][::-1]
-    titles = {
-        "auc_drop": "AUC lost when shuffled",
-        "tree_error_increase": "Each tree's added error ± 2 SE",
-        "impurity": "Share of gain, %",
-    }
-    available = [name for name in titles if getattr(features[0], name) is not None]
+    drawn = ("auc_drop", "tree_error_increase", "impurity")
+    available = [name for name in drawn if getattr(features[0], name) is not None]
     figure.set_size_inches(1.8 + 2.6 * len(available), 1 + 0.22 * len(features))
     positions = np.arange(len(features))
     for name, axes in zip(
@@ -137,13 +140,13 @@ def importance(figure: Figure, curve: Importance) -> None:
             color=GREEN if name == available[0] else "#9dbbae",
             error_kw={"linewidth": 1, "ecolor": INK},
         )
-        axes.set(title=titles[name], ylim=(-0.7, len(features) - 0.3))
+        axes.set(title=IMPORTANCE_NAMES[name], ylim=(-0.7, len(features) - 0.3))
         axes.set_yticks(positions, [safe_label(feature.name) for feature in features])
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.grid(False, axis="y")
 
 
-def error(figure: Figure, curve: ErrorCurve) -> None:
+def error(figure: Figure, curve: ErrorCurve, target: str) -> None:
     """Draws the error rate against the number of members in the ensemble."""
     axes = new_axes(figure, "Error as members are added", "Members", "Error rate", "y")
     for rows, colour in ROW_COLOURS.items():
@@ -157,10 +160,10 @@ def error(figure: Figure, curve: ErrorCurve) -> None:
             )
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.legend()
+    _legend(axes)
 
 
-def margins(figure: Figure, curve: Margins) -> None:
+def margins(figure: Figure, curve: Margins, target: str) -> None:
     axes = new_axes(
         figure, "Margins", "True class's share less the best other", "Rows at or below", "y"
     )
@@ -168,13 +171,17 @@ def margins(figure: Figure, curve: Margins) -> None:
         axes.plot(values, curve.shares, color=ROW_COLOURS[rows], label=ROW_NAMES[rows])
     axes.axvline(0, color=RUST, linewidth=1)
     axes.set_xlim(-1.02, 1.02)
-    axes.legend(loc="upper left")
+    _legend(axes)
 
 
-def calibration(figure: Figure, curve: CalibrationCurve) -> None:
+def calibration(figure: Figure, curve: CalibrationCurve, target: str) -> None:
     title = f"Calibration on {ROW_NAMES[curve.measured_on]} rows"
     axes = new_axes(
-        figure, title, f"Predicted rate of {safe_label(curve.label)}", "Observed rate", "xy"
+        figure,
+        title,
+        f"Predicted rate of {class_label(target, curve.label)}",
+        "Observed rate",
+        "xy",
     )
     predicted, observed = zip(
         *((band.predicted, band.observed) for band in curve.bands), strict=True
@@ -184,10 +191,10 @@ def calibration(figure: Figure, curve: CalibrationCurve) -> None:
     )
     axes.plot(predicted, observed, color=GREEN, marker="o", markersize=4, label=label)
     diagonal(axes, min(1.1 * max(*predicted, *observed), 1))
-    axes.legend(loc="upper left")
+    _legend(axes)
 
 
-def gains(figure: Figure, curve: Gains) -> None:
+def gains(figure: Figure, curve: Gains, target: str) -> None:
     title = f"Gains on {ROW_NAMES[curve.measured_on]} rows: KS {curve.ks:.3f}"
     axes = new_axes(figure, title, "Rows, highest scores first", "Captured", "xy")
     rows, events, others = np.array(
@@ -198,16 +205,20 @@ def gains(figure: Figure, curve: Gains) -> None:
     ).T
     axes.plot(rows, events, color=RUST, marker="o", markersize=3)
     axes.plot(rows, others, color=GREEN, marker="o", markersize=3)
-    _legend(axes, [safe_label(curve.label), "the rest"], loc="lower right")
+    _legend(axes, [class_label(target, curve.label), "the rest"])
     widest = abs(events - others).argmax()
     axes.vlines(rows[widest], others[widest], events[widest], color=INK, linewidth=1)
     diagonal(axes)
 
 
-def cutoffs(figure: Figure, curve: Cutoffs) -> None:
+def cutoffs(figure: Figure, curve: Cutoffs, target: str) -> None:
     title = f"Cut-offs on {ROW_NAMES[curve.measured_on]} rows"
     axes = new_axes(
-        figure, title, f"Approve below this probability of {safe_label(curve.label)}", "", "y"
+        figure,
+        title,
+        f"Approve below this probability of {class_label(target, curve.label)}",
+        "",
+        "xy",
     )
     table = np.array([(c.threshold, c.approval_rate, c.bad_rate) for c in curve.cutoffs], float).T
     axes.plot(table[0], table[1], color=GREEN, label="Approval rate")
@@ -215,13 +226,17 @@ def cutoffs(figure: Figure, curve: Cutoffs) -> None:
         table[0],
         table[2],
         color=RUST,
-        label=f"Approved who are {safe_label(curve.label, 12)}",
+        label="Bad rate of the approved",
     )
-    cheapest = curve.cheapest.threshold
+    cheapest, is_even = curve.cheapest.threshold, curve.break_even == 0.5
     axes.axvline(
-        cheapest, color=BLUE, linewidth=1, linestyle="--", label=f"Cheapest: {cheapest:.2f}"
+        cheapest,
+        color=BLUE,
+        linewidth=1,
+        linestyle="--",
+        label=f"Fewest mistakes: {cheapest:.0%}" if is_even else f"Cheapest: {cheapest:.0%}",
     )
-    axes.legend(loc="upper left", bbox_to_anchor=(0.42, 0.65), frameon=True, edgecolor="white")
+    _legend(axes)
 
 
 def _set_up_axis(axis: Axis, plot_axis: Any, slant_above: int) -> Any:
@@ -243,30 +258,40 @@ def _set_up_axis(axis: Axis, plot_axis: Any, slant_above: int) -> Any:
     return np.arange(len(labels))
 
 
-def partial_dependence(figure: Figure, curve: PartialDependence) -> None:
-    labels = [safe_label(label) for label in curve.probabilities]
-    y = f"Mean probability of {labels[0]}" if len(labels) == 1 else "Mean probability"
-    axes = new_axes(
-        figure,
-        f"Partial dependence on {safe_label(curve.feature)}",
-        safe_label(curve.feature, 50),
-        y,
-        "y",
+def partial_dependence(figure: Figure, curve: PartialDependence, target: str) -> None:
+    """Draws the ordinary values as a curve, and missing and special ones in a panel beside it."""
+    labels = [class_label(target, label) for label in curve.probabilities]
+    widths = [7, min(1 + len(curve.apart) // 2, 5)] if curve.apart else [1]
+    axes, *beside = figure.subplots(
+        1, len(widths), sharey=True, squeeze=False, width_ratios=widths
+    )[0]
+    axes.set(
+        title=f"Effect of {safe_label(curve.feature)}",
+        xlabel=safe_label(curve.feature, 50),
+        ylabel=f"Mean probability of {labels[0]}" if len(labels) == 1 else "Mean probability",
     )
-    positions = _set_up_axis(curve, axes.xaxis, slant_above=40)
-    line_style: Any = (
-        {"linestyle": "", "markersize": 8} if curve.type == "categorical" else {"markersize": 3}
-    )
-    for number, means in enumerate(curve.probabilities.values()):
-        axes.plot(
-            positions, means, color=_class_colour(number, len(labels)), marker="o", **line_style
-        )
-    axes.set_ylim(0, 1.15 * max(map(max, curve.probabilities.values())) or 1)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    positions = _set_up_axis(curve, axes.xaxis, slant_above=30)
+    dots: Any = {"linestyle": "", "markersize": 7}
+    line_style = dots if curve.type == "categorical" else {"markersize": 3}
+    highest = 0.0
+    for number, (label, means) in enumerate(curve.probabilities.items()):
+        colour = _class_colour(number, len(labels))
+        axes.plot(positions, means, color=colour, marker="o", **line_style)
+        apart = [by_class.get(label, 0) for by_class in curve.apart.values()]
+        highest = max(highest, *means, *apart)
+        for panel in beside:
+            panel.plot(apart, color=colour if len(labels) > 1 else RUST, marker="D", **dots)
+    for panel in beside:
+        names = [safe_label(name, 10) for name in curve.apart]
+        panel.set_xticks(range(len(names)), names, rotation=90 * (len(names) > 1))
+        panel.set_xlim(-0.7, len(names) - 0.3)
+    axes.set_ylim(0, 1.15 * highest or 1)
     if len(labels) > 1:
         _legend(axes, labels)
 
 
-def boundary(figure: Figure, curve: Boundary) -> None:
+def boundary(figure: Figure, curve: Boundary, target: str) -> None:
     """Draws the predictions over two features, with one panel for each size of the ensemble."""
     figure.set_size_inches(1.8 + 2.6 * len(curve.panels), 3.2)
     panel_axes = figure.subplots(1, len(curve.panels), sharey=True, squeeze=False)[0]
@@ -286,19 +311,25 @@ def boundary(figure: Figure, curve: Boundary) -> None:
         axes.grid(False)
     panel_axes[0].set_ylabel(safe_label(curve.y.feature))
     if curve.label is not None:
-        figure.colorbar(mesh, ax=panel_axes, label=f"Share of {safe_label(curve.label)}")
+        figure.colorbar(
+            mesh, ax=panel_axes, label=f"Raw score for {class_label(target, curve.label)}"
+        )
         return
     shown = np.unique([panel.predicted for panel in curve.panels])[: 2 * MOST_IN_A_LEGEND]
     handles = [Patch(color=colours[n]) for n in shown]
     labels = [safe_label(curve.classes[n], 14) for n in shown]
     figure.legend(
-        handles, labels, loc="outside right center", ncols=1 + (len(shown) > MOST_IN_A_LEGEND)
+        handles,
+        labels,
+        title=safe_label(target, 14),
+        loc="outside right center",
+        ncols=1 + (len(shown) > MOST_IN_A_LEGEND),
     )
 
 
-def diversity(figure: Figure, curve: Diversity) -> None:
+def diversity(figure: Figure, curve: Diversity, target: str) -> None:
     """Draws how much of the mean member's Brier score is removed by averaging the members."""
-    figure.set_size_inches(4.8, 2)
+    figure.set_size_inches(4.8, 2.3)
     title = f"Strength {curve.strength:.2f}"
     title += "" if curve.correlation is None else f", correlation {curve.correlation:.2f}"
     axes = new_axes(figure, title, "Brier score, out of bag", "")
@@ -307,10 +338,10 @@ def diversity(figure: Figure, curve: Diversity) -> None:
         1, curve.variance, left=curve.ensemble_brier, color=RUST, label="Removed by averaging"
     )
     axes.grid(False, axis="y")
-    axes.legend(loc="lower right")
+    _legend(axes)
 
 
-CHARTS: dict[str, Callable[[Figure, Any], None]] = {
+CHARTS: dict[str, Callable[..., None]] = {
     draw.__name__: draw
     for draw in (
         roc, confusion, importance, error, margins, calibration, gains, cutoffs, boundary,

@@ -13,10 +13,11 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
+from service.reports.names import class_name
+
 INK, MUTED, GREEN, RUST, BLUE = "#1f2a26", "#8a948f", "#2f6f57", "#c4572e", "#3a6ea5"
-# The colour and display name of each set of rows on which a curve can be measured.
+# The colour of each set of rows on which a curve can be measured.
 ROW_COLOURS = {"validation": GREEN, "oob": BLUE, "training": MUTED}
-ROW_NAMES = {"validation": "validation", "oob": "out-of-bag", "training": "training"}
 # Fallbacks for Chinese, Japanese and Korean text, used if they are installed.
 CJK_FONTS = (
     "NanumGothic",
@@ -63,6 +64,11 @@ def safe_label(text: object, max_length: int = 28) -> str:
     """A user's text, short enough for a label and without characters that XML forbids."""
     shown = "".join(character if character.isprintable() else " " for character in str(text))
     return shown if len(shown) <= max_length else shown[: max_length - 1] + "…"
+
+
+def class_label(target: str, label: str) -> str:
+    """A class with its column, short enough for a label."""
+    return class_name(safe_label(target, 18), safe_label(label, 14))
 
 
 def render(draw: Callable[[Figure, Any], None], numbers: Any, kind: str) -> bytes:

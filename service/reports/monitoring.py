@@ -14,7 +14,7 @@ from service.credit.monitoring import Monitoring
 from service.credit.policy import VERDICTS
 from service.ml.evaluation.drift import SHIFTED, STABLE
 from service.reports.charts import diagonal
-from service.reports.drawing import BLUE, GREEN, MUTED, RUST, safe_label
+from service.reports.drawing import BLUE, GREEN, MUTED, RUST, render, safe_label
 
 AMBER = "#d9b44a"
 MOST_BARS = 12
@@ -47,13 +47,8 @@ def rows_of_panels(report: Monitoring) -> dict[str, list[Panel]]:
 
 
 def draw(figure: Figure, report: Monitoring) -> None:
-    """Draws every panel that there are figures for."""
-    draw_rows(figure, (report, list(rows_of_panels(report).values())))
-
-
-def draw_rows(figure: Figure, numbers: tuple[Monitoring, list[list[Panel]]]) -> None:
-    """Draws these rows of panels."""
-    report, rows = numbers
+    """Draws every panel that there are figures for, in one picture."""
+    rows = list(rows_of_panels(report).values())
     if not rows:
         figure.set_size_inches(7.5, 1)
         figure.text(0.5, 0.5, report.warnings[0]["message"], ha="center")
@@ -68,6 +63,20 @@ def draw_rows(figure: Figure, numbers: tuple[Monitoring, list[list[Panel]]]) -> 
             part.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
         ):
             panel(axes, report)
+
+
+def pictures(report: Monitoring) -> dict[str, list[tuple[str, bytes]]]:
+    """By subject, each panel's caption and its own SVG, for a page to fit to its width."""
+
+    def draw_alone(figure: Figure, panel: Panel) -> None:
+        figure.set_size_inches(3.8, 3.3)
+        panel(figure.add_subplot(), report)
+
+    return {
+        subject: [(CAPTIONS[panel], render(draw_alone, panel, "svg")) for panel in panels]
+        for subject, panels in rows_of_panels(report).items()
+        if subject != "groups"  # A page's table of them says it all.
+    }
 
 
 def _legend_below(axes: Axes, across: int = 3) -> None:
@@ -205,3 +214,16 @@ def _groups(axes: Axes, report: Monitoring) -> None:
     title = "Approval rate by group, and its adverse-impact ratio"
     axes.set(title=title, xlim=(0, 1.12), ylim=(len(groups) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+
+
+CAPTIONS: dict[Panel, str] = {
+    _scores: "How the scores are spread now, beside their spread at training.",
+    _features: "How far each feature has moved. The dashed lines are at 0.10 and 0.25.",
+    _most_drifted: "The values of the feature that has moved most.",
+    _decisions_by_period: "The share of applicants given each decision.",
+    _psi_by_period: "How far each period's scores are from those at training.",
+    _bad_rates_by_period: "Where observed is above predicted, risk was understated.",
+    _calibration: "On the diagonal, loans go bad as often as predicted.",
+    _grades: "Each grade's predicted and observed share of bad loans.",
+    _auc_by_period: "How well each period's loans were ranked.",
+}

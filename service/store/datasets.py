@@ -61,9 +61,12 @@ def get(connection: Connection, reference: str) -> StoredDataset:
     return lookup.one(connection, query, StoredDataset, "dataset", reference)
 
 
-def page(connection: Connection, paging: Paging, name: str | None) -> Page[StoredDataset]:
-    """One page of datasets, newest first, optionally filtered by name."""
-    query = lookup.filter_by(sa.select(datasets), datasets, name=name)
+def page(
+    connection: Connection, paging: Paging, name: str | None, search: str | None
+) -> Page[StoredDataset]:
+    """One page of datasets, newest first, optionally filtered by their name or a part of it."""
+    query = lookup.search(sa.select(datasets), datasets, search)
+    query = lookup.filter_by(query, datasets, name=name)
     return lookup.newest_first(connection, query, StoredDataset, datasets, paging)
 
 

@@ -32,6 +32,7 @@ class Selection(NamedTuple):
     overridden: bool | None = None
     batch: str | None = None
     made_before: datetime | None = None
+    waiting: bool = False  # If so, only the referrals that a person can still settle.
 
     def narrow(self, query: lookup.Query) -> lookup.Query:
         """Adds this filter's conditions to a query on the decisions table."""
@@ -44,7 +45,10 @@ class Selection(NamedTuple):
             batch_id=self.batch,
         )
         if self.overridden is not None:
-            query = query.where(decisions.c.override.is_not(None) == self.overridden)
+            is_untouched = decisions.c.override.is_(None)
+            query = query.where(tables.IS_OVERRIDDEN if self.overridden else is_untouched)
+        if self.waiting:
+            query = query.where(tables.IS_WAITING)
         if self.made_before:
             query = query.where(decisions.c.created_at < self.made_before)
         if self.since:

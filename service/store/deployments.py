@@ -40,9 +40,10 @@ def id_of(connection: Connection, name: str) -> str | None:
     return found
 
 
-def page(connection: Connection, paging: Paging) -> Page[StoredRevision]:
+def page(connection: Connection, paging: Paging, search: str | None) -> Page[StoredRevision]:
     """One page of deployments, newest first, each as its latest revision."""
-    return lookup.newest_first(connection, _CURRENT, StoredRevision, deployments, paging)
+    query = lookup.search(_CURRENT, deployments, search)
+    return lookup.newest_first(connection, query, StoredRevision, deployments, paging)
 
 
 def history(connection: Connection, name: str) -> list[StoredRevision]:

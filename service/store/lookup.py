@@ -77,6 +77,14 @@ def filter_by(query: Query, table: sa.Table, **values: str | None) -> Query:
     return query
 
 
+def search(query: Query, table: sa.Table, text: str | None) -> Query:
+    """Keeps the rows whose name or id contains the text, if there is any, in either letter case."""
+    if not text:
+        return query
+    matches = (column.icontains(text, autoescape=True) for column in table.c["name", "id"])
+    return query.where(sa.or_(*matches) if can_be_stored(text) else sa.false())
+
+
 def name_taken(kind: str, name: str | None) -> Conflict:
     """The refusal for a name that another resource of this kind already has."""
     return Conflict("name_taken", f"A {kind} is named {name!r} already. Choose another name.")

@@ -1,6 +1,6 @@
 """The resources that jobs make, and the queries that they all share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
@@ -49,6 +49,11 @@ class JobResource(Generic[Job]):
         """Finds a resource by its id or, if this kind has names, by its name."""
         query = self._with_state.where(lookup.matches_reference(self.table, reference))
         return lookup.one(connection, query, self._record, self.kind, reference)
+
+    def get_all(self, connection: Connection, ids: Sequence[str]) -> list[Job]:
+        """The resources with these ids, in the order given. Deleted ones are left out."""
+        query = self._with_state.where(self.table.c.id.in_(ids))
+        return sorted(lookup.every(connection, query, self._record), key=lambda r: ids.index(r.id))
 
     def page(
         self, connection: Connection, paging: Paging, status: str | None, **values: str | None

@@ -115,6 +115,10 @@ models = sa.Table(
     _required("facts", sa.JSON),
     sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
     sa.Column("evidence_blob_id", Id, sa.ForeignKey("blobs.id"), index=True),
+    # Copies from `recipe` and `facts`, so that leaderboards are sorted without reading those.
+    sa.Column("target", sa.String),
+    sa.Column("auc", sa.Double),
+    sa.Index("ix_models_leaderboard", "dataset_id", "target", "auc", "id", "algorithm", "name"),
 )
 
 # A model's metrics, importance and so on, stored by name so that a new kind needs no migration.
@@ -226,6 +230,18 @@ decisions = sa.Table(
     # With fewer columns, SQLite prefers the index above and reads a whole deployment.
     sa.Index("ix_decisions_reference", "reference", "deployment", "id"),
 )
+# Few decisions meet these conditions, so each has small indices that spare a scan of them all. A
+# query must repeat a condition word for word to use them.
+IS_WAITING = sa.text("decision = 'refer' AND override IS NULL AND erased_at IS NULL")
+IS_OVERRIDDEN = sa.text("override IS NOT NULL")
+for _name, _where in (("waiting", IS_WAITING), ("overridden", IS_OVERRIDDEN)):
+    for _columns in (("id",), ("deployment", "id")):
+        sa.Index(
+            f"ix_decisions_{_name}_by_{_columns[0]}",
+            *decisions.c[_columns],
+            sqlite_where=_where,
+            postgresql_where=_where,
+        )
 
 # The decisions from which a dataset was made, so that an erasure can name it.
 sources = sa.Table(
@@ -267,4 +283,12 @@ keys = sa.Table(
     _required("sha256", sa.String, unique=True),
     _created_at(),
     sa.Column("revoked_at", Moment),
+)
+
+# Who is signed in to the console. `workflows.sessions` explains the digest.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("digest", sa.String, primary_key=True),
+    _required("expires_at", Moment, index=True),
 )

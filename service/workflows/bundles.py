@@ -28,6 +28,7 @@ from service.reading.table import TableSummary
 from service.store import blobs, models, names
 from service.store import datasets as stored_datasets
 from service.store.facts import FeatureView, ModelFacts, Origin
+from service.store.leaderboards import ranking_columns
 from service.store.recipes import StoredRecipe
 from service.store.records import StoredModel
 from service.store.resources import MODELS
@@ -213,6 +214,7 @@ def add(
                 facts=facts,
                 blob_id=blob_id,
                 evidence_blob_id=saved_scores_id,
+                **ranking_columns(manifest.recipe.target, facts),
             )
             if name:
                 names.take(connection, name, model_id)

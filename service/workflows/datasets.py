@@ -24,7 +24,8 @@ class RowsErased(Conflict):
         super().__init__("rows_erased", "The dataset's rows have been erased, and this needs them.")
 
 
-def _info(dataset: StoredDataset) -> TableInfo:
+def info_of(dataset: StoredDataset) -> TableInfo:
+    """All that is needed to read a dataset's rows. Raises `RowsErased` if they are gone."""
     if dataset.erased_at:
         raise RowsErased
     return TableInfo.model_validate(dict(dataset.info))
@@ -62,21 +63,23 @@ def get(context: Context, reference: str) -> StoredDataset:
         return datasets.get(connection, reference)
 
 
-def page(context: Context, paging: Paging, name: str | None) -> Page[StoredDataset]:
-    """One page of datasets, newest first, optionally filtered by name."""
+def page(
+    context: Context, paging: Paging, name: str | None = None, search: str | None = None
+) -> Page[StoredDataset]:
+    """One page of datasets, newest first, optionally filtered by their name or a part of it."""
     with context.db.read() as connection:
-        return datasets.page(connection, paging, name)
+        return datasets.page(connection, paging, name, search)
 
 
 def load_table(context: Context, dataset: StoredDataset) -> Table:
     """Loads a whole dataset into memory. Raises `RowsErased` if its rows are gone."""
-    info = _info(dataset)
+    info = info_of(dataset)
     return Table(info, _split(blobs.read(context.db, dataset.blob_id), info.part_bytes))
 
 
 def rows(context: Context, dataset: StoredDataset, first: int, count: int) -> list[dict[str, Any]]:
     """Up to `count` rows from the index `first`, reading only the stored parts that hold them."""
-    info = _info(dataset)
+    info = info_of(dataset)
     if first >= info.rows:
         return []
     rows_before, bytes_before = np.cumsum([0, *info.part_rows]), np.cumsum([0, *info.part_bytes])

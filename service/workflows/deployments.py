@@ -8,9 +8,10 @@ from service.credit.fairness import Grouping
 from service.credit.impact import Impact
 from service.credit.policy import Policy
 from service.errors import Conflict, Invalid, NotFound
-from service.ml.features.labels import label_key
+from service.ml.features.labels import label_key, self_described_bad
 from service.runtime.strict import Note
 from service.store import deployments, space
+from service.store.lookup import name_taken
 from service.store.paging import Page, Paging
 from service.store.records import Approvals, RevisionContent, StoredRevision
 from service.store.resources import MODELS
@@ -44,16 +45,27 @@ class Promotion(BaseModel):
     note: Note | None = Field(None, description=NOTE_RULE)
 
 
+def _check_unchanged(current: StoredRevision | None, seen: int | None) -> None:
+    """Refuses a change that was prepared against another revision. `seen` is 0 for none."""
+    if current is None or seen in (None, current.revision):
+        return
+    if seen == 0:
+        raise name_taken("deployment", current.name)
+    detail = f"The deployment is now at revision {current.revision}, not {seen}. Look at it again."
+    raise Conflict("changed_meanwhile", detail)
+
+
 def put(
-    context: Context, name: str, promotion: Promotion, key_id: str | None
+    context: Context, name: str, promotion: Promotion, key_id: str | None, seen: int | None = None
 ) -> tuple[StoredRevision, bool]:
     """Creates or replaces a deployment. Returns its revision, and whether that is a new one.
 
     If the promotion does not mention a policy, the current policy is kept. Nothing else carries
-    over.
+    over. Here and below, `seen` is the revision that the caller expects to replace.
     """
     with context.db.read() as connection:
         current = deployments.current(connection, [name]).get(name)
+    _check_unchanged(current, seen)
     if current and "policy" not in promotion.model_fields_set:
         kept_policy = _policy_to_keep(context, current, promotion.model)
         promotion = promotion.model_copy(update={"policy": kept_policy})
@@ -61,13 +73,17 @@ def put(
 
 
 def patch(
-    context: Context, name: str, changes: dict[str, Any], key_id: str | None
+    context: Context,
+    name: str,
+    changes: dict[str, Any],
+    key_id: str | None,
+    seen: int | None = None,
 ) -> StoredRevision:
     """Applies a JSON merge patch to the current revision.
 
     May raise pydantic's `ValidationError`.
     """
-    current = get(context, name)
+    _check_unchanged(current := get(context, name), seen)
     return _promote(context, name, current, _patched(context, current, changes), key_id)[0]
 
 
@@ -85,6 +101,15 @@ def try_out(
     policy = promotion.policy.resolved_for(cached.model, Results(context, cached.id).class_shares)
     now = Candidate(context.models.get(current.model_id), current.policy)
     return impact.compare(context, name, now, Candidate(cached, policy), dataset, grouping)
+
+
+def bad_class_for(context: Context, model: str, current: StoredRevision | None) -> str | None:
+    """The class that a promotion of this model would take for bad, or None if it must be named."""
+    cached = context.models.get(model)
+    kept = current and _policy_to_keep(context, current, model)
+    if kept and kept.bad_class is not None:
+        return cached.model.classes[cached.model.label_of(kept.bad_class)]
+    return self_described_bad(cached.model.classes)
 
 
 def _approvals(context: Context, current: StoredRevision, proposed: Candidate) -> Approvals | None:
@@ -212,6 +237,7 @@ def roll_back(
     key_id: str | None,
     idempotency_key: IdempotencyKey | None,
     note: str | None = None,
+    seen: int | None = None,
 ) -> StoredRevision:
     """Adds a revision that repeats the one before. Doing so again goes one further back."""
 
@@ -227,7 +253,8 @@ def roll_back(
         return revision_numbered(int(number))
 
     def create(remember: Remember) -> StoredRevision:
-        if (current := get(context, name)).previous is None:
+        _check_unchanged(current := get(context, name), seen)
+        if current.previous is None:
             raise Conflict("no_earlier_revision", "There is no earlier revision to return to.")
         earlier = revision_numbered(current.previous)
         context.models.get(earlier.model_id)
@@ -260,10 +287,10 @@ def get(context: Context, name: str) -> StoredRevision:
         return deployments.get(connection, name)
 
 
-def page(context: Context, paging: Paging) -> Page[StoredRevision]:
+def page(context: Context, paging: Paging, search: str | None = None) -> Page[StoredRevision]:
     """One page of deployments, newest first, each as its current revision."""
     with context.db.read() as connection:
-        return deployments.page(connection, paging)
+        return deployments.page(connection, paging, search)
 
 
 def history(context: Context, name: str) -> list[StoredRevision]:

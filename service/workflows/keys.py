@@ -77,3 +77,7 @@ class Keyring:
     def find(self, key: bytes) -> Caller | None:
         """The caller that a key belongs to, or None if the key is unknown or revoked."""
         return self._callers.get(_hash(key))
+
+    def with_id(self, key_id: str) -> tuple[str, Caller] | None:
+        """The hash and the caller of the valid key that has this id, if there is one."""
+        return next((pair for pair in self._callers.items() if pair[1].key_id == key_id), None)

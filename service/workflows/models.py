@@ -10,17 +10,19 @@ from importlib.metadata import version
 from typing import Any
 
 from service.errors import Conflict, Invalid, listed
-from service.ml.training.plan import Plan, least_memory, make_plan
-from service.ml.training.recipe import Recipe
+from service.ml.training.plan import Plan, choose_features, least_memory, make_plan
+from service.ml.training.recipe import Recipe, Validation
 from service.ml.training.train import TrainingResult, check_second_dataset, train
+from service.reading.columns import StoredColumn
 from service.reading.table import Table
 from service.runtime.progress import StageReporter
 from service.store import attempts, blobs, deployments, models, names
 from service.store.attempts import Attempt
 from service.store.database import Connection
 from service.store.facts import FeatureView, Headline, ModelFacts, RowCounts
+from service.store.leaderboards import ranking_columns
 from service.store.paging import Page, Paging
-from service.store.records import StoredModel, StoredSearch
+from service.store.records import StoredDataset, StoredModel, StoredSearch
 from service.store.resources import MODELS
 from service.store.usage import open_jobs_using, refuse_if_used
 from service.workflows import datasets, jobs
@@ -53,6 +55,17 @@ def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan
     return plan, {"dataset_id": dataset.id, "validation_dataset_id": validation.dataset}
 
 
+def default_plan(context: Context, dataset: StoredDataset, target: str) -> Plan:
+    """The classes, event and features that a request would get if it named only this target."""
+    recipe = Recipe(target=target, validation=Validation(method="none"))
+    return make_plan(datasets.load_table(context, dataset), recipe, context.limits)
+
+
+def default_features(dataset: StoredDataset, target: str) -> list[StoredColumn]:
+    """The features of `default_plan`, which need no row to be read."""
+    return choose_features(datasets.info_of(dataset), Recipe(target=target))[0]
+
+
 def plan_again(
     context: Context, table: Table, recipe: Recipe, job: StoredModel | StoredSearch
 ) -> Plan:
@@ -71,6 +84,7 @@ def columns_of(plan: Plan) -> dict[str, Any]:
         "algorithm": plan.recipe.algorithm,
         "recipe": plan.recipe,
         "facts": facts,
+        **ranking_columns(plan.recipe.target, facts),
     }
 
 
@@ -125,6 +139,11 @@ def find(context: Context, reference: str) -> StoredModel:
         return MODELS.get(connection, revision.model_id if revision else reference)
 
 
+def request_of(model: StoredModel) -> dict[str, Any]:
+    """The body of a request that would train this model again."""
+    return {"dataset": model.dataset_id, **model.recipe.model_dump(exclude_unset=True)}
+
+
 def load_tables(context: Context, model: StoredModel | StoredSearch) -> tuple[Table, Table | None]:
     """The training dataset, and the second dataset if there is one."""
 
@@ -167,7 +186,12 @@ def staged(
         def publish(connection: Connection, model_id: str) -> None:
             facts = _facts(trained, len(artifact), time.perf_counter() - began)
             MODELS.update(
-                connection, model_id, blob_id=blob_id, evidence_blob_id=saved_scores_id, facts=facts
+                connection,
+                model_id,
+                blob_id=blob_id,
+                evidence_blob_id=saved_scores_id,
+                facts=facts,
+                **ranking_columns(trained.model.description.target.name, facts),
             )
             for staged_id in (blob_id, saved_scores_id):
                 blobs.set_published(connection, staged_id, True)

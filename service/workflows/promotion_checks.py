@@ -21,6 +21,10 @@ Objections = dict[str, str]
 """The message of each objection, by its error code."""
 
 
+class Objected(Conflict):
+    """A promotion that only `force` would let through. It has a fault for each objection."""
+
+
 def check_challenger(champion: Model, challenger: Model) -> None:
     """Raises unless the challenger predicts the same target as the champion."""
     if difference := target_difference(champion, challenger):
@@ -111,4 +115,4 @@ def refuse_unless_none(objections: Objections) -> None:
     if objections:
         faults: list[Fault] = [{"message": message} for message in objections.values()]
         detail = " ".join([*objections.values(), 'Send `"force": true` to promote it anyway.'])
-        raise Conflict(next(iter(objections)), detail, faults)
+        raise Objected(next(iter(objections)), detail, faults)

@@ -4,13 +4,14 @@ import hashlib
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from pydantic import BaseModel
 
+from service.credit.cutoffs import VerdictRates, rates_under
 from service.credit.points_table import Scorecard, points_table
-from service.credit.policy import Points, Policy
+from service.credit.policy import Points, Policy, Verdict
 from service.errors import Conflict, Invalid, Unavailable, listed
 from service.ml.algorithms.scorecard import SCORECARD
 from service.ml.evaluation.curves import CURVES, check_options
@@ -29,7 +30,7 @@ from service.store import datasets as stored_datasets
 from service.store.records import StoredModel
 from service.workflows import datasets
 from service.workflows.context import Context
-from service.workflows.models import find, load_tables
+from service.workflows.models import find, load_tables, request_of
 
 # How many of the most important features get a partial dependence plot.
 FEATURES_IN_THE_REPORT = 4
@@ -57,6 +58,10 @@ class Results:
     @property
     def metrics(self) -> ModelMetrics:
         return ModelMetrics.model_validate_json(self.stored("metrics"))
+
+    @property
+    def importance(self) -> Importance:
+        return Importance.model_validate_json(self.stored("importance"))
 
     @property
     def class_shares(self) -> dict[str, float]:
@@ -88,7 +93,9 @@ class Results:
 
             numbers = CURVES[name].shape.model_validate_json(self.curve(name, options))
             _check_drawable(numbers)
-            return drawing.render(charts.CHARTS[name], numbers, kind)
+            return drawing.render(
+                partial(charts.CHARTS[name], target=self.record.recipe.target), numbers, kind
+            )
 
         options = self._resolved_options(name, options)
         if _is_cacheable(options):
@@ -154,35 +161,53 @@ class Results:
             name = document_name(name, policy.points)
         return self._get_or_make(name, self._make_report)
 
+    def drawable_plots(self) -> dict[str, tuple[str, CurveOptions]]:
+        """The name and options of each plot that applies to the model, by a key for a page.
+
+        Partial dependence is for the most important features, under keys such as `effect age`.
+        """
+        wanted = {name: (name, CurveOptions()) for name in CURVES if name != "partial_dependence"}
+        for feature in self.importance.features[:FEATURES_IN_THE_REPORT]:
+            options = CurveOptions(feature=feature.name)
+            wanted[f"effect {feature.name}"] = ("partial_dependence", options)
+        drawable = {}
+        for plot_key, (name, options) in wanted.items():
+            with suppress(Invalid, datasets.RowsErased):
+                _check_drawable(CURVES[name].shape.model_validate_json(self.curve(name, options)))
+                drawable[plot_key] = name, options
+        return drawable
+
+    def scorecard_to_show(self) -> Scorecard | None:
+        """A scorecard's table, of the positive class if the bad one is not known."""
+        if self.record.recipe.algorithm != SCORECARD.name:
+            return None
+        return self.scorecard(self._known_bad_class or self.record.recipe.positive_class)
+
+    def rates_under(self, policy: Policy) -> dict[Verdict, VerdictRates]:
+        """What a policy's cut-offs would do to the held-out rows. It must name its bad class."""
+        inputs = self._curve_inputs
+        _, scored = inputs.scored(CurveOptions())
+        return rates_under(policy, scored, inputs.model.label_of(policy.bad_class))
+
     def _make_report(self) -> bytes:
         from service.reports.page import render_page
 
-        record, importance = self.record, self._curve_inputs.importance
-        wanted = {name: (name, CurveOptions()) for name in CURVES if name != "partial_dependence"}
-        for feature in importance.features[:FEATURES_IN_THE_REPORT]:
-            wanted[f"effect {feature.name}"] = (
-                "partial_dependence",
-                CurveOptions(feature=feature.name),
-            )
-        plots = {}
-        for plot_key, (name, options) in wanted.items():
-            with suppress(Invalid, datasets.RowsErased):  # The page shows those that it can.
-                plots[plot_key] = self.plot(name, "svg", options)
+        record, drawable = self.record, self.drawable_plots()
         ids = {"Dataset": record.dataset_id, "Second dataset": record.validation_dataset_id}
         used_datasets = {role: datasets.get(self._context, id_) for role, id_ in ids.items() if id_}
         return render_page(
             "report.html",
             model=record,
             facts=record.facts,
-            request={"dataset": record.dataset_id, **record.recipe.model_dump(exclude_unset=True)},
+            request=request_of(record),
             warnings=record.facts.warnings + used_datasets["Dataset"].info.warnings,
             datasets=used_datasets,
-            metrics=self.metrics.model_dump(),
-            importance=importance,
-            plots=plots,
-            scorecard=self.scorecard(self._known_bad_class or record.recipe.positive_class)
-            if record.recipe.algorithm == SCORECARD.name
-            else None,
+            metrics=self.metrics,
+            importance=self.importance,
+            plots={
+                key: self.plot(name, "svg", options) for key, (name, options) in drawable.items()
+            },
+            scorecard=self.scorecard_to_show(),
         )
 
     def _get_or_make(self, name: str, make: Callable[[], bytes]) -> bytes:
@@ -214,7 +239,7 @@ class Results:
         context, record = self._context, self.record
         return CurveInputs(
             context.models.get(record.id).model,
-            Importance.model_validate_json(self.stored("importance")),
+            self.importance,
             lambda: saved_scores_of(context, record),
             self._samples,
             max(context.threads - 1, 1),

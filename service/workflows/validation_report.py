@@ -3,12 +3,10 @@
 import orjson
 
 from service.credit.book import PeriodLength
-from service.credit.concerns import Concern, concerns_of
+from service.credit.concerns import GRAVE_WARNINGS, Concern, concerns_of
 from service.credit.fairness import Grouping
 from service.errors import Invalid
 from service.ml.algorithms.scorecard import SCORECARD
-from service.ml.evaluation import guards
-from service.ml.evaluation.importance import Importance
 from service.ml.features.column_kinds import is_protected
 from service.ml.training.baseline import Baseline
 from service.reading.values.texts import text_key
@@ -21,7 +19,6 @@ from service.workflows.context import Context
 from service.workflows.results import Results
 
 APPLICANTS_TO_SEARCH = 100  # For a field by which to measure fairness.
-GRAVE = (guards.LEAK, "too_accurate", "miscalibrated")
 
 
 def render(
@@ -32,8 +29,8 @@ def render(
     period: PeriodLength,
 ) -> bytes:
     """The page for the selected decisions and for `model`, by default the champion."""
-    from service.reports import drawing, page  # matplotlib is slow to import.
     from service.reports import monitoring as charts
+    from service.reports import page  # matplotlib is slow to import.
 
     history = deployments.history(context, selection.deployment or "")
     grouping = grouping if grouping.by else Grouping(by=_sensitive_field(context, selection))
@@ -44,7 +41,7 @@ def render(
     warnings = live.warnings + [
         w for w in record.facts.warnings if not w["code"].endswith("left_out")
     ]
-    concerns = [Concern(w["message"], w["code"] in GRAVE) for w in warnings]
+    concerns = [Concern(w["message"], w["code"] in GRAVE_WARNINGS) for w in warnings]
     concerns += concerns_of(live, None if isinstance(baseline, str) else baseline.test)
     model_ids = {r.model_id for r in history}
     return page.render_page(
@@ -58,15 +55,11 @@ def render(
         dataset=datasets.get(context, record.dataset_id),
         class_shares=results.class_shares,
         metrics=results.metrics,
-        importance=Importance.model_validate_json(results.stored("importance")),
+        importance=results.importance,
         baseline=baseline,
         live=live,
         findings=sorted(concerns, key=lambda concern: not concern.is_grave),
-        plots={
-            subject: drawing.render(charts.draw_rows, (live, [panels]), "svg")
-            for subject, panels in charts.rows_of_panels(live).items()
-            if subject != "groups"  # Their table says it all.
-        },
+        pictures=charts.pictures(live),
         window=selection,
         period=period,
         by=grouping.by,

@@ -6,8 +6,8 @@ import httpx
 import pytest
 from fastapi import Response
 
-from service.api.app import create_routes
-from service.api.middleware import RequestMiddleware
+from service.server.app import create_routes
+from service.server.middleware import RequestMiddleware
 from service.store.database import Database, unreachable
 from service.workflows import keys
 from service.workflows.demo_data import EXAMPLE_ROW

@@ -11,7 +11,7 @@ import httpx
 import psutil
 import pytest
 
-from service.api.lanes import pools
+from service.api import pools
 from service.errors import Overloaded
 from service.workflows.demo_data import EXAMPLE_ROW as ROW
 from service.workflows.demo_data import POLICY

@@ -1,8 +1,8 @@
 import pytest
 from fastapi import APIRouter
 
-from service.api.app import create_routes
 from service.api.route_rules import RouteTable
+from service.server.app import create_routes
 from service.workflows.keys import Role
 
 

@@ -13,7 +13,7 @@ import httpx
 import psutil
 import sqlalchemy as sa
 
-from service.api.lanes import slow_lane
+from service.server.lanes import slow_lane
 from service.worker import child
 
 

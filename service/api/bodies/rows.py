@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from fastapi import Request
 from pydantic import ValidationError
 
+from service.api import pools
 from service.api.bodies.json_limits import check_json
 from service.api.bodies.json_parsing import parse_json
 from service.api.bodies.size_limits import Limit
 from service.api.bodies.uploads import LARGE_BYTES, Upload, received_body, received_file
-from service.api.lanes import pools
-from service.api.lanes.pools import OnEventLoop, ThreadPool
+from service.api.pools import OnEventLoop, ThreadPool
 from service.api.problems import invalid_options
 from service.errors import Invalid
 from service.ml.features.encoder import NO_OPTIONS
@@ -87,7 +87,7 @@ def encoded_rows(
         return scoring.from_file(context, model, body.upload.file, options)
     with within_json_limits(context, text := body.unpacked(context)):
         content = parse_json(text)
-    return scoring.from_json(context, model, only_rows(content), options)
+    return scoring.from_json(context, model, rows_in(content, model), options)
 
 
 def file_options(request: Request, *other_parameters: str) -> FileOptions:
@@ -109,8 +109,13 @@ def file_options(request: Request, *other_parameters: str) -> FileOptions:
         raise invalid_options(error) from None
 
 
-def only_rows(content: Any) -> Any:
-    """Returns the `rows` of a parsed body, and refuses a body that has any other key."""
-    if type(content) is not dict or len(content) != 1 or "rows" not in content:
-        raise Invalid("invalid_request", 'Send {"rows": [{...}, ...]}, with no other key.')
-    return content["rows"]
+def rows_in(content: Any, model: Model) -> Any:
+    """The rows of a parsed body: those under `rows`, or else the bare row or list that it is."""
+    if type(content) is dict and len(content) == 1 and "rows" in content:
+        return content["rows"]
+    if type(content) is list:
+        return content
+    names = model.description.inputs.names
+    if type(content) is dict and type(content.get("rows")) is not list and content.keys() & names:
+        return [content]
+    raise Invalid("invalid_request", 'Send {"rows": [{...}, ...]}, with no other key.')

@@ -11,9 +11,9 @@ from fastapi import Request
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from service.api import pools
 from service.api.bodies.size_limits import Limit, limited
 from service.api.dependencies import context_of
-from service.api.lanes import pools
 from service.errors import Invalid
 from service.reading.formats.signatures import GZIP, START, is_packed
 
@@ -31,6 +31,7 @@ class Upload(NamedTuple):
     file: IO[bytes]
     fields: dict[str, str]  # The other fields of a multipart form.
     encoding: str = "identity"
+    filename: str | None = None
 
     @property
     def size(self) -> int:
@@ -119,6 +120,7 @@ async def received_file(request: Request, *allowed_fields: str) -> AsyncIterator
         if unknown := form.keys() - {"file", *allowed_fields}:
             detail = f"`{min(unknown)[:100]}` is not a form field here. Options go in the query."
             raise Invalid("invalid_request", detail)
-        yield Upload(form_file.file, {k: v for k, v in form.items() if isinstance(v, str) and v})
+        fields = {name: text for name, text in form.items() if isinstance(text, str) and text}
+        yield Upload(form_file.file, fields, filename=form_file.filename)
     finally:
         await form.close()

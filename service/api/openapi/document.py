@@ -14,6 +14,7 @@ from service.api.schemas.scoring import RowsToScore
 
 INTRODUCTION = """
 Upload a CSV, train an ensemble of trees in the background, read its metrics, and score new rows.
+To do so without writing JSON, use the [console](ui).
 
 The sections below are in the order of the work. Started with `--demo`, the service has a dataset
 and a model named `demo` and a deployment `demo-loans`, and every example runs as it stands: open
@@ -65,6 +66,9 @@ def complete(app: FastAPI, routes: RouteTable) -> None:
                     operation["security"] = [] if rules.is_public else [{"key": []}]
                     if rules.error_form:
                         _answer_errors_as(rules.error_form.__name__, operation["responses"])
+            # A batch's model may also be named in the query, but one field is enough to show.
+            batch = document["paths"]["/v1/batches"]["post"]
+            batch["parameters"] = [p for p in batch["parameters"] if p["name"] != "model"]
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

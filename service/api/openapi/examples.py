@@ -8,11 +8,19 @@ from service.workflows.demo_data import EXAMPLE_ROW, GRADES, POLICY, RULES, TARG
 _DEMO = {"dataset": "demo", "target": TARGET}
 
 TRAINING: dict[str, Any] = {
-    "defaults": {"summary": "Only a dataset and a target", "value": _DEMO},
+    "defaults": {
+        "summary": "A dataset, a target, and a name to score it by",
+        "value": _DEMO | {"name": "my-model"},
+    },
     **{
         algorithm.name: {
-            "summary": algorithm.summary,
-            "value": _DEMO | {"algorithm": algorithm.name, "params": algorithm.example_params},
+            "summary": f"{algorithm.name}: {algorithm.summary}",
+            "value": _DEMO
+            | {
+                "name": f"my-{algorithm.name}",
+                "algorithm": algorithm.name,
+                "params": algorithm.example_params,
+            },
         }
         for algorithm in ALGORITHMS.values()
     },

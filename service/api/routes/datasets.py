@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
+from service.api import pools
 from service.api.bodies.json_route import JsonRoute
 from service.api.bodies.uploads import received_file
 from service.api.dependencies import DatasetReference, Service, reference
 from service.api.idempotency import IdempotencyHeader, key_for
-from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.openapi.bodies import file_body
 from service.api.problems import documented
@@ -75,7 +75,7 @@ async def combine_datasets(
 @route_rules(Role.READ)
 def list_datasets(context: Service, query: Annotated[DatasetQuery, Query()]) -> Page[Dataset]:
     """Newest first."""
-    return datasets.page(context, query.paging, query.name).map(Dataset.of)
+    return datasets.page(context, query.paging, query.name, query.search).map(Dataset.of)
 
 
 @router.get("/{dataset}", responses=documented(NotFound))

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Body, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
+from service.api import pools
 from service.api.bodies.json_route import ApplicantRoute
 from service.api.dependencies import DeploymentName, Service, cached_model, key_id
 from service.api.idempotency import IdempotencyHeader, key_for
-from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.problems import documented
 from service.api.responses import CSV_ANSWER, csv_response

@@ -5,15 +5,20 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Path, Query, Request, Response
 from pydantic import ValidationError
 
+from service.api import pools
 from service.api.bodies.json_route import JsonRoute
-from service.api.dependencies import DeploymentName, Name, PageQuery, Service, key_id
+from service.api.dependencies import DeploymentName, Name, Service, key_id
 from service.api.idempotency import IdempotencyHeader, key_for
-from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.problems import documented, invalid_options
 from service.api.route_rules import route_rules
 from service.api.schemas.datasets import DecidedRequest
-from service.api.schemas.deployments import DeploymentPatch, ImpactRequest, RevisionQuery
+from service.api.schemas.deployments import (
+    DeploymentPatch,
+    DeploymentQuery,
+    ImpactRequest,
+    RevisionQuery,
+)
 from service.credit.impact import Impact
 from service.errors import Conflict, NotFound, TooLarge
 from service.runtime.strict import Note
@@ -122,9 +127,11 @@ async def make_dataset(
 
 @router.get("")
 @route_rules(Role.READ)
-def list_deployments(context: Service, query: Annotated[PageQuery, Query()]) -> Page[Deployment]:
+def list_deployments(
+    context: Service, query: Annotated[DeploymentQuery, Query()]
+) -> Page[Deployment]:
     """Each one's present revision."""
-    return deployments.page(context, query.paging).map(Deployment.of)
+    return deployments.page(context, query.paging, query.search).map(Deployment.of)
 
 
 @router.get("/{name}")

@@ -4,11 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
-from service.api import waiting
+from service.api import pools, waiting
 from service.api.bodies.json_route import JsonRoute
 from service.api.dependencies import Service, Wait
 from service.api.idempotency import IdempotencyHeader, key_for
-from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.problems import documented
 from service.api.route_rules import route_rules

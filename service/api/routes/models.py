@@ -5,12 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from service.api import waiting
+from service.api import pools, waiting
 from service.api.bodies.json_route import JsonRoute
 from service.api.bodies.uploads import received_file
 from service.api.dependencies import ModelReference, Service, Wait, reference
 from service.api.idempotency import IdempotencyHeader, content_of, key_for
-from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.openapi.bodies import BUNDLE_BODY
 from service.api.problems import documented

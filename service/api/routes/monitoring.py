@@ -6,12 +6,11 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import ValidationError
 
-from service.api import pictures
+from service.api import pictures, pools
 from service.api.bodies import rows
 from service.api.bodies.json_parsing import parse_exact_json
 from service.api.bodies.rows import RowsBody
 from service.api.dependencies import DeploymentName, ModelReference, Service
-from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.openapi.bodies import json_or_file_body
 from service.api.problems import documented, invalid_options

@@ -3,13 +3,12 @@
 import logging
 from typing import Literal
 
-from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
-from service.api import prometheus, readiness
+from service.api import pools, prometheus, readiness
 from service.api.dependencies import Service
-from service.api.lanes import pools
 from service.api.openapi import tags
 from service.api.route_rules import PUBLIC, Lane, route_rules
 from service.workflows.keys import Role
@@ -21,12 +20,6 @@ class Health(BaseModel):
     """The answer to a check that passed."""
 
     status: Literal["ok"] = Field("ok", description="Always `ok`: a failed check is a 503.")
-
-
-@router.get("/", include_in_schema=False)
-@route_rules(PUBLIC)
-async def lead_to_docs(request: Request) -> RedirectResponse:
-    return RedirectResponse(f"{request.scope.get('root_path', '')}/docs")
 
 
 @router.get("/healthz")

@@ -5,9 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import FiniteFloat
 
-from service.api import pictures
+from service.api import pictures, pools
 from service.api.dependencies import DatasetReference, Service
-from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.problems import documented
 from service.api.route_rules import route_rules

@@ -8,9 +8,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
-from service.api import pictures
+from service.api import pictures, pools
 from service.api.dependencies import ModelReference, Service, reference
-from service.api.lanes import pools
 from service.api.openapi import tags
 from service.api.problems import documented
 from service.api.responses import CSV_ANSWER, csv_response

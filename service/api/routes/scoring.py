@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
+from service.api import pools
 from service.api.bodies import rows
 from service.api.bodies.rows import RowsBody
 from service.api.dependencies import ModelReference, Service, cached_model, context_of
-from service.api.lanes import pools
 from service.api.openapi import examples, tags
 from service.api.openapi.bodies import json_or_file_body
 from service.api.problems import documented
@@ -40,8 +40,9 @@ _ROWS = json_or_file_body("RowsToScore", examples.ROWS, examples.SCORING_FILE)
 async def predict_proba(request: Request, model: ModelReference) -> Response:
     """Each class's probability, for JSON rows or a file. Nothing is stored.
 
-    Fields match by name. An absent feature or an unreadable value is refused with its row and
-    column. An unseen level, or a number far outside the training range, is scored with a warning.
+    Fields match by name, and one row may be sent bare, as `schema` gives it. An absent feature or
+    an unreadable value is refused with its row and column. An unseen level, or a number far outside
+    the training range, is scored with a warning.
     """
     context, options = context_of(request), rows.file_options(request)
     cached = await cached_model(context, model)

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from service.api.dependencies import NAME_RULE, Name, PageQuery
+from service.api.dependencies import NAME_RULE, SEARCH_RULE, Name, PageQuery
 from service.api.schemas.common import Strict
 from service.api.schemas.decisions import Window
 from service.reading.options import TableOptions
@@ -22,6 +22,7 @@ class DatasetQuery(PageQuery):
     """The query parameters of the list of datasets."""
 
     name: str | None = Field(None, description="Only the one with this name. Default: all.")
+    search: str | None = Field(None, description=SEARCH_RULE)
 
 
 class RowsQuery(Strict):

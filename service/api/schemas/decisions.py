@@ -79,6 +79,7 @@ class DecisionFilter(Window):
     overridden: bool | None = Field(
         None, description="Only those with, or without, a person's final word. Default: all."
     )
+    waiting: bool = Field(False, description="Only the referrals that wait for a final word.")
     batch: str | None = Field(None, description="Only those that it recorded. Default: all.")
 
     @property

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
+from service.api.dependencies import SEARCH_RULE, PageQuery
 from service.api.schemas.common import Strict
 from service.credit.fairness import Grouping
 from service.runtime.strict import Note
@@ -32,6 +33,12 @@ class ImpactRequest(Grouping):
     dataset: str | None = Field(
         None, description="The applicants. Default: those of the last 10,000 decisions."
     )
+
+
+class DeploymentQuery(PageQuery):
+    """The query parameters of the list of deployments."""
+
+    search: str | None = Field(None, description=SEARCH_RULE)
 
 
 class RevisionQuery(Strict):

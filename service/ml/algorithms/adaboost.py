@@ -226,7 +226,7 @@ class AdaBoostClassifier(Classifier):
 
 ADABOOST = Algorithm(
     "adaboost",
-    "AdaBoost: 100 stumps, here with adabag's coefficient and resampling",
+    "Small trees, each made to mend the mistakes of those before.",
     AdaBoostClassifier,
     fit_and_score,
     {"n_estimators": 100, "max_depth": 1, "coefficient": "breiman", "resample": True},

@@ -81,7 +81,7 @@ class BaggingClassifier(Classifier):
 
 BAGGING = Algorithm(
     "bagging",
-    "Bagging: deep trees on bootstrap samples, here voting as in R's adabag",
+    "Deep trees, each on a sample of the rows.",
     BaggingClassifier,
     out_of_bag,
     {

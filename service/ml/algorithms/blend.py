@@ -119,7 +119,7 @@ class BlendClassifier(Classifier):
 
 BLEND = Algorithm(
     "blend",
-    "Blend: the most accurate without a search",
+    "Several kinds of model together. The most accurate.",
     BlendClassifier,
     fit_and_score,
     {},

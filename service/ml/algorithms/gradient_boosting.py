@@ -206,7 +206,7 @@ def fit_and_score(
 
 GRADIENT_BOOSTING = Algorithm(
     "gradient_boosting",
-    "Gradient boosting: often the most accurate on large data",
+    "Often the best single model on large data.",
     GradientBoostingClassifier,
     fit_and_score,
     {"learning_rate": 0.05, "max_leaf_nodes": 8},

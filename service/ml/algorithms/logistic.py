@@ -44,4 +44,6 @@ class LogisticClassifier(Classifier):
         return FitResult(encoded.join([member], [1.0], vote=False), None)
 
 
-LOGISTIC = Algorithm("logistic", "Logistic regression: a baseline", LogisticClassifier, refits, {})
+LOGISTIC = Algorithm(
+    "logistic", "Logistic regression, as a baseline.", LogisticClassifier, refits, {}
+)

@@ -73,7 +73,7 @@ class RandomForestClassifier(Classifier):
 
 RANDOM_FOREST = Algorithm(
     "random_forest",
-    "Random forest: the default, and a sound first choice",
+    "Many varied trees. Quick, and sound without tuning.",
     RandomForestClassifier,
     out_of_bag,
     {"n_estimators": 300, "max_features": "sqrt"},

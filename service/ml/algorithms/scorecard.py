@@ -178,7 +178,7 @@ class ScorecardClassifier(Classifier):
 
 SCORECARD = Algorithm(
     "scorecard",
-    "Scorecard: points that add up, and the baseline for all the others",
+    "Points that add up. The easiest to explain.",
     ScorecardClassifier,
     refits,
     {"max_bins": 6},

@@ -52,7 +52,7 @@ class TreeClassifier(Classifier):
 
 TREE = Algorithm(
     "tree",
-    "One tree, pruned as rpart does: a baseline",
+    "One pruned tree, as a baseline.",
     TreeClassifier,
     parallel_refits,
     {"max_depth": 30, "cp": 0.01},

@@ -71,7 +71,7 @@ class Plan:
 
 def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
     """Settles a recipe, or refuses it with the cause. It reads no feature column."""
-    columns, notices = _choose_features(table.info, recipe)
+    columns, notices = choose_features(table.info, recipe)
     target = table.info.column(recipe.target, "target")
     _check_target(target, recipe, limits)
     target_schema = schema_of(table, [target], [target.name])
@@ -109,7 +109,8 @@ def with_params_settled(plan: Plan, recipe: Recipe) -> Recipe:
     )
 
 
-def _choose_features(info: TableInfo, recipe: Recipe) -> tuple[list[StoredColumn], list[Notice]]:
+def choose_features(info: TableInfo, recipe: Recipe) -> tuple[list[StoredColumn], list[Notice]]:
+    """The columns that are to be features, and a warning for each that is left out unasked."""
     roles = {info.column(recipe.target, "target").name: "target"}
     validation = recipe.validation
     claims = [("weight", recipe.weight), ("group", validation.group), ("column", validation.column)]

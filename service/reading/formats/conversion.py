@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import IO, Any
 
-from service.errors import Invalid, suggest
+from service.errors import Invalid, remedy, suggest
 from service.reading.formats import converters
 from service.reading.formats.converters.output import Job
 from service.reading.formats.signatures import Format
@@ -80,6 +80,13 @@ def _raise_reported_problem(
 ) -> None:
     if refusal := announcement.get("refusal"):
         raise Invalid.at(*refusal)
+    if tables := announcement.get("ambiguous_sheet"):
+        detail = f"The sheets {tables[0]!r} and {tables[1]!r} both hold a table. "
+        raise Invalid.at(
+            "ambiguous_sheet", detail + "Choose one with the option `sheet`."
+        ).offering(
+            *(remedy(f"Read the sheet {name}", sheet=name) for name in announcement["sheets"])
+        )
     if width := announcement.get("too_many_columns"):
         raise limits.too_many_columns(width)
     if (names := announcement.get("unknown_sheet")) is not None:

@@ -2,14 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import chardet
 from chardet import EncodingEra
 
-from service.errors import Invalid
+from service.errors import Invalid, Remedy, remedy
 
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le")
 WESTERN = "cp1252"
@@ -29,6 +29,7 @@ LEAD, WESTERN_LEAD = 2.0, 1.1
 # Windows-1252's euro, dash, hard space, pound, yen and degree signs, standing apart from any word.
 # They show no language, and chardet would take them for Cyrillic letters.
 _SIGNS = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80\x96\xa0\xa3\xa5\xb0]+(?![A-Za-z\x80-\xff])")
+_FOREIGN_WORD = re.compile(r"[A-Za-z]{0,15}[^\x00-\x7f](?:[A-Za-z]|[^\x00-\x7f]){0,15}")
 _UTF8_ACCENT = re.compile(
     rb"[A-Za-z]\xc3[\x80-\xbf]|\xc3[\x80-\xbf][A-Za-z]"
 )  # Would read as "KÃ¶ln".
@@ -80,8 +81,15 @@ def detect_encoding(block: bytes, code_pages: Sequence[str]) -> str:
                 f"The file is not Unicode, and its letters do not show whether it is {name}, "
                 f"{other['encoding']} or another code page. Save it as UTF-8, or give `encoding`: "
                 f"Windows writes Western languages in `encoding={WESTERN}`.",
-            )
+            ).offering(*_samples_in(sample, [name, other["encoding"], WESTERN]))
     return codecs.lookup(name).name.removesuffix("-sig")
+
+
+def _samples_in(sample: bytes, encodings: list[str | None]) -> Iterator[Remedy]:
+    """For each encoding, a remedy that shows how a word of the file would read in it."""
+    for encoding in dict.fromkeys(codecs.lookup(name).name for name in encodings if name):
+        if word := _FOREIGN_WORD.search(_decoded(sample, encoding) or ""):
+            yield remedy(f"It reads \u201c{word[0]}\u201d ({encoding})", encoding=encoding)
 
 
 def _decoded(sample: bytes, encoding: str | None) -> str | None:

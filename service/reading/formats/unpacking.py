@@ -8,7 +8,7 @@ import zlib
 from contextlib import ExitStack
 from typing import IO, Any, Literal, NamedTuple
 
-from service.errors import Invalid, TooLarge, as_refusal, listed, suggest
+from service.errors import Invalid, TooLarge, as_refusal, listed, remedy, suggest
 from service.reading.formats.signatures import (
     GZIP,
     ODS,
@@ -97,7 +97,9 @@ def _table_in(archive: zipfile.ZipFile, member: str | None, limits: Limits) -> z
         raise Invalid("unreadable_file", detail + "If one is a table, name it in `member`.")
     if member is None and len(tables) > 1:
         detail = f"The zip archive holds several files: {listed(tables)}. "
-        raise Invalid("ambiguous_member", detail + "Choose one with the option `member`.")
+        raise Invalid("ambiguous_member", detail + "Choose one with the option `member`.").offering(
+            *(remedy(f"Read {name[-60:]}", member=name) for name in tables)
+        )
     entry = archive.getinfo(member or tables[0])
     if entry.flag_bits & 1:
         raise Invalid("unreadable_file", "The zip archive has a password. Send it without one.")

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from service.errors import Fault, Invalid, Notice, counted, notice
+from service.errors import Fault, Invalid, Notice, counted, notice, remedy
 from service.reading.formats.records import Records
 from service.reading.layout.header import Layout
 from service.runtime.arrays import Array
@@ -106,7 +106,9 @@ class BadRows:
             refusals.append(Invalid(_CODES.get(kind, "ragged_rows"), detail, faults))
         if not refusals:
             return None
-        return Invalid.of_all([*refusals, Invalid("", "`bad_rows=skip` leaves such rows out.")])
+        advice = Invalid("", "`bad_rows=skip` leaves such rows out.")
+        skipping = remedy("Leave these rows out", bad_rows="skip")
+        return Invalid.of_all([*refusals, advice.offering(skipping)])
 
     def notices(self) -> list[Notice]:
         """The warning that the rows were left out, if there were any."""

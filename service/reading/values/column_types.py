@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from service.errors import Invalid, Notice, notice
+from service.errors import Invalid, Notice, Remedy, notice, remedy
 from service.reading.columns import LATEST_NOTATION, Notation, StoredColumn
 from service.reading.options import DATE_ORDERS, DECIMALS, ReadAs, TableOptions
 from service.reading.values import dates
@@ -173,7 +173,7 @@ class ColumnTyper:
                 present,
                 "which may start with the day or the year. Give `date_format`, as `day_first` or a "
                 "pattern such as `%y-%m-%d`.",
-            )
+            ).offering(*_orders_of_short_date(cells.texts.filter(present)[0]))
         readings = Readings(*(np.where(present, reading, np.nan) for reading in readings))
         return self._choose_convention(cells, "date", readings, Notation(last_year=last_year))
 
@@ -207,7 +207,8 @@ class ColumnTyper:
             if not cells.texts.str.contains(",", literal=True).any():
                 fallback = 0  # In a comma-separated file, 1.250 is taken to have a decimal point.
         code, complaint = _AMBIGUOUS[kind]
-        return Undecided(kind, finish, cells.refusal(code, ambiguous, complaint), fallback)
+        refusal = cells.refusal(code, ambiguous, complaint).offering(*_REMEDIES[kind])
+        return Undecided(kind, finish, refusal, fallback)
 
     def _as_levels(self, cells: Cells) -> StoredColumn:
         return levels_column(cells, self.options, self.notices)
@@ -216,6 +217,16 @@ class ColumnTyper:
 _CONVENTION_PHRASES = {
     "numeric": ("with a decimal point", "with a decimal comma"),
     "date": ("with the day first", "with the month first"),
+}
+_REMEDIES = {
+    "numeric": (
+        remedy("A point marks decimals, as in 1,250.50", decimal="."),
+        remedy("A comma marks decimals, as in 1.250,50", decimal=","),
+    ),
+    "date": (
+        remedy("The day comes first", date_format="day_first"),
+        remedy("The month comes first", date_format="month_first"),
+    ),
 }
 _AMBIGUOUS = {
     "numeric": (
@@ -229,6 +240,13 @@ _AMBIGUOUS = {
         "`date_format=day_first` or `date_format=month_first`.",
     ),
 }
+
+
+def _orders_of_short_date(example: str) -> list[Remedy]:
+    """The two ways to read a date such as 22-07-23."""
+    mark = next((character for character in example if not character.isdigit()), "-")
+    year_first = remedy("The year comes first", date_format=mark.join(["%y", "%m", "%d"]))
+    return [_REMEDIES["date"][0], year_first]
 
 
 def _unit_of(cells: Cells, readings: Readings, units: Array | None) -> str | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from service.errors import Fault, Invalid, Notice, counted, notice
+from service.errors import Fault, Invalid, Notice, counted, notice, remedy
 from service.reading.values.distinct import Cells
 from service.runtime.arrays import Array
 
@@ -70,4 +70,6 @@ def refusal_of(columns: list[Strays]) -> Invalid:
         "to read them all as missing. `missing` does that for one text, and `categorical` reads a "
         "column as levels."
     )
-    return Invalid("stray_text", " ".join([*sentences, advice]), faults)
+    return Invalid("stray_text", " ".join([*sentences, advice]), faults).offering(
+        remedy("Read these cells as missing", bad_cells="missing")
+    )

@@ -47,19 +47,31 @@ class PartialDependence(Axis):
     """`partial_dependence`: the mean probability of 1,000 training rows, with a feature set."""
 
     probabilities: dict[str, list[float]] = Field(description="By class, at each value.")
+    apart: dict[str, dict[str, float]] = Field(
+        {}, description="The same for each special value and for `missing`, if training had them."
+    )
 
 
 def partial_dependence(inputs: CurveInputs, options: CurveOptions) -> PartialDependence:
     model, labels = inputs.model, inputs.labels(options)
     at = inputs.position(options.feature or inputs.importance.features[0].name, "feature")
-    axis, values = _axis(model.description.inputs.features[at])
+    axis, values = _axis(feature := model.description.inputs.features[at])
     rows = inputs.samples[0].take(np.arange(len(inputs.samples[0].labels))[:ROWS_TO_AVERAGE])
-    weights, means = row_weights_in(model.description.population, rows.labels, rows.weights), []
-    for value in values:
+    weights = row_weights_in(model.description.population, rows.labels, rows.weights)
+
+    def means_at(value: float) -> dict[str, float]:
         rows.matrix[:, at] = value
-        means.append(np.average(model.predict_proba(rows.matrix), axis=0, weights=weights))
-    by_class = {model.classes[label]: [float(mean[label]) for mean in means] for label in labels}
-    return PartialDependence(**axis.model_dump(), probabilities=by_class)
+        means = np.average(model.predict_proba(rows.matrix), axis=0, weights=weights)
+        return {model.classes[label]: float(means[label]) for label in labels}
+
+    curve = list(map(means_at, values))
+    seen = [code for code in feature.special_values if code not in feature.unseen_special_values]
+    apart = {str(feature.shown(code)): means_at(code) for code in seen}
+    return PartialDependence(
+        **axis.model_dump(),
+        probabilities={name: [means[name] for means in curve] for name in curve[0]},
+        apart=apart | ({"missing": means_at(np.nan)} if feature.has_missing else {}),
+    )
 
 
 class Panel(BaseModel):

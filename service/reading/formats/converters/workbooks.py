@@ -40,8 +40,7 @@ def convert(job: Job) -> None:
     sheets = map(load, names)
     tables = list(islice((sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1), 2))
     if len(tables) > 1:
-        detail = f"The sheets {tables[0].name!r} and {tables[1].name!r} both hold a table. "
-        refuse("ambiguous_sheet", detail + "Choose one with the option `sheet`.")
+        return announce(ambiguous_sheet=[sheet.name for sheet in tables], sheets=names)
     sheet = tables[0] if tables else load(names[0])
     announce(sheet=sheet.name)
 

@@ -7,10 +7,11 @@ import resource
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.api.lanes import pools, relay
+from service.api import pools
 from service.api.route_rules import Lane
 from service.errors import Overloaded
 from service.reading.formats.signatures import is_packed
+from service.server.lanes import relay
 from service.workflows.context import Context
 
 # The largest body that a `FAST_IF_SMALL` route handles in the fast lane.

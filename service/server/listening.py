@@ -12,11 +12,11 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from service import logs
-from service.api.app import create_app
-from service.api.connections import Connection
-from service.api.lanes import relay
-from service.api.lanes.background import GIL_SWITCH_SECONDS
 from service.api.prometheus import SHARED_FOLDER
+from service.server.app import create_app
+from service.server.connections import Connection
+from service.server.lanes import relay
+from service.server.lanes.background import GIL_SWITCH_SECONDS
 from service.settings import Settings
 from service.workflows.context import Context
 

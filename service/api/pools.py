@@ -79,6 +79,7 @@ class SharedCheck:
 EVENT_LOOP = OnEventLoop()
 LOADING = ThreadPool(2)  # Loading models into memory
 FOLLOWING = ThreadPool(1)  # Applying the slow lane's promotions and deletions to the model cache
+SESSIONS = ThreadPool(2)  # Looking up who is signed in to the console
 SMALL_BODIES = ThreadPool(2)
 LARGE_FILES = ThreadPool(2)  # Each takes a few times its size in memory.
 DATASETS = ThreadPool(2)  # Work that loads a whole dataset

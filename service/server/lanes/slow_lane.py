@@ -16,11 +16,11 @@ from typing import Self
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service import logs
-from service.api.app import create_routes
-from service.api.lanes import relay
-from service.api.lanes.background import GIL_SWITCH_SECONDS, slow_lane_tasks
 from service.errors import Unavailable
 from service.runtime import processes
+from service.server.app import create_routes
+from service.server.lanes import relay
+from service.server.lanes.background import GIL_SWITCH_SECONDS, slow_lane_tasks
 from service.settings import Settings
 from service.workflows.context import Context
 

@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
-from service.api import prometheus
-from service.api.lanes import pools
+from service.api import pools, prometheus
 from service.errors import Unavailable
 from service.ml.training.warming import warm_kernels
 from service.store import scrubbing, space

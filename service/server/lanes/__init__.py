@@ -5,5 +5,5 @@ checks itself. It forwards the rest to the *slow lane*, which runs the same rout
 priority.
 
 Read `dispatch` (which lane), `relay` (how a request is forwarded) and `slow_lane` (its processes).
-In both lanes, `pools` holds the thread pools and `background` the periodic tasks.
+`background` has the periodic tasks of both lanes.
 """

@@ -9,10 +9,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from service.api.bodies import rows
 from service.api.bodies.json_limits import check_json
 from service.api.bodies.json_parsing import parse_json
-from service.api.lanes.dispatch import starting_with
 from service.api.responses import as_json
 from service.api.routes.scoring import predict_proba
 from service.ml.features.encoder import NO_OPTIONS
+from service.server.lanes.dispatch import starting_with
 from service.workflows.context import Context
 from service.workflows.serving import scoring
 from service.workflows.serving.model_cache import CachedModel
@@ -44,7 +44,7 @@ class FastPath:
             await self._app(scope, starting_with(first_message, receive), send)
             return
         check_json(request_body, context.settings.max_json_depth)
-        json_rows = rows.only_rows(parse_json(request_body))
+        json_rows = rows.rows_in(parse_json(request_body), cached.model)
         encoded = scoring.from_json(context, cached.model, json_rows, NO_OPTIONS)
         body = as_json(scoring.predict(cached, encoded))
         headers = [_JSON, (b"content-length", b"%d" % len(body))]

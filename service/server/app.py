@@ -6,12 +6,7 @@ from starlette.types import ASGIApp, Lifespan
 
 from service import __version__
 from service.api import problems
-from service.api.fast_path import FastPath
-from service.api.lanes import relay
-from service.api.lanes.background import fast_lane_tasks
-from service.api.lanes.dispatch import LaneDispatcher
-from service.api.middleware import RequestMiddleware
-from service.api.openapi import document, tags
+from service.api.openapi import document, swagger, tags
 from service.api.route_rules import RouteTable
 from service.api.routes import (
     batches,
@@ -20,6 +15,7 @@ from service.api.routes import (
     deployments,
     evaluations,
     inference,
+    leaderboards,
     mlflow,
     models,
     monitoring,
@@ -29,7 +25,13 @@ from service.api.routes import (
     scoring,
     searches,
 )
+from service.console.pages import PAGES
 from service.errors import Forbidden, Invalid, Overloaded, StorageFull, Unauthenticated, Unavailable
+from service.server.fast_path import FastPath
+from service.server.lanes import relay
+from service.server.lanes.background import fast_lane_tasks
+from service.server.lanes.dispatch import LaneDispatcher
+from service.server.middleware import RequestMiddleware
 from service.workflows.context import Context
 
 # Routes are tried in order, so the busiest come first. Swagger UI is ordered by `tags` instead.
@@ -41,6 +43,7 @@ ROUTERS = (
     datasets,
     profiles,
     models,
+    leaderboards,
     results,
     deployments,
     monitoring,
@@ -48,6 +51,8 @@ ROUTERS = (
     evaluations,
     batches,
     operations,
+    swagger,
+    *PAGES,
 )
 
 
@@ -74,9 +79,9 @@ def create_routes(lifespan: Lifespan[FastAPI] | None = None) -> tuple[FastAPI, R
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
         redirect_slashes=False,
+        docs_url=None,
         redoc_url=None,
         static_url="/static",
-        swagger_ui_parameters={"tryItOutEnabled": True, "displayRequestDuration": True},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         lifespan=lifespan,
     )

@@ -14,9 +14,13 @@ from itertools import count
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service import logs
-from service.api import access, problems, prometheus
-from service.api.lanes.pools import SharedCheck
+from service.api import pools, problems, prometheus
+from service.api.pools import SharedCheck
 from service.api.route_rules import NO_ROUTE, Route, RouteTable
+from service.console.visit import to_sign_in
+from service.errors import Unauthenticated
+from service.server import access
+from service.workflows import sessions
 from service.workflows.context import Context
 
 log = logging.getLogger(__name__)
@@ -40,7 +44,7 @@ class RequestMiddleware:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         began, headers, status = time.perf_counter(), dict(scope["headers"]), 0
-        request_id = headers.get(b"x-request-id")
+        method, request_id, signed_in = scope["method"], headers.get(b"x-request-id"), None
         if request_id is None or not _SAFE_ID.fullmatch(request_id):
             request_id = b"%s-%x" % (self._prefix, next(self._numbers))
         scope["request_id"] = request_id.decode()
@@ -51,10 +55,12 @@ class RequestMiddleware:
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", request_id)]
+                if signed_in:  # A shared cache knows to leave alone only what a key has opened.
+                    message["headers"].append((b"cache-control", b"private"))
             return send(message)
 
         path = scope["route_path"] = scope["path"].removeprefix(scope.get("root_path", ""))
-        route = scope["declared_route"] = self._routes.find(scope["method"], path)
+        route = scope["declared_route"] = self._routes.find(method, path)
         scope["context"], scope["rules"] = self._context, route.rules
         try:
             keyring = self._context.keyring
@@ -62,14 +68,22 @@ class RequestMiddleware:
                 # The keys may be stale only because this process was suspended, so try the database
                 # before refusing the request.
                 await self._rereading_keys.run(keyring.refresh)
-            scope["caller"] = access.admit(keyring, route.rules, headers)
+            if b"cookie" in headers and (
+                token := access.session_token(route.rules, method, headers)
+            ):
+                signed_in = await pools.SESSIONS.run(sessions.caller_of, self._context, token)
+            scope["caller"] = access.admit(keyring, route.rules, method, headers, signed_in)
             if route.pattern is NO_ROUTE.pattern:
                 raise self._routes.refusal(path)
             await self._app(scope, receive, send_with_id)
         except Exception as error:
             if status:  # The response has started, so the server can only cut the connection.
                 raise
-            await problems.response_to(error, route.rules)(scope, receive, send_with_id)
+            if isinstance(error, Unauthenticated) and access.is_navigation(method, headers):
+                response = to_sign_in(scope)
+            else:
+                response = problems.response_to(error, scope)
+            await response(scope, receive, send_with_id)
         finally:
             self._observe(scope, route, status, time.perf_counter() - began)
 

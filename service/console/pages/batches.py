@@ -1,0 +1,65 @@
+"""Pages for scoring or deciding a whole file in the background."""
+
+from fastapi import APIRouter, Response
+
+from service.console import curl, forms
+from service.console.visit import MENDABLE, Visit, Visitor, page_rules
+from service.store.resources import BATCHES
+from service.workflows import batches, jobs
+from service.workflows.batches import BatchOptions
+from service.workflows.keys import Role
+
+router = APIRouter(prefix="/ui", include_in_schema=False)
+
+RECORDING_CONTROLS = forms.controls(BatchOptions)
+BATCH_CONTROLS = forms.controls(BatchOptions, without=("record", "reference", "applied_at"))
+
+
+@router.post("/models/{name}/batches")
+@page_rules(Role.ADMIN)
+async def score_file(visit: Visitor, name: str) -> Response:
+    return await _submit(visit, name, BATCH_CONTROLS)
+
+
+@router.post("/deployments/{name}/batches")
+@page_rules(Role.ADMIN)
+async def decide_file(visit: Visitor, name: str) -> Response:
+    return await _submit(visit, name, RECORDING_CONTROLS)
+
+
+async def _submit(visit: Visit, name: str, controls: list[forms.Control]) -> Response:
+    async with forms.posted_file(visit.request, controls) as upload:
+        sent = forms.filled(controls, upload.fields)
+        call = curl.upload(upload.filename, "batches", model=name, **sent)
+        try:
+            options = BatchOptions.model_validate(sent)
+            record = await upload.file_pool.run(
+                batches.submit, visit.context, name, upload.file, options, None, visit.key_id
+            )
+        except MENDABLE as error:
+            return visit.refused_file(error, call, controls, upload.fields)
+    return visit.redirect(visit.ui("batches", record.id), "The file has been received.", call)
+
+
+@router.get("/batches/{batch}")
+@page_rules(Role.READ)
+def show_batch(visit: Visitor, batch: str) -> Response:
+    record = jobs.get(visit.context, BATCHES, batch)
+    calls = [curl.get("batches", record.id), curl.get("batches", record.id, "result")]
+    return visit.page("batch.html", calls, batch=record)
+
+
+@router.post("/batches/{batch}/cancel")
+@page_rules(Role.ADMIN)
+def cancel_batch(visit: Visitor, batch: str) -> Response:
+    record = jobs.cancel(visit.context, BATCHES, batch)
+    call = curl.send("POST", "batches", record.id, "cancel")
+    return visit.redirect(visit.ui("batches", record.id), "The batch is stopped.", call)
+
+
+@router.post("/batches/{batch}/delete")
+@page_rules(Role.ADMIN)
+def delete_batch(visit: Visitor, batch: str) -> Response:
+    jobs.delete(visit.context, BATCHES, batch)
+    call = curl.send("DELETE", "batches", batch)
+    return visit.redirect(visit.ui(), "The batch is deleted.", call)

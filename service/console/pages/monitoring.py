@@ -1,0 +1,66 @@
+"""Pages for watching a deployment over time, and for adding its loans' outcomes."""
+
+from fastapi import APIRouter, Response
+
+from service.api import pools
+from service.api.schemas.monitoring import MonitoringQuery
+from service.console import curl, forms
+from service.console.visit import MENDABLE, Visit, Visitor, page_rules
+from service.credit.concerns import concerns_of
+from service.reading.options import FileOptions
+from service.store.decisions import Selection
+from service.workflows import deployments, models, monitoring, outcomes
+from service.workflows.keys import Role
+
+router = APIRouter(prefix="/ui/deployments/{name}", include_in_schema=False)
+
+OUTCOME_CONTROLS = forms.controls(FileOptions)
+
+
+@router.get("/monitoring")
+@page_rules(Role.READ)
+async def show_monitoring(visit: Visitor, name: str) -> Response:
+    return await pools.RECORDS.run(_monitoring_page, visit, name)
+
+
+def _monitoring_page(visit: Visit, name: str) -> Response:
+    from service.reports.monitoring import pictures  # matplotlib is slow to import.
+
+    context, history = visit.context, deployments.history(visit.context, name)
+    live = refusal = None
+    try:
+        query = visit.query(MonitoringQuery, period="month")
+        selection = Selection(name, since=query.since, until=query.until)
+        live = monitoring.monitor(context, selection, query.model, query, query.period)
+    except MENDABLE as error:
+        refusal = error
+    asked = {"period": "month"} | visit.asked
+    served = dict.fromkeys(revision.model_id for revision in history if revision.policy)
+    return visit.page(
+        "monitoring.html",
+        [curl.get("deployments", name, "monitoring", **asked)],
+        refusal,
+        deployment=history[0],
+        asked=asked,
+        models=[models.find(context, model_id) for model_id in list(served)[:20]],
+        live=live,
+        findings=live and sorted(concerns_of(live, None), key=lambda found: not found.is_grave),
+        pictures=live and pictures(live),
+        controls=OUTCOME_CONTROLS,
+    )
+
+
+@router.post("/outcomes")
+@page_rules(Role.ADMIN)
+async def record_outcomes(visit: Visitor, name: str) -> Response:
+    async with forms.posted_file(visit.request, OUTCOME_CONTROLS) as upload:
+        sent = forms.filled(OUTCOME_CONTROLS, upload.fields)
+        call = curl.upload(upload.filename, "deployments", name, "outcomes", **sent)
+        try:
+            options = FileOptions.model_validate(sent)
+            receipt = await pools.RECORDS.run(
+                outcomes.record_file, visit.context, name, upload.file, options
+            )
+        except MENDABLE as error:
+            return visit.refused_file(error, call, OUTCOME_CONTROLS, upload.fields)
+    return visit.page("outcomes.html", [call], deployment_name=name, receipt=receipt)
