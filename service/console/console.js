@@ -1,5 +1,9 @@
 // What the pages gain from a script. Every form also works without it.
-const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
+function parsed(html) {
+  const page = new DOMParser().parseFromString(html, "text/html");
+  for (const part of page.querySelectorAll("noscript")) part.remove(); // The parser makes them live.
+  return page;
+}
 
 function swap(selector, page) {
   const focused = document.activeElement?.id;
@@ -84,7 +88,7 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
 document.addEventListener("change", ({ target }) => {
   const name = target.files?.length && target.form.elements.name;
   if (!name || (name.value && name.value !== name.dataset.suggested)) return;
-  const stem = target.files[0].name.replace(/(\.\w+)+$/, "").replace(/[^\p{L}\p{M}\p{Nd}_ .-]+/gu, " ");
+  const stem = target.files[0].name.replace(/(\.\w+)+$/, "").replace(/[^\p{L}\p{M}\p{Nd}_.-]+/gu, " ");
   name.value = name.dataset.suggested = stem.replace(/^(ds_|mdl_|[ .-])+/, "").slice(0, 100).trim();
 });
 

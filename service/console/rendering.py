@@ -59,7 +59,7 @@ def _probability(share: float) -> str:
 
 
 def _moment(moment: datetime) -> str:
-    return moment.strftime("%Y-%m-%d %H:%M UTC")
+    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
 
 
 def _image_address(svg: bytes) -> str:

@@ -91,7 +91,7 @@ class Visit:
         """A call as this user would type it."""
         is_https = self.request.headers.get("x-forwarded-proto") == "https"
         origin = f"{'https' if is_https else 'http'}://{self.request.headers.get('host', '')}"
-        return call.command(origin + self.root, self.context.keyring.is_locked)
+        return call.command(origin + self.root, needs_key=self.key_id is not None)
 
     def page(
         self,

@@ -29,7 +29,7 @@ def _inline_svg(svg: bytes) -> Markup:
 
 def _prose(message: str) -> Markup:
     """Escapes a message, and sets what it has between backticks as code."""
-    return Markup(_CODE.sub(r"<code>\1</code>", escape(message)))
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(message))))
 
 
 def environment(*packages: str) -> jinja2.Environment:

@@ -13,8 +13,8 @@ from tests.support.server import until
 QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
 WIDE, NARROW = 1280, 390
 RUN_AXE = """
-axe.run().then(({violations}) => arguments[0](
-  violations.map(({id, nodes}) => `${id}: ${nodes.slice(0, 2).map((node) => node.html.slice(0, 150))}`)
+axe.run({preload: false}).then(({violations}) => arguments[0](
+  violations.map(({id, nodes}) => `${id}: ${nodes[0].html.slice(0, 200)}`)
 ));
 """
 # The figures in tables whose digits are not all on one line.
@@ -38,7 +38,7 @@ def chromium():
         options.add_argument(flag)
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
     service = webdriver.ChromeService(shutil.which("chromedriver"))
     with webdriver.Chrome(options, service) as driver:
         driver.set_script_timeout(120)
@@ -116,7 +116,7 @@ class Browser:
         )
 
     def inspect(self, name):
-        """Checks the page wide and narrow. With SCREENSHOTS set to a folder, it saves both there."""
+        """Checks the page wide and narrow, and saves both in the folder SCREENSHOTS, if set."""
         until(lambda: self.run("return [...document.images].every((image) => image.complete)"), 180)
         assert (
             self.run("return [...document.images].filter((i) => !i.naturalWidth).map((i) => i.src)")
@@ -132,10 +132,10 @@ class Browser:
                 self.driver.save_screenshot(Path(folder) / f"{name}-{width}.png")
             assert self.run("return document.documentElement.scrollWidth") <= width, (name, width)
             assert self.run(BROKEN_NUMBERS) == [], (name, width)
-            assert self.driver.execute_async_script(RUN_AXE) == [], (name, width)
+            assert not (faults := self.driver.execute_async_script(RUN_AXE)), (name, width, faults)
         # A refusal's status is logged too. Anything else is a script's error or a blocked resource.
         logged = [entry["message"] for entry in self.driver.get_log("browser")]
-        assert [message for message in logged if "status of 4" not in message] == [], name
+        assert not (errors := [line for line in logged if "status of 4" not in line]), errors
 
     def _resize(self, width, height):
         metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}

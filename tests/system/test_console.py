@@ -15,7 +15,7 @@ LONG_NAME = "months_since_the_most_recent_revolving_delinquency_on_any_bankcard_
 
 
 def hmeq():
-    return public_file("hmeq.csv").read_bytes(), "BAD", "1", "hmeq"
+    return public_file("hmeq.csv"), "BAD", "1", "hmeq"
 
 
 def awkward():
@@ -23,7 +23,7 @@ def awkward():
     return (
         as_csv(frame),
         "outcome",
-        "bad",
+        "_<b>&",
         "2024년 가계 신용대출 신청 자료 with a long name after it too",
     )
 
@@ -79,7 +79,7 @@ def test_from_a_file_to_a_monitored_decision(browser, start_server, tmp_path, lo
     browser.press("Plots")
     assert len(browser.all("figure img")) >= 12
     inspect("plots")
-    browser.press("Printable report")
+    browser.press("Report")
     assert "Woodlot model report" in browser.text("body").capitalize()
     inspect("report")
 
@@ -119,9 +119,9 @@ def test_from_a_file_to_a_monitored_decision(browser, start_server, tmp_path, lo
     browser.tick(f"{target} = {bad}")
     browser.fill("Approve below", "10")
     browser.fill("Decline above", "40,5")
-    at_ten = server.api.part(model["id"], "curves/cutoffs", label=bad)["cutoffs"][10]
-    browser.wait_for(f"{at_ten['bad_rate']:.1%} of them went bad", "#rates .tile")
-    assert f"{at_ten['approval_rate']:.1%}" in browser.text("#rates .tile")
+    cutoffs = server.api.part(model["id"], "curves/cutoffs", label=bad)["cutoffs"]
+    browser.wait_for(f"{cutoffs[10]['bad_rate']:.1%} of them went bad", "#rates .tile")
+    assert f"{cutoffs[10]['approval_rate']:.1%}" in browser.text("#rates .tile")
     inspect("deploy")
     browser.fill("Name", deployment := f"{name} loans")
     browser.press("Deploy", "form")
@@ -178,10 +178,7 @@ def test_from_a_file_to_a_monitored_decision(browser, start_server, tmp_path, lo
 
     browser.open(f"{server.url}/ui/deployments/{deployment}/change")
     browser.fill("Approve below", "5")
-    browser.wait_for(
-        f"{server.api.part(model['id'], 'curves/cutoffs', label=bad)['cutoffs'][5]['approval_rate']:.1%}",
-        "#rates .tile",
-    )
+    browser.wait_for(f"{cutoffs[5]['approval_rate']:.1%}", "#rates .tile")
     inspect("change")
     browser.press("See the impact")
     assert "601 recent applicants" in browser.text()

@@ -115,7 +115,8 @@ async def received_file(request: Request, *allowed_fields: str) -> AsyncIterator
         raise Invalid("invalid_request", detail) from None
     try:
         if not isinstance(form_file := form.get("file"), UploadFile):
-            detail = "Send the file in the multipart field `file`, as in `curl -F file=@loans.csv`."
+            detail = "No file came. Choose one, or send it in the multipart field `file`, as in "
+            detail += "`curl -F file=@loans.csv`."
             raise Invalid("invalid_request", detail)
         if unknown := form.keys() - {"file", *allowed_fields}:
             detail = f"`{min(unknown)[:100]}` is not a form field here. Options go in the query."

@@ -127,7 +127,7 @@ def decide(visit: Visitor, name: str, form: Posted) -> Response:
     context, target = visit.context, decisions.deployed(visit.context, name)
     schema = target.champion.model.description.inputs
     applicant = applicants.row_of(form, schema, applicants.rule_fields(target.policy, schema))
-    sent = {"reference": form.get("reference", "").strip() or None, "applicant": applicant}
+    sent = {"reference": form.get("own_reference", "").strip() or None, "applicant": applicant}
     call = curl.send("POST", "deployments", name, "decisions", body=sent)
     try:
         Limit.of(context.settings, "max_applicant_bytes").check(len(json.dumps(sent)))

@@ -58,7 +58,8 @@ def _onward(visit: Visit, path: str | None) -> str:
 
 @router.get("/ui/sign-in")
 @page_rules(PUBLIC)
-async def sign_in_form(visit: Visitor) -> Response:
+def sign_in_form(visit: Visitor) -> Response:
+    visit.context.keyring.refresh()  # Only the fast lane keeps its keys current.
     if not visit.context.keyring.is_locked:
         return visit.redirect(_onward(visit, visit.asked.get("next")))
     return visit.page("sign_in.html", next=visit.asked.get("next", ""))
