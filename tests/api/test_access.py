@@ -11,6 +11,7 @@ from service.server.middleware import RequestMiddleware
 from service.store.database import Database, unreachable
 from service.workflows import keys
 from service.workflows.demo_data import EXAMPLE_ROW
+from tests.support.pages import Page
 from tests.support.server import Server, fresh_database, ok, refused, until, woodlot
 
 
@@ -103,7 +104,12 @@ def test_a_decision_names_its_key_and_tickets_are_each_keys_own(locked):
 
 def test_behind_a_prefix_every_address_given_out_has_it(locked):
     api = locked[0].api
-    assert api.get("/").headers["location"] == "/risk/docs"
+    assert api.get("/").headers["location"] == "/risk/ui"
+    page = Page(api.get("/ui/models/demo"))
+    assert all(a.startswith(("/risk/", "#", "data:")) for a in [*page.links, *page.forms])
+    assert all("/risk/v1/" in command for command in page.commands)
+    stranger = api.get("/ui/models/a b?x=1", headers={"authorization": ""})
+    assert stranger.headers["location"] == "/risk/ui/sign-in?next=%2Fui%2Fmodels%2Fa%2520b%3Fx%3D1"
     assert "'/risk/openapi.json'" in api.get("/docs").text
     assert api.get("/static/swagger-ui.css").is_success
     assert ok(api.get("/openapi.json"))["servers"] == [{"url": "/risk"}]

@@ -73,8 +73,8 @@ def test_every_example_body_runs_unedited_against_the_demo(api, document):
     assert ran >= {*ALGORITHMS, "text/csv", "application/json"}
 
 
-def test_the_root_leads_to_docs_that_need_no_other_site(api):
-    page = api.get("/", follow_redirects=True).text
+def test_the_docs_need_no_other_site(api):
+    page = api.get("/docs").text
     addresses = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert len(addresses) == 3
     assert all(address[0] == "/" and api.get(address).is_success for address in addresses)

@@ -1,3 +1,4 @@
+import re
 import xml.etree.ElementTree as ET
 
 import numpy as np
@@ -21,6 +22,7 @@ from tests.support.data import (
     loans,
     reference,
 )
+from tests.support.pages import Page
 from tests.support.server import ok, refused
 from tests.support.variety import VARIETY
 
@@ -164,6 +166,43 @@ def test_a_report_shows_what_applies_to_many_classes_or_no_held_out_rows(api):
     blind = api.train("demo", algorithm="logistic", validation={"method": "none"})["id"]
     assert "No rows were held out" in api.get(f"/v1/models/{blind}/report").text
     refused(api.get(f"/v1/models/{blind}/plots/roc.png"), 422, "not_applicable", "rows=training")
+
+
+def test_partial_dependence_sets_missing_and_special_values_apart(api):
+    frame = loans(900)
+    is_bad = frame["outcome"] == "bad"
+    frame.loc[is_bad & (frame.index % 3 == 0), "age"] = None
+    frame.loc[~is_bad & (frame.index % 5 == 0), "age"] = -9
+    request = {"special_values": {"age": [-9, -8]}, "validation": {"method": "none"}}
+    model = api.train(dataset := api.upload(as_csv(frame))["id"], algorithm="logistic", **request)[
+        "id"
+    ]
+    apart = api.part(model, "curves/partial_dependence", feature="age")["apart"]
+    assert list(apart) == ["-9", "missing"]
+    for name, value in (("-9", -9), ("missing", None)):
+        rows = [row | {"age": value} for row in api.rows(dataset, 1000)]
+        assert apart[name]["bad"] == pytest.approx(np.mean(api.score(model, rows), axis=0)[0])
+    picture = api.get(f"/v1/models/{model}/plots/partial_dependence.svg?feature=age").content
+    texts = {text.text for text in ET.fromstring(picture).iter(SVG_TEXT)}
+    assert texts >= {"-9", "missing", "Mean probability of outcome = bad"}
+
+
+def test_a_report_counts_the_classes_names_the_weight_and_explains_its_figures(api):
+    frame = loans(600).assign(w=2)
+    model = api.train(api.upload(as_csv(frame))["id"], weight="w", params={"n_estimators": 30})
+    text = Page(api.get(f"/v1/models/{model['id']}/report")).text
+    held = re.search(r"outcome = bad (\d+) \(\S+\) (\d+)", text)
+    assert int(held[1]) + int(held[2]) == 2 * (frame["outcome"] == "bad").sum()
+    assert "Weight column w" in text
+    assert "Accuracy" not in text.partition("Data Dataset")[0]
+    for term in (
+        "Log loss How",
+        "Brier The",
+        "Out-of-bag Training rows",
+        "AUC lost How",
+        "Strength is",
+    ):
+        assert term in text
 
 
 def test_wrong_curve_options_are_refused(api):

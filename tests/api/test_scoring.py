@@ -199,3 +199,13 @@ def test_an_offer_to_upgrade_the_protocol_does_not_lose_the_body(api):
     body = {"rows": api.rows("demo", 1)}
     answer = ok(api.post("/v1/models/demo/predict_proba", json=body, headers=as_java_sends))
     assert answer["probabilities"] == api.score("demo", body["rows"])
+
+
+def test_the_schemas_example_scores_as_it_is(api):
+    examples = api.part("demo", "schema")["examples"]
+    for body in (examples[0], examples):
+        for query in ("", "?decimal=."):  # With an option, it does not take the fast path.
+            answer = ok(api.post(f"/v1/models/demo/predict_proba{query}", json=body))
+            assert answer["probabilities"] == api.score("demo", examples)
+    mixed = examples[0] | {"rows": examples}
+    refused(api.post("/v1/models/demo/predict_proba", json=mixed), 422, "invalid_request")

@@ -158,3 +158,20 @@ def test_an_exported_joblib_file_gives_the_probabilities_that_it_gave(version, n
         probabilities = model.predict_proba(pd.DataFrame(recorded["rows"]))
     expected = answer_to(recorded, f"/v1/models/{name}/predict_proba")["probabilities"]
     np.testing.assert_allclose(probabilities, expected, atol=1e-12)
+
+
+@pytest.mark.database
+def test_stored_models_take_their_places_in_the_leaderboards(upgraded):
+    api, _ = upgraded
+    boards = ok(api.get("/v1/leaderboards?top=100"))["data"]
+    assert sum(board["count"] for board in boards) == len(
+        ok(api.get("/v1/models?limit=1000"))["data"]
+    )
+    for board in boards:
+        aucs = [model["metrics"]["auc"] for model in board["models"] if model["metrics"]]
+        assert aucs == sorted(aucs, reverse=True)
+        for model in board["models"]:
+            assert model["target"] == board["target"]
+            assert api.get(f"/ui/models/{model['id']}").status_code == 200
+    for decision in ok(api.get("/v1/decisions?limit=10"))["data"]:
+        assert api.get(f"/ui/decisions/{decision['id']}").status_code == 200

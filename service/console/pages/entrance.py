@@ -4,7 +4,7 @@ import logging
 
 from fastapi import APIRouter, Response
 
-from service.api.route_rules import PUBLIC
+from service.api.route_rules import PUBLIC, route_rules
 from service.console import curl
 from service.console.forms import Posted
 from service.console.pages.datasets import UPLOAD_CONTROLS
@@ -22,7 +22,7 @@ LATEST = Paging(5)
 
 
 @router.get("/")
-@page_rules(PUBLIC)
+@route_rules(PUBLIC)
 async def lead_to_console(visit: Visitor) -> Response:
     return visit.redirect(visit.ui())
 
