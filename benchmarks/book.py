@@ -76,9 +76,14 @@ def run():
             "Find a decision by reference": get(
                 f"/v1/decisions?deployment=book&reference={reference}"
             ),
-            "List 50 open referrals": get(
-                "/v1/decisions?deployment=book&decision=refer&overridden=false"
-            ),
+            "List 50 open referrals": get("/v1/decisions?deployment=book&waiting=true"),
+            "Console: the leaderboards": get("/ui/models"),
+            "Console: ranks 9,001 on": get("/ui/models?dataset=demo&target=outcome&skip=9000"),
+            "Console: models by a part of their name": get("/ui/models?search=emo&status=ready"),
+            "Console: the latest decisions": get("/ui/decisions"),
+            "Console: the waiting referrals": get("/ui/decisions?deployment=book&waiting=true"),
+            "Console: a deployment": get("/ui/deployments/book"),
+            "Console: monitoring by month": get("/ui/deployments/book/monitoring"),
             "Override one": post(f"/v1/decisions/{found['id']}/override", final),
             "Monitoring": get(f"{PATH}/monitoring"),
             "Monitoring, by month": get(f"{PATH}/monitoring?period=month"),
