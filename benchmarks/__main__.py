@@ -7,7 +7,7 @@ import sys
 
 from benchmarks.report import TABLE_HEAD
 
-USUAL = ("training", "boosting", "kernels", "serving", "lanes", "uploading", "jobs")
+USUAL = ("training", "boosting", "kernels", "serving", "decisions", "lanes", "uploading", "jobs")
 WITH_OWN_TABLES = {
     "features": "features.run",
     "book": "book.run",

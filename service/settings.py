@@ -32,7 +32,7 @@ class Settings(BaseSettings):
     job_seconds: PositiveFloat = 6 * 3600
     job_memory_bytes: PositiveInt | None = None
     max_queue: PositiveInt = 1_000
-    max_upload_bytes: PositiveInt = 1024 * MIB
+    max_upload_bytes: PositiveInt = 2048 * MIB
     max_expanded_bytes: PositiveInt = 4096 * MIB
     max_columns: PositiveInt = 5_000
     max_classes: PositiveInt = 100

@@ -9,13 +9,13 @@ from service.api.dependencies import key_id
 from service.runtime.strict import pattern_in_words
 from service.workflows.idempotency import IdempotencyKey
 
+IdempotencyText = Annotated[
+    str,
+    Field(pattern=r"^[ -~]{1,255}$"),
+    pattern_in_words("must have 1 to 255 printable ASCII characters"),
+]
 IdempotencyHeader = Annotated[
-    Annotated[
-        str,
-        Field(pattern=r"^[ -~]{1,255}$"),
-        pattern_in_words("must have 1 to 255 printable ASCII characters"),
-    ]
-    | None,
+    IdempotencyText | None,
     Header(
         alias="Idempotency-Key",
         description="Makes the request safe to repeat: a repeat gets what the first one made. The "

@@ -1,16 +1,20 @@
 """The form for one row or applicant, which is built from a model's schema."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
+import polars as pl
+
 from service.console.forms import Values
 from service.credit.policy import Policy
+from service.errors import Fault, Invalid
 from service.ml.features.schema import Feature, Schema
+from service.ml.model import Model
+from service.reading.values.dates import read_dates
+from service.reading.values.numbers import read_numbers
 from service.reading.values.texts import NameFinder
 
 PREFIX = "field."  # Keeps a feature's name apart from those of the form's other inputs.
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
 def rule_fields(policy: Policy | None, schema: Schema) -> list[str]:
@@ -25,21 +29,46 @@ def typical_values(schema: Schema) -> Values:
 
 
 def _as_typed(feature: Feature) -> str:
-    if (value := feature.shown(feature.typical)) is None:
-        return ""
-    is_number = feature.type == "numeric"
-    return str(value).replace(".", feature.notation.decimal) if is_number else str(value)
+    value = feature.shown(feature.typical)
+    return "" if value is None else in_own_notation(str(value), feature)
 
 
-def row_of(form: Values, schema: Schema, other_fields: Sequence[str] = ()) -> dict[str, Any]:
-    """The filled form as a JSON row. A blank is missing, and an input that is not there is absent.
+def in_own_notation(text: str, feature: Feature) -> str:
+    """A value with the decimal mark that the feature had in training."""
+    return text.replace(".", feature.notation.decimal) if feature.type == "numeric" else text
 
-    All but whole numbers stay as they were typed, for the model's own rules to read or refuse.
+
+def row_of(form: Values, model: Model, other_fields: Sequence[str] = ()) -> dict[str, Any]:
+    """The filled form as a JSON row, with numbers and dates as the model has read them.
+
+    A blank is missing, and an input that is not there is absent. Raises `Invalid`.
     """
-    numbers = {feature.name for feature in schema.features if feature.type == "numeric"}
-    row: dict[str, Any] = {}
-    for name in [*schema.names, *other_fields]:
-        if (typed := form.get(PREFIX + name)) is not None:
-            is_whole = name in numbers and _WHOLE_NUMBER.fullmatch(typed.strip())
-            row[name] = int(typed) if is_whole else typed.strip() or None
-    return row
+    features = model.description.inputs.features
+    names = [*(feature.name for feature in features), *other_fields]
+    row = {name: form[PREFIX + name].strip() or None for name in names if PREFIX + name in form}
+    if faults := [fault for f in features if (fault := _doubt(row.get(f.name) or "", f))]:
+        raise Invalid("invalid_value", faults[0]["message"], faults)
+    (values,) = model.encoder.from_json([row]).checked().tolist()
+    read = zip(features, values, strict=True)
+    return row | {f.name: f.shown(value) for f, value in read if f.type != "categorical"}
+
+
+def _doubt(typed: str, feature: Feature) -> Fault | None:
+    """A file has one way of writing, but a person need not follow the training file's."""
+    cells = pl.Series([typed])
+    if feature.type == "date" and read_dates(cells, None).ambiguous[0]:
+        advice = "may have the day or the month first. Write it as 2024-01-31."
+    elif (
+        feature.type == "numeric"
+        and _has_other_mark(typed, feature)
+        and read_numbers(cells).readings.ambiguous[0]
+    ):
+        example = in_own_notation("1.25", feature)
+        advice = f"has a mark that may be for decimals or thousands. Write 1250, or {example}."
+    else:
+        return None
+    return {"message": f"{feature.name!r} {advice}", "column": feature.name}
+
+
+def _has_other_mark(typed: str, feature: Feature) -> bool:
+    return ("," if feature.notation.decimal == "." else ".") in typed

@@ -105,6 +105,7 @@ document.addEventListener("input", ({ target }) => {
     if (address !== latest) return;
     if (!page.querySelector("#rates")) return location.assign(address);
     for (const part of ["#bad-class", "#rates", ".calls"]) swap(part, page);
+    history.replaceState(null, "", address); // So that Back returns to this choice.
   }, 150);
 });
 

@@ -5,6 +5,7 @@ So a new option or algorithm needs no new page, and the API's own validation jud
 
 import hashlib
 import json
+import re
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from decimal import Decimal, InvalidOperation
@@ -24,6 +25,7 @@ from service.errors import Invalid
 from service.workflows.idempotency import IdempotencyKey
 
 Values = ImmutableMultiDict[str, str]
+_HOW_TO_REPEAT = re.compile(r" Repeat the option[^.]*\.")  # In a form, each has a line instead.
 
 
 class Control(NamedTuple):
@@ -62,7 +64,7 @@ def _control(name: str, schema: dict[str, Any]) -> Control:
     shown = default if isinstance(default, str) else json.dumps(default)
     return Control(
         name,
-        schema.get("description", ""),
+        _HOW_TO_REPEAT.sub("", schema.get("description", "")),
         reading,
         choices if len(branches) == 1 else [],
         "" if default in (None, [], {}) else shown,

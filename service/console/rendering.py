@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import urlencode
 
+from service.console.applicants import in_own_notation
 from service.reports.names import in_words
 from service.reports.page import STYLESHEET, environment
 
@@ -73,6 +74,7 @@ _templates.filters |= {
     "cell": _cell,
     "rounded": _rounded,
     "probability": _probability,
+    "in_own_notation": in_own_notation,
     "moment": _moment,
     "image_address": _image_address,
     "query_string": urlencode,

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -117,6 +118,8 @@ class Visit:
             **facts,
         )
         response = HTMLResponse(text, problem.status if problem else 200, HEADERS)
+        if self.request.method == "POST":  # Unless a browser may keep it, Back shows an error.
+            response.headers["Cache-Control"] = "private, no-cache"
         if DONE_COOKIE in self.request.cookies:
             self.set_cookie(response, DONE_COOKIE, "", 0)
         return response
@@ -161,20 +164,21 @@ def _packed(done: Done) -> str:
     return base64.urlsafe_b64encode(packed).decode().rstrip("=")
 
 
-def to_sign_in(scope: Scope) -> Response:
-    """Leads to the sign-in page, which then leads back if this was a GET."""
-    visit, back = Visit(Request(scope)), None
-    if scope["method"] == "GET":
-        query = scope["query_string"].decode("latin-1")
-        back = address(*visit.path_parts) + f"?{query}"
-    return visit.redirect(visit.ui("sign-in", next=back and back.removesuffix("?")))
+def _to_sign_in(visit: Visit) -> Response:
+    """Leads to the sign-in page, which then leads back to the page that was wanted or left."""
+    request = visit.request
+    if request.method == "POST":
+        back = urlsplit(request.headers.get("referer", "")).path.removeprefix(visit.root)
+        message = "You were not signed in, so nothing was done."
+        return visit.redirect(visit.ui("sign-in", next=back), message)
+    back = f"{address(*visit.path_parts)}?{request.scope['query_string'].decode('latin-1')}"
+    return visit.redirect(visit.ui("sign-in", next=back.removesuffix("?")))
 
 
 def error_page(scope: Scope, problem: Problem) -> Response:
     """The page for a failure that no form can mend."""
-    if problem.status == 401:
-        return to_sign_in(scope)
-    return Visit(Request(scope)).page("error.html", error=problem)
+    visit = Visit(Request(scope))
+    return _to_sign_in(visit) if problem.status == 401 else visit.page("error.html", error=problem)
 
 
 async def _visit(request: Request) -> Visit:

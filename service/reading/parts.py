@@ -52,6 +52,14 @@ class Parts:
         return copy
 
 
+def with_only(part: bytes, positions: Sequence[int]) -> bytes:
+    """A part without any of its other columns."""
+    file = io.BytesIO()
+    frame = pl.read_parquet(part, columns=[str(position) for position in positions])
+    frame.write_parquet(file, compression="lz4", statistics=False)
+    return file.getvalue()
+
+
 def read_cells(parts: list[bytes], positions: Sequence[int], n_rows: int) -> Iterator[pl.Series]:
     """Loads a few columns at a time, since as text in memory a table is many times its file."""
     at_once = max(CELLS_AT_ONCE // n_rows, 1)

@@ -87,6 +87,11 @@ class TableReader:
         self.bad_rows = BadRows(layout, self._positions[-1], read_as.format == "text")
         self._skips = options.bad_rows == "skip"
 
+    @property
+    def share_read(self) -> float:
+        """How far through the file the present pass has come."""
+        return self._text.share_read
+
     def _blocks(self) -> Iterator[Records]:
         return (records for records in self._text.blocks() if len(records.starts))
 

@@ -17,8 +17,7 @@ from service import logs
 from service.api import pools, problems, prometheus
 from service.api.pools import SharedCheck
 from service.api.route_rules import NO_ROUTE, Route, RouteTable
-from service.console.visit import to_sign_in
-from service.errors import Unauthenticated
+from service.console.visit import error_page
 from service.server import access
 from service.workflows import sessions
 from service.workflows.context import Context
@@ -62,6 +61,8 @@ class RequestMiddleware:
         path = scope["route_path"] = scope["path"].removeprefix(scope.get("root_path", ""))
         route = scope["declared_route"] = self._routes.find(method, path)
         scope["context"], scope["rules"] = self._context, route.rules
+        if access.is_navigation(method, headers):  # A link to a report or a download, perhaps.
+            scope["rules"] = route.rules._replace(error_page=error_page)
         try:
             keyring = self._context.keyring
             if keyring.is_stale and not route.rules.is_public:
@@ -79,11 +80,7 @@ class RequestMiddleware:
         except Exception as error:
             if status:  # The response has started, so the server can only cut the connection.
                 raise
-            if isinstance(error, Unauthenticated) and access.is_navigation(method, headers):
-                response = to_sign_in(scope)
-            else:
-                response = problems.response_to(error, scope)
-            await response(scope, receive, send_with_id)
+            await problems.response_to(error, scope)(scope, receive, send_with_id)
         finally:
             self._observe(scope, route, status, time.perf_counter() - began)
 

@@ -16,6 +16,9 @@ SWEPT_AT_ONCE = 500
 ERASED = ""  # Replaces the fingerprint of a request whose applicant has been erased.
 
 
+_INSERT = idempotency_keys.insert()
+
+
 class KeyUse(NamedTuple):
     """An Idempotency-Key, with its sender and the request that it came with."""
 
@@ -31,7 +34,7 @@ def _matches(use: KeyUse) -> sa.ColumnElement[bool]:
 def record(use: KeyUse, connection: Connection, created: str) -> None:
     """Stores the id of what a request created. Raises `Conflict` if the key is already in use."""
     with lookup.on_conflict(Conflict("repeated", "That Idempotency-Key has just been used.")):
-        connection.execute(idempotency_keys.insert().values(**use._asdict(), created=created))
+        connection.execute(_INSERT, use._asdict() | {"created": created})
 
 
 def created_by(connection: Connection, use: KeyUse) -> str | None:

@@ -1,14 +1,16 @@
 """Uploading, reading and deleting datasets."""
 
 import hashlib
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import IO, Any
 
 import numpy as np
 
 from service.errors import Conflict, Notice
 from service.reading.options import TableOptions
+from service.reading.parts import with_only
 from service.reading.table import Table, TableInfo, read_table, typed_rows
 from service.store import blobs, datasets, scrubbing, space
 from service.store.paging import Page, Paging
@@ -74,7 +76,15 @@ def page(
 def load_table(context: Context, dataset: StoredDataset) -> Table:
     """Loads a whole dataset into memory. Raises `RowsErased` if its rows are gone."""
     info = info_of(dataset)
-    return Table(info, _split(blobs.read(context.db, dataset.blob_id), info.part_bytes))
+    return Table(info, list(_split(blobs.stream(context.db, dataset.blob_id), info.part_bytes)))
+
+
+def load_columns(context: Context, dataset: StoredDataset, names: Collection[str | None]) -> Table:
+    """Like `load_table`, with the cells of only those of its columns that are named."""
+    info = info_of(dataset)
+    positions = [column.position for column in info.columns if column.name in names]
+    parts = _split(blobs.stream(context.db, dataset.blob_id), info.part_bytes)
+    return Table(info, [with_only(part, positions) for part in parts] if positions else [])
 
 
 def rows(context: Context, dataset: StoredDataset, first: int, count: int) -> list[dict[str, Any]]:
@@ -86,7 +96,8 @@ def rows(context: Context, dataset: StoredDataset, first: int, count: int) -> li
     start = int(np.searchsorted(rows_before, first, side="right")) - 1
     end = int(np.searchsorted(rows_before, min(first + count, info.rows)))
     span = int(bytes_before[start]), int(bytes_before[end])
-    parts = _split(blobs.read_range(context.db, dataset.blob_id, *span), info.part_bytes[start:end])
+    stored = blobs.read_range(context.db, dataset.blob_id, *span)
+    parts = list(_split([stored], info.part_bytes[start:end]))
     return typed_rows(info, parts, first - int(rows_before[start]), count)
 
 
@@ -97,8 +108,14 @@ def rows_page(context: Context, reference: str, first: int, count: int) -> Page[
     return Page(data=rows(context, dataset, first, count), next_cursor=next_cursor)
 
 
-def _split(data: bytes, sizes: list[int]) -> list[bytes]:
-    return [data[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+def _split(pieces: Iterable[bytes], sizes: list[int]) -> Iterator[bytes]:
+    """Regroups a stream of bytes into parts of these sizes."""
+    pending, wanted = bytearray(), deque(sizes)
+    for piece in pieces:
+        pending += piece
+        while wanted and len(pending) >= wanted[0]:
+            yield bytes(pending[: (size := wanted.popleft())])
+            del pending[:size]
 
 
 def delete(context: Context, reference: str) -> None:

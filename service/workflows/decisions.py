@@ -6,14 +6,15 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
 from service.credit.deciding import apply_policy
 from service.credit.rules import Applicants
-from service.errors import Conflict, NotFound
+from service.errors import Conflict, NotFound, Refusal, Unavailable
 from service.reports.spreadsheet import csv_header, csv_lines
 from service.runtime.threads import blocks
 from service.store import decisions, keys, scrubbing, sources, space
@@ -25,7 +26,7 @@ from service.store.resources import BATCHES
 from service.store.tables import now
 from service.workflows import deployments
 from service.workflows.context import Context
-from service.workflows.idempotency import IdempotencyKey, Remember, create_once
+from service.workflows.idempotency import IdempotencyKey, Remember, create_once, remembering
 from service.workflows.serving.model_cache import ServingTarget
 from service.workflows.shadowing import challenger_probabilities
 
@@ -55,55 +56,98 @@ def no_policy() -> Conflict:
     return Conflict("no_policy", "The deployment has no `policy`. PUT one, to get decisions.")
 
 
-def decide(
-    context: Context,
-    name: str,
-    reference: str | None,
-    applicant: dict[str, Any],
-    key_id: str | None,
-    idempotency_key: IdempotencyKey | None,
-    applied_at: datetime | None = None,
-) -> StoredDecision:
-    """Scores an applicant and applies the deployment's policy. Returns once that is on disk.
+class Applied(NamedTuple):
+    """One request for a decision."""
 
-    `reference` is the lender's own id for the application, and `key_id` the caller's API key.
-    """
+    reference: str | None  # The lender's own id for the application.
+    applicant: dict[str, Any]
+    key_id: str | None  # The caller's API key.
+    idempotency_key: IdempotencyKey | None = None
+    applied_at: datetime | None = None
+
+
+def decide(context: Context, name: str, request: Applied) -> StoredDecision:
+    """Scores an applicant and applies the deployment's policy. Returns once that is on disk."""
 
     def create(remember: Remember) -> StoredDecision:
-        target = deployed(context, name)
-        champion, policy = target.champion, target.policy
-        if policy is None or target.revision is None:
-            raise no_policy()
-        model = champion.model
-        matrix = model.encoder.from_json([applicant]).checked()
-        (result,) = apply_policy(
-            model, policy, Applicants.from_json(matrix, [applicant]), model.predict_proba(matrix)
-        )
-        shadow = None
-        if challenger := target.challenger:
-            (shadow,) = challenger_probabilities(lambda: challenger, policy.bad_class, [applicant])
-        decision = StoredDecision(
+        return _decide_and_record(context, name, [request], [remember])[0]
+
+    return create_once(context, request.idempotency_key, create, partial(get, context))
+
+
+def decide_together(
+    context: Context, name: str, requests: Sequence[Applied]
+) -> Sequence[StoredDecision | Exception]:
+    """What `decide` would return or raise for each, at the cost of little more than one.
+
+    They share their passes over the model, and one commit. If any is refused or is a repeat,
+    nothing is kept, and each is decided alone.
+    """
+    if len(requests) > 1:
+        try:
+            keys = [remembering(request.idempotency_key) for request in requests]
+            return _decide_and_record(context, name, requests, keys)
+        except Unavailable as outage:  # Alone, each would wait for the database all over again.
+            return [outage] * len(requests)
+        except Refusal:
+            pass
+
+    def alone(request: Applied) -> StoredDecision | Exception:
+        try:
+            return decide(context, name, request)
+        except Exception as error:
+            return error
+
+    return list(map(alone, requests))
+
+
+def _decide_and_record(
+    context: Context, name: str, requests: Sequence[Applied], remembers: Sequence[Remember]
+) -> list[StoredDecision]:
+    target = deployed(context, name)
+    champion, policy, challenger = target.champion, target.policy, target.challenger
+    if policy is None or target.revision is None:
+        raise no_policy()
+    model, rows = champion.model, [request.applicant for request in requests]
+    # Each is read alone, so that how one applicant is written never bears on another.
+    matrix = np.vstack([model.encoder.from_json([row]).checked() for row in rows])
+    applicants = Applicants.from_json(matrix, rows)
+    results = apply_policy(model, policy, applicants, model.predict_proba(matrix))
+
+    def shadow(row: dict[str, Any]) -> float | None:
+        if challenger is None:
+            return None
+        return challenger_probabilities(lambda: challenger, policy.bad_class, [row])[0]
+
+    made = [
+        StoredDecision(
             **vars(result),
             id=new_id("dec"),
             created_at=now(),
-            applied_at=applied_at,
+            applied_at=request.applied_at,
             deployment=name,
             revision=target.revision,
             model_id=champion.id,
-            reference=reference,
-            key_id=key_id,
+            reference=request.reference,
+            key_id=request.key_id,
             # orjson cannot write integers of over 64 bits.
-            applicant=json.dumps(applicant, ensure_ascii=False).encode(),
-            bins=champion.drift_reference.bins_of(matrix).tobytes(),
-            challenger_id=target.challenger and target.challenger.id,
-            challenger_probability=shadow,
+            applicant=json.dumps(request.applicant, ensure_ascii=False).encode(),
+            bins=bins.tobytes(),
+            challenger_id=challenger and challenger.id,
+            challenger_probability=shadow(request.applicant),
         )
-        with context.db.write() as connection:
-            decisions.add(connection, decision)
-            remember(connection, decision.id)
-        return decision
-
-    return create_once(context, idempotency_key, create, partial(get, context))
+        for request, result, bins in zip(
+            requests, results, champion.drift_reference.bins_of(matrix), strict=True
+        )
+    ]
+    with context.db.write() as connection:
+        decisions.add(connection, *made)
+        # In one order, so that two transactions with the same repeated keys cannot deadlock.
+        for at in sorted(
+            range(len(made)), key=lambda at: str((requests[at].idempotency_key or ())[:2])
+        ):
+            remembers[at](connection, made[at].id)
+    return made
 
 
 def get(context: Context, decision_id: str) -> StoredDecision:

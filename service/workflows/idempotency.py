@@ -39,8 +39,8 @@ def create_once(
     that was remembered.
     """
     if key is None:
-        return create(lambda connection, created_id: None)
-    use = KeyUse(key.api_key_id or "", key.key, _fingerprint(key))
+        return create(remembering(None))
+    use = _use_of(key)
 
     def earlier_id() -> str | None:
         with context.db.read() as connection:
@@ -58,6 +58,17 @@ def create_once(
         if (created_id := earlier_id()) is None:
             raise
     return fetch(created_id)
+
+
+def remembering(key: IdempotencyKey | None) -> Remember:
+    """For a request that is taken to be new. It raises `Conflict` if the key has been used."""
+    if key is None:
+        return lambda connection, created_id: None
+    return partial(idempotency.record, _use_of(key))
+
+
+def _use_of(key: IdempotencyKey) -> KeyUse:
+    return KeyUse(key.api_key_id or "", key.key, _fingerprint(key))
 
 
 def _fingerprint(key: IdempotencyKey) -> str:

@@ -10,7 +10,8 @@ from importlib.metadata import version
 from typing import Any
 
 from service.errors import Conflict, Invalid, listed
-from service.ml.training.plan import Plan, choose_features, least_memory, make_plan
+from service.ml.features.matrices import factors_among
+from service.ml.training.plan import Plan, choose_features, columns_to_plan, least_memory, make_plan
 from service.ml.training.recipe import Recipe, Validation
 from service.ml.training.train import TrainingResult, check_second_dataset, train
 from service.reading.columns import StoredColumn
@@ -40,8 +41,9 @@ def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan
     Returns the plan, and the values of the columns `dataset_id` and `validation_dataset_id`.
     """
     dataset = datasets.get(context, reference)
-    table = datasets.load_table(context, dataset)
-    plan = make_plan(table, recipe, context.limits)
+    plan = make_plan(
+        datasets.load_columns(context, dataset, columns_to_plan(recipe)), recipe, context.limits
+    )
     if (needed := least_memory(plan)) > context.job_memory:
         raise Invalid(
             "too_large_for_memory",
@@ -50,6 +52,8 @@ def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan
         )
     if (validation := plan.recipe.validation).dataset is not None:
         second = datasets.get(context, validation.dataset)
+        factors = [c.name for c in factors_among(plan.columns, plan.recipe.categorical)]
+        table = datasets.load_columns(context, dataset, factors)
         check_second_dataset(table, datasets.load_table(context, second), plan)
         validation.dataset = second.id
     return plan, {"dataset_id": dataset.id, "validation_dataset_id": validation.dataset}
@@ -58,7 +62,7 @@ def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan
 def default_plan(context: Context, dataset: StoredDataset, target: str) -> Plan:
     """The classes, event and features that a request would get if it named only this target."""
     recipe = Recipe(target=target, validation=Validation(method="none"))
-    return make_plan(datasets.load_table(context, dataset), recipe, context.limits)
+    return make_plan(datasets.load_columns(context, dataset, [target]), recipe, context.limits)
 
 
 def default_features(dataset: StoredDataset, target: str) -> list[StoredColumn]:

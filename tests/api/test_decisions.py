@@ -273,3 +273,34 @@ def test_a_key_is_free_again_once_what_it_made_is_deleted(api):
         back = ok(api.post("/v1/deployments/remade/rollback", headers={"idempotency-key": "again"}))
         assert (back["restores"], back) == (2, ok(api.get("/v1/deployments/remade")))
         assert api.delete("/v1/deployments/remade").status_code == 204
+
+
+@pytest.mark.database
+def test_decisions_made_together_are_those_made_alone(api):
+    rules = [{"field": "bureau", "below": 500, "action": "decline", "code": "K", "text": "Low"}]
+    policy = {"approve_below": 0.1, "decline_above": 0.3, "rules": rules}
+    shadow = api.train("demo", algorithm="logistic")["id"]
+    ok(api.deploy("rushed", "demo", policy=policy, challenger=shadow), 201)
+    rows = as_json_rows(loans(60).drop(columns="outcome"))
+    for number, row in enumerate(rows):
+        row["bureau"] = ("1.250", "499,5", 700, None)[number % 4]
+    rows[7]["age"] = "old"
+
+    def answer(number, round_):
+        # The last twenty repeat the first twenty, at the same time.
+        key = {"idempotency-key": f"{round_} {number % 60}"}
+        return api.decide("rushed", rows[number % 60], f"{round_} {number % 60}", headers=key)
+
+    alone = [answer(number, "alone") for number in range(60)]
+    with ThreadPoolExecutor(32) as clients:
+        together = list(clients.map(lambda n: answer(n, "together"), [*range(60), *range(20)]))
+    assert [r.status_code for r in together[:60]] == [201] * 7 + [422] + [201] * 52
+    assert [r.json() for r in together[60:]] == [r.json() for r in together[:20]]
+    stored = ok(api.get("/v1/decisions?deployment=rushed&limit=1000"))["data"]
+    assert len(stored) == 2 * 59
+    by_id, own = {d["id"]: d for d in stored}, ("id", "reference", "created_at")
+    for pair in zip(alone, together, strict=False):
+        if pair[0].is_success:
+            first, second = (by_id[r.json()["id"]] | dict.fromkeys(own) for r in pair)
+            assert first == second
+            assert pair[1].json().items() <= by_id[pair[1].json()["id"]].items()

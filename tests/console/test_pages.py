@@ -1,6 +1,7 @@
 import json
 import re
 
+import pandas as pd
 import pytest
 
 from service.console import forms
@@ -141,6 +142,46 @@ def test_a_model_of_decimal_commas_starts_from_its_typical_values(console, api):
     typical = api.part(model, "schema")["examples"]
     assert f"debt_ratio {typical[0]['debt_ratio']} " in scored.text
     assert f"{api.score(model, typical)[0][0]:.2%}" in scored.text
+    assert re.search(r"debt_ratio 1,\d+ to 1,\d+ in training", scored.text)
+    assert (
+        "Write 1250, or 1,25"
+        in console.submit(scored, "/score", {"field.debt_ratio": "1.303"}, 422).text
+    )
+    for typed in ("1,303", "1.3030"):
+        again = console.submit(scored, "/score", {"field.debt_ratio": typed})
+        assert '"debt_ratio": 1.303,' in again.commands[0]
+
+
+def test_a_typed_date_is_never_guessed(console, api):
+    frame = loans(400).assign(day=pd.date_range("2020-01-01", periods=400).strftime("%d/%m/%Y"))
+    model = api.train(api.upload(as_csv(frame))["id"], algorithm="tree", include=["day"])["id"]
+    form = console.page(f"/ui/models/{model}/score")
+    assert (
+        "day or the month" in console.submit(form, "/score", {"field.day": "03/04/2020"}, 422).text
+    )
+    assert "day 2020-12-25" in console.submit(form, "/score", {"field.day": "25/12/2020"}).text
+    link = console.get(f"/v1/models/{model}/export", headers={"upgrade-insecure-requests": "1"})
+    assert (link.status_code, "first page" in Page(link).text) == (422, True)
+
+
+def test_a_common_1_is_not_suggested_as_the_loans_that_went_bad(console, api):
+    frame = loans(400).assign(repaid=lambda f: (f.pop("outcome") == "good").astype(int))
+    form = console.page(f"/ui/datasets/{api.upload(as_csv(frame))['id']}/train", target="repaid")
+    assert "nothing is suggested" in form.text
+    assert not [values for values in form.forms.values() if "positive_class" in values]
+
+
+def test_a_file_sent_twice_is_recorded_once(console, api):
+    ok(api.deploy("twice", "demo", policy={"approve_below": 0.2, "decline_above": 0.4}), 201)
+    first, again = (
+        console.send_file("/ui/deployments/twice/batches", as_csv(loans(20)), record="true")
+        for _ in range(2)
+    )
+    assert (first.url, "sent before" in first.text, "sent before" in again.text) == (
+        again.url,
+        False,
+        True,
+    )
 
 
 @pytest.mark.parametrize(

@@ -41,4 +41,7 @@ def test_the_stored_release_opens_and_scores_as_it_did(tmp_path):
         np.testing.assert_allclose(probabilities(context, name, rows), expected, atol=1e-12)
         assert json.loads(Results(context, name).curve("roc", CurveOptions()))["lines"]
     (earlier,) = decisions.page(context, Paging(9), Selection("live")).data
-    assert decisions.decide(context, "live", None, rows[0], None, None).score == earlier.score
+    assert (
+        decisions.decide(context, "live", decisions.Applied(None, rows[0], None)).score
+        == earlier.score
+    )

@@ -183,6 +183,10 @@ def test_from_a_file_to_a_monitored_decision(browser, start_server, tmp_path, lo
     browser.press("See the impact")
     assert "601 recent applicants" in browser.text()
     inspect("impact")
+    browser.leaving(browser.driver.back)
+    assert browser.control("Approve below").get_property("value") == "5"
+    assert f"{cutoffs[5]['approval_rate']:.1%}" in browser.text("#rates .tile")
+    browser.driver.forward()
     browser.press("Promote as revision 2")
     browser.unfold("Roll back")
     inspect("deployment")

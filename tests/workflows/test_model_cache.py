@@ -55,7 +55,7 @@ def test_another_process_follows_a_deployment_that_is_deleted_and_made_again(con
         deployments.delete(context, "live")
     context.models = other  # Which has not yet heard of the deletion.
     with pytest.raises(NotFound, match="just been deleted"):
-        decisions.decide(context, "live", None, EXAMPLE_ROW, None, None)
+        decisions.decide(context, "live", decisions.Applied(None, EXAMPLE_ROW, None))
 
 
 def test_a_damaged_artifact_is_never_scored(context):

@@ -5,12 +5,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from starlette.concurrency import run_in_threadpool
 
-from service.api import pools
+from service.api import deciding, pools
 from service.api.bodies.json_route import ApplicantRoute
 from service.api.dependencies import DeploymentName, Service, cached_model, key_id
-from service.api.idempotency import IdempotencyHeader, key_for
+from service.api.idempotency import IdempotencyHeader
 from service.api.openapi import examples, tags
 from service.api.problems import documented
 from service.api.responses import CSV_ANSWER, csv_response
@@ -52,26 +51,16 @@ async def decide(
     An applicant with an unseen level, a gap where training had none, or a number far outside the
     training range is referred with that as the first reason, unless the policy ignores it.
     """
-    dated = [body.applied_at.isoformat()] if body.applied_at else []
-    key = key_for(request, idempotency_key, [body.reference, body.applicant, *dated])
     # Load the model in the loading pool, so that it does not occupy a thread that decisions need.
     if name not in context.models:
         # The workflow raises these itself, unless this is a retry that it can answer from the
         # record.
         with suppress(NotFound, Conflict):
             await cached_model(context, name)
-    record = await run_in_threadpool(
-        decisions.decide,
-        context,
-        name,
-        body.reference,
-        body.applicant,
-        key_id(request),
-        key,
-        body.applied_at,
+    decision, response.headers["Location"] = await deciding.decide(
+        request, name, body, idempotency_key
     )
-    response.headers["Location"] = f"{request.scope.get('root_path', '')}/v1/decisions/{record.id}"
-    return Decision.of(record)
+    return decision
 
 
 @router.get("/decisions")

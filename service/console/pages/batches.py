@@ -1,12 +1,18 @@
 """Pages for scoring or deciding a whole file in the background."""
 
+import hashlib
+from datetime import UTC, datetime
+from typing import IO
+
 from fastapi import APIRouter, Response
 
 from service.console import curl, forms
 from service.console.visit import MENDABLE, Visit, Visitor, page_rules
+from service.store.records import StoredBatch
 from service.store.resources import BATCHES
 from service.workflows import batches, jobs
 from service.workflows.batches import BatchOptions
+from service.workflows.idempotency import IdempotencyKey
 from service.workflows.keys import Role
 
 router = APIRouter(prefix="/ui", include_in_schema=False)
@@ -29,16 +35,28 @@ async def decide_file(visit: Visitor, name: str) -> Response:
 
 async def _submit(visit: Visit, name: str, controls: list[forms.Control]) -> Response:
     async with forms.posted_file(visit.request, controls) as upload:
-        sent = forms.filled(controls, upload.fields)
+        sent, began = forms.filled(controls, upload.fields), datetime.now(UTC)
         call = curl.upload(upload.filename, "batches", model=name, **sent)
         try:
             options = BatchOptions.model_validate(sent)
-            record = await upload.file_pool.run(
-                batches.submit, visit.context, name, upload.file, options, None, visit.key_id
-            )
+            record = await upload.file_pool.run(_submit_once, visit, name, upload.file, options)
         except MENDABLE as error:
             return visit.refused_file(error, call, controls, upload.fields)
+    if record.created_at < began:
+        message = "This very file was sent before, so it is not recorded again. Here is its batch."
+        return visit.redirect(visit.ui("batches", record.id), message)
     return visit.redirect(visit.ui("batches", record.id), "The file has been received.", call)
+
+
+def _submit_once(visit: Visit, name: str, file: IO[bytes], options: BatchOptions) -> StoredBatch:
+    """Recorded decisions cannot be deleted, so a file is its own idempotency key."""
+    key = None
+    if options.record:
+        file.seek(0)
+        digest = hashlib.sha256(name.encode())
+        hashlib.file_digest(file, lambda: digest)  # type: ignore[call-overload]
+        key = IdempotencyKey(f"console {digest.hexdigest()}", None, None)
+    return batches.submit(visit.context, name, file, options, key, visit.key_id)
 
 
 @router.get("/batches/{batch}")

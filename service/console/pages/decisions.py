@@ -17,6 +17,7 @@ from service.store.decisions import Selection
 from service.store.paging import Paging
 from service.store.records import StoredDecision
 from service.workflows import decisions, deployments
+from service.workflows.decisions import Applied
 from service.workflows.keys import Role
 from service.workflows.views import DecisionRecord
 
@@ -101,17 +102,17 @@ def override_decision(visit: Visitor, decision: str, form: Posted) -> Response:
 @router.get("/deployments/{name}/decide")
 @page_rules(Role.SCORE)
 def application_form(visit: Visitor, name: str) -> Response:
-    return _application_form(visit, name, Values(), curl.get("models", name, "schema"))
+    return _application_form(visit, name, Values())
 
 
 def _application_form(
-    visit: Visit, name: str, values: Values, call: curl.Call, error: Exception | None = None
+    visit: Visit, name: str, values: Values, error: Exception | None = None
 ) -> Response:
     target = decisions.deployed(visit.context, name)
     schema = target.champion.model.description.inputs
     return visit.page(
         "decide.html",
-        [call],
+        [curl.get("models", name, "schema")],
         error,
         deployment=deployments.get(visit.context, name),
         features=schema.features,
@@ -125,16 +126,17 @@ def _application_form(
 @page_rules(Role.SCORE)
 def decide(visit: Visitor, name: str, form: Posted) -> Response:
     context, target = visit.context, decisions.deployed(visit.context, name)
-    schema = target.champion.model.description.inputs
-    applicant = applicants.row_of(form, schema, applicants.rule_fields(target.policy, schema))
-    sent = {"reference": form.get("own_reference", "").strip() or None, "applicant": applicant}
-    call = curl.send("POST", "deployments", name, "decisions", body=sent)
+    model = target.champion.model
+    other_fields = applicants.rule_fields(target.policy, model.description.inputs)
     try:
+        applicant = applicants.row_of(form, model, other_fields)
+        sent = {"reference": form.get("own_reference", "").strip() or None, "applicant": applicant}
         Limit.of(context.settings, "max_applicant_bytes").check(len(json.dumps(sent)))
         reference, key = Application.model_validate(sent).reference, forms.once(visit.request, form)
-        record = decisions.decide(context, name, reference, applicant, visit.key_id, key)
+        record = decisions.decide(context, name, Applied(reference, applicant, visit.key_id, key))
     except MENDABLE as error:
-        return _application_form(visit, name, form, call, error)
+        return _application_form(visit, name, form, error)
+    call = curl.send("POST", "deployments", name, "decisions", body=sent)
     if not visit.may(Role.READ):  # A `score` key may see the answer, but not look it up again.
         return _decision_page(visit, record, call)
     return visit.redirect(visit.ui("decisions", record.id), "The decision is recorded.", call)

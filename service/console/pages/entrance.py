@@ -83,6 +83,7 @@ def sign_out(visit: Visitor) -> Response:
     sessions.sign_out(visit.context, visit.request.cookies.get(SESSION_COOKIE, ""))
     response = visit.redirect(visit.ui("sign-in"), "You are signed out.")
     visit.set_cookie(response, SESSION_COOKIE, "", 0)
+    response.headers["Clear-Site-Data"] = '"cache", "storage"'  # Swagger UI's copy of a key too.
     return response
 
 

@@ -75,8 +75,13 @@ def _choice(
     }
 
 
-def _cutoffs_call(choice: dict[str, Any]) -> curl.Call:
-    return curl.get("models", choice["model"].id, "curves", "cutoffs", label=choice["bad_class"])
+def _cutoffs_calls(choice: dict[str, Any]) -> list[curl.Call]:
+    model, table = choice["model"].id, choice["cutoffs"]
+    return [
+        curl.get("models", model, "curves", "cutoffs", label=table.label)
+        if table
+        else curl.get("models", model)
+    ]
 
 
 @router.get("/models/{model}/deploy")
@@ -91,7 +96,7 @@ def _deploying_form(
     choice = _choice(visit, model, None, values)
     return visit.page(
         "deploy.html",
-        [_cutoffs_call(choice)],
+        _cutoffs_calls(choice),
         error,
         may_force=isinstance(error, Objected),
         deployments=deployments.page(visit.context, Paging(20)).data,
@@ -138,7 +143,7 @@ def _changing_form(
     rivals = ModelFilter(target=served.recipe.target, status="ready")
     return visit.page(
         "change.html",
-        [_cutoffs_call(choice)],
+        _cutoffs_calls(choice),
         error,
         deployment=current,
         served=served,

@@ -37,21 +37,19 @@ async def score_row(visit: Visitor, model: str, form: Posted) -> Response:
 
 def _score(visit: Visit, model: str, form: Values) -> Response:
     context, cached = visit.context, visit.context.models.get(model)
-    description = cached.model.description
-    body = {"rows": [applicants.row_of(form, description.inputs)]}
-    calls = [curl.send("POST", "models", cached.id, "predict_proba", body=body)]
     try:
-        encoded = scoring.from_json(context, cached.model, body["rows"], NO_OPTIONS)
+        body = {"rows": [applicants.row_of(form, cached.model)]}
     except Invalid as error:
-        return _page(visit, cached, form, calls, error)
-    prediction, positive = scoring.predict(cached, encoded), description.positive
+        return _page(visit, cached, form, [], error)
+    calls = [curl.send("POST", "models", cached.id, "predict_proba", body=body)]
+    encoded = scoring.from_json(context, cached.model, body["rows"], NO_OPTIONS)
+    prediction, positive = scoring.predict(cached, encoded), cached.model.description.positive
     label = prediction["labels"][0] if positive is None else cached.model.classes[positive]
     try:
         explained, unexplained = scoring.explain(context, cached, encoded, label), None
         calls.append(curl.send("POST", "models", cached.id, "explain", body=body, label=label))
     except Invalid as error:
         explained, unexplained = None, error.detail
-    features = zip(description.inputs.features, encoded.matrix[0].tolist(), strict=True)
     result = {
         "label": label,
         "probabilities": dict(
@@ -60,9 +58,7 @@ def _score(visit: Visit, model: str, form: Values) -> Response:
         "warnings": prediction["warnings"],
         "explained": explained,
         "unexplained": unexplained,
-        # A level is shown as it was typed, since a new one has no place among the model's.
-        "as_read": body["rows"][0]
-        | {f.name: f.shown(v) for f, v in features if f.type != "categorical"},
+        "as_read": body["rows"][0],
     }
     return _page(visit, cached, form, calls, result=result)
 

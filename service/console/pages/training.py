@@ -14,6 +14,7 @@ from service.ml.algorithms import ALGORITHMS
 from service.ml.algorithms.blend import BLEND
 from service.ml.algorithms.scorecard import SCORECARD
 from service.ml.features.column_kinds import is_protected
+from service.ml.training.plan import is_odd_event
 from service.ml.training.recipe import TrainingSetup, Validation
 from service.workflows import datasets, models
 from service.workflows.keys import Role
@@ -42,13 +43,17 @@ def _form(visit: Visit, dataset: str, values: Values, refusal: Exception | None 
             plan = models.default_plan(visit.context, record, target)
     except MENDABLE as error:
         refusal = error
+    counts, suggested = np.bincount(plan.labels if plan else []), None
+    if plan and (event := plan.recipe.positive_class) is not None:
+        suggested = None if is_odd_event(event, plan.classes, counts) else event
     return visit.page(
         "train.html",
         error=refusal,
         dataset=Dataset.of(record),
         values=values,
         plan=plan,
-        class_counts=plan and np.bincount(plan.labels).tolist(),
+        class_counts=counts.tolist(),
+        suggested=suggested,
         is_protected=is_protected,
         algorithms=OFFERED,
         params=PARAMS,

@@ -18,7 +18,7 @@ from service.ml.algorithms.blend_weights import fit_weights
 from service.ml.algorithms.estimator import Classifier
 from service.ml.algorithms.gradient_boosting import number_bins_for
 from service.ml.algorithms.learner import InnerSplits, Learner
-from service.ml.algorithms.out_of_sample import ScoredFit
+from service.ml.algorithms.out_of_sample import ScoredFit, shares_out_of_bag
 from service.ml.algorithms.params import Params
 from service.ml.algorithms.tree_fitting import BinnedData
 from service.ml.evaluation.ranking import macro_auc
@@ -90,7 +90,7 @@ def fit_and_score(
 ) -> ScoredFit:
     """Each row is scored by the one fit that left its fold out."""
     fit = learner.fit(rows, splits, progress)
-    shares = fit.predictor.predict(fit.cross_fit.apply(rows.matrix), fit.bags, learner.n_jobs)
+    shares = shares_out_of_bag(fit, rows.matrix, learner.n_jobs)
     return ScoredFit(fit, shares, oob_shares=shares if splits.order is None else None)
 
 

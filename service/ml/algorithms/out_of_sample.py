@@ -46,8 +46,18 @@ def out_of_bag(learner: Learner, rows: Rows, splits: InnerSplits, progress: Prog
         fit, shares, fold_models, _ = refits(learner, rows, splits, progress)
     else:
         fit, shares, fold_models = learner.fit(rows, splits, progress), None, ()
-    oob_shares = fit.predictor.predict(fit.cross_fit.apply(rows.matrix), fit.bags, learner.n_jobs)
+    oob_shares = shares_out_of_bag(fit, rows.matrix, learner.n_jobs)
     return ScoredFit(fit, oob_shares if shares is None else shares, fold_models, oob_shares)
+
+
+def shares_out_of_bag(fit: FitResult, matrix: Array, n_jobs: int | None) -> Array:
+    """Scores each training row by the members that did not draw it, as those members saw it."""
+
+    def predict(part: Array, rows: slice) -> Array:
+        bags = np.ascontiguousarray(fit.bags[:, rows.start // 8 : -(-rows.stop // 8)])
+        return fit.predictor.predict(part, bags, n_jobs)
+
+    return fit.cross_fit.in_blocks(matrix, predict)
 
 
 def refits(

@@ -47,7 +47,10 @@ class BinnedData:
 
     def by_feature(self) -> Array:
         """uint8 (rows, features): the bins that are trained on, before they become `columns`."""
-        return apply_bins(self.bins, self.cross_fit.apply(self._data.matrix), self._data.n_jobs)
+        data = self._data
+        return self.cross_fit.in_blocks(
+            data.matrix, lambda part, _: apply_bins(self.bins, part, data.n_jobs)
+        )
 
     @cached_property
     def training_set(self) -> TrainingSet:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from service.ml.evaluation.metrics import Scored
 from service.ml.evaluation.ranking import macro_auc
+from service.ml.features.level_rates import NO_CROSS_FIT, CrossFit
 from service.ml.predictors.bags import bags_of
 from service.ml.predictors.base import Predictor, ShuffleRows
 from service.ml.predictors.rowwise import likeliest
@@ -60,12 +61,18 @@ def measure_importance(
     precedence: Array,
     seed: int,
     n_jobs: int,
+    cross_fit: CrossFit = NO_CROSS_FIT,
 ) -> Importance:
-    """Permutation importance on a sample of `rows`, if there are any, beside the trees' gain."""
+    """Permutation importance on a sample of `rows`, if there are any, beside the trees' gain.
+
+    `cross_fit` is that of the rows, if they are training rows.
+    """
     measures = {} if impurity is None else {"impurity": 100 * impurity}
     if rows is not None:
         random = np.random.default_rng(seed)
-        rows = _in_random_order(rows, len(precedence), predictor.most_rows_to_shuffle, random)
+        rows = _in_random_order(
+            rows, len(precedence), predictor.most_rows_to_shuffle, random, cross_fit
+        )
         measures |= _of_ensemble(predictor, rows, precedence, random, n_jobs)
         fewer = _in_random_order(rows, len(precedence), MOST_ROWS_FOR_EACH_TREE, random)
         measures |= _of_members(predictor.member_error_changes(fewer, precedence, random, n_jobs))
@@ -83,7 +90,11 @@ def measure_importance(
 
 
 def _in_random_order(
-    rows: ShuffleRows, n_classes: int, most: int, random: np.random.Generator
+    rows: ShuffleRows,
+    n_classes: int,
+    most: int,
+    random: np.random.Generator,
+    cross_fit: CrossFit = NO_CROSS_FIT,
 ) -> ShuffleRows:
     n_rows, n_features = rows.matrix.shape
     chosen = random.permutation(n_rows)[
@@ -91,7 +102,10 @@ def _in_random_order(
     ]
     weights = None if rows.weights is None else rows.weights[chosen]
     return ShuffleRows(
-        rows.matrix[chosen], rows.labels[chosen], weights, bags_of(rows.bags, chosen)
+        cross_fit.take(chosen).apply(rows.matrix[chosen]),
+        rows.labels[chosen],
+        weights,
+        bags_of(rows.bags, chosen),
     )
 
 

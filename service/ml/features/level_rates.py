@@ -9,6 +9,7 @@ other folds alone. Out-of-bag scores must see the same rates, which is what `Cro
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,14 @@ from scipy.special import rel_entr
 
 from service.ml.features.binning import FeatureBins, bin_edges
 from service.runtime.arrays import Array
+from service.runtime.threads import blocks
 
 MOST_LEVELS_AS_SETS = 16  # For each class after the first, as one order serves many classes badly.
 PRIOR_ROWS = 30  # A level with this many rows is shrunk halfway to the mean.
 RATE_BINS = 64
 BEYOND_CHANCE = 2.5  # Standard errors by which the rates must predict rows outside their folds.
 CHANCE_OF_AN_OUTLIER = 0.001  # That any level of a factor of random ids is taken to stand out.
+CELLS_AT_ONCE = 20_000_000
 ROWS_FOR_SETS = 100  # Of the mean level. With so many, sets of levels fit little noise.
 
 
@@ -46,7 +49,16 @@ class CrossFit(NamedTuple):
             matrix[rows, feature] = self.stand_ins[self.folds[rows], levels]
         return matrix
 
-    def take(self, rows: Array) -> "CrossFit":
+    def in_blocks(self, matrix: Array, work: Callable[[Array, slice], Array]) -> Array:
+        """Joins the results of `work(part of apply(matrix), its rows)`, with no whole copy."""
+        if not len(self.features):
+            return work(matrix, slice(0, len(matrix)))
+        size = max(CELLS_AT_ONCE // matrix.shape[1] // 8, 1) * 8  # Bags hold 8 rows in a byte.
+        return np.concatenate(
+            [work(self.take(rows).apply(matrix[rows]), rows) for rows in blocks(len(matrix), size)]
+        )
+
+    def take(self, rows: Array | slice) -> "CrossFit":
         """For only these of the rows."""
         return self._replace(folds=self.folds[rows]) if len(self.features) else self
 

@@ -1,5 +1,7 @@
 """Turns a dataset's columns into features, and a dataset's rows into a matrix."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
@@ -11,6 +13,8 @@ from service.reading.options import FileOptions
 from service.reading.table import Table, TableInfo, missing_cells
 from service.reading.values.texts import NONE_MARKER, merge_spellings, number_label
 from service.runtime.arrays import Array
+from service.runtime.progress import Progress, unobserved
+from service.runtime.threads import read_ahead
 
 
 def file_options(info: TableInfo) -> FileOptions:
@@ -18,12 +22,17 @@ def file_options(info: TableInfo) -> FileOptions:
     return FileOptions(**info.options.model_dump(include={"decimal", "missing", "date_format"}))
 
 
+def factors_among(columns: list[StoredColumn], as_levels: list[str]) -> list[StoredColumn]:
+    """The columns that are read as levels, whose cells `schema_of` needs."""
+    return [c for c in columns if c.type in ("categorical", "text") or c.name in as_levels]
+
+
 def schema_of(table: Table, columns: list[StoredColumn], as_levels: list[str]) -> Schema:
     """A schema for these columns, with every level that the table has.
 
     Columns named in `as_levels` become categorical whatever their type.
     """
-    factors = [c for c in columns if c.type in ("categorical", "text") or c.name in as_levels]
+    factors = factors_among(columns, as_levels)
     levels = {
         column.name: _levels(cells, column, table.info)
         for column, cells in zip(factors, table.cells(factors), strict=True)
@@ -70,7 +79,9 @@ def _numbers_first(level: str) -> tuple[float, str]:
     return float(number_label(level) or "inf"), level
 
 
-def source_matrix(table: Table, schema: Schema, rows: Array | None = None) -> Array:
+def source_matrix(
+    table: Table, schema: Schema, rows: Array | None = None, progress: Progress = unobserved
+) -> Array:
     """Encodes the table that the schema was made from, or only these rows of it.
 
     Each column is read by the convention that was decided at upload.
@@ -81,12 +92,14 @@ def source_matrix(table: Table, schema: Schema, rows: Array | None = None) -> Ar
         at: np.eye(3, dtype=np.int64)[column.notation.convention(column.type) or 0]
         for at, column in enumerate(columns)
     }
-    cells = (
-        column_cells if rows is None else column_cells.gather(rows)
-        for column_cells in table.cells(columns)
-    )
+
+    def cells() -> Iterator[pl.Series]:
+        for n_done, column_cells in enumerate(read_ahead(table.cells(columns))):
+            progress(n_done / len(columns))
+            yield column_cells if rows is None else column_cells.gather(rows)
+
     n_rows = table.info.rows if rows is None else len(rows)
-    return Encoder(schema).from_cells(cells, n_rows, proofs).checked()
+    return Encoder(schema).from_cells(cells(), n_rows, proofs).checked()
 
 
 def scoring_matrix(table: Table, schema: Schema) -> Array:

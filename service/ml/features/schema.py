@@ -15,6 +15,7 @@ from service.reading.columns import Notation
 from service.reading.options import Decimal, FileOptions
 from service.reading.values.dates import as_iso
 from service.runtime.arrays import Array
+from service.runtime.progress import Progress, unobserved
 
 QUANTILES = np.r_[0.01, np.arange(1, 20) / 20, 0.99]  # 1%, 5%, 10%, ..., 95%, 99%
 # How far past either end of the training range a number may lie without a warning, as a share of
@@ -136,7 +137,9 @@ def _property(feature: Feature) -> dict[str, Any]:
     return {"type": ["number", "string", "null"], "description": f"A number, {seen}"}
 
 
-def fit_to_rows(schema: Schema, matrix: Array, rows: Array) -> Schema:
+def fit_to_rows(
+    schema: Schema, matrix: Array, rows: Array, progress: Progress = unobserved
+) -> Schema:
     """A copy of the schema whose levels, ranges and quantiles come from these rows alone.
 
     Levels that these rows lack are dropped. The whole matrix is recoded in place to match, so that
@@ -144,7 +147,8 @@ def fit_to_rows(schema: Schema, matrix: Array, rows: Array) -> Schema:
     """
     features = []
     for at, feature in enumerate(schema.features):
-        values = matrix[rows, at]
+        progress(at / len(schema.features))
+        values = matrix[:, at][rows]
         present = values[~np.isnan(values)]
         statistics: dict[str, Any] = {"has_missing": len(present) < len(values)}
         statistics["unseen_special_values"] = [
@@ -163,7 +167,7 @@ def fit_to_rows(schema: Schema, matrix: Array, rows: Array) -> Schema:
         elif len(ordinary := np.sort(present[~np.isin(present, feature.special_values)])):
             statistics["typical"] = float(ordinary[len(ordinary) // 2])
             if len(sizes := abs(ordinary[ordinary != 0])):
-                statistics["magnitude"] = float(np.quantile(sizes, 0.5, method="lower"))
+                statistics["magnitude"] = float(np.sort(sizes)[(len(sizes) - 1) // 2])
             statistics["low"], statistics["high"] = float(ordinary[0]), float(ordinary[-1])
             statistics["quantiles"] = ordinary[
                 (QUANTILES * len(ordinary)).astype(np.int64)

@@ -11,6 +11,7 @@ from service.ml.evaluation.importance import Importance, measure_importance
 from service.ml.evaluation.metrics import Scored
 from service.ml.evaluation.saved_scores import RowSet, SavedScores, margins
 from service.ml.features.labelled import Rows
+from service.ml.features.level_rates import NO_CROSS_FIT
 from service.ml.features.schema import Schema
 from service.ml.model import Model
 from service.ml.predictors.bags import NO_BAGS, bags_of
@@ -127,15 +128,13 @@ def feature_importance(
     served: CalibratedFit, training: Rows, holdouts: list[Holdout], seed: int, n_jobs: int
 ) -> Importance:
     """On out-of-bag rows, or else on the rows held out from the first fold's model."""
-    model, rows_to_shuffle = served.model, None
+    model, rows_to_shuffle, cross_fit = served.model, None, NO_CROSS_FIT
     if served.oob_shares is not None:
-        rows_to_shuffle = ShuffleRows(
-            served.fit.cross_fit.apply(training.matrix), *training[1:], served.fit.bags
-        )
+        rows_to_shuffle, cross_fit = ShuffleRows(*training, served.fit.bags), served.fit.cross_fit
     elif holdouts:
         model, rows_to_shuffle = holdouts[0].fitted.model, ShuffleRows(*holdouts[0].rows)
     gains = served.fit.gain_shares
     names = model.description.inputs.names
     return measure_importance(
-        model.predictor, names, gains, rows_to_shuffle, model.precedence, seed, n_jobs
+        model.predictor, names, gains, rows_to_shuffle, model.precedence, seed, n_jobs, cross_fit
     )

@@ -69,6 +69,11 @@ class Plan:
         )
 
 
+def columns_to_plan(recipe: Recipe) -> list[str | None]:
+    """The only columns whose cells `make_plan` reads."""
+    return [recipe.target, recipe.weight, recipe.validation.group, recipe.validation.column]
+
+
 def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
     """Settles a recipe, or refuses it with the cause. It reads no feature column."""
     columns, notices = choose_features(table.info, recipe)
@@ -257,6 +262,12 @@ def _positive_class(
     return event, (Choice(parameter="positive_class", value=event, reason=reason),)
 
 
+def is_odd_event(event: str, classes: list[str], counts: Array) -> bool:
+    """Whether the event is so common that it is probably the good loans, like `1` in `repaid`."""
+    is_common = counts[classes.index(event)] > COMMON * counts.sum()
+    return bool(is_common) and not self_described_bad(classes)
+
+
 def _turns_on_a_guess(
     recipe: Recipe, event: str | None, classes: list[str], counts: Array
 ) -> str | None:
@@ -267,18 +278,18 @@ def _turns_on_a_guess(
         return None
     # A low rate for a common `1`, as in `repaid`, is more likely meant for the other class.
     is_odd = event is None or (
-        recipe.population_rate < 0.5 and counts[classes.index(event)] > COMMON * counts.sum()
+        recipe.population_rate < 0.5 and is_odd_event(event, classes, counts)
     )
     return "population_rate" if is_odd else None
 
 
 def least_memory(plan: Plan) -> int:
-    """Bytes that training cannot do without: the matrix twice, and trees of a twentieth size."""
+    """Bytes that training must have: the matrix and its bins, and trees of a twentieth size."""
     n_rows, params = len(plan.labels), plan.recipe.params
     leaf, depth = getattr(params, "min_samples_leaf", None), getattr(params, "max_depth", None)
     leaves = n_rows // leaf // 20 if isinstance(leaf, int) else 0
     leaves = min(leaves, 2 ** min(depth, 40)) if isinstance(depth, int) else leaves
-    return 16 * n_rows * len(plan.columns) + params.n_bags * (n_rows // 8 + 80 * leaves)
+    return 10 * n_rows * len(plan.columns) + params.n_bags * (n_rows // 8 + 80 * leaves)
 
 
 def _check_sizes(recipe: Recipe, n_rows: int, n_features: int) -> None:

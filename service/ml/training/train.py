@@ -26,8 +26,8 @@ from service.ml.training.measuring import (
 )
 from service.ml.training.plan import Plan
 from service.reading.table import Table
-from service.runtime.arrays import Array
-from service.runtime.progress import Progress, StageReporter, Stages
+from service.runtime.arrays import Array, move_to_front
+from service.runtime.progress import Progress, StageReporter, Stages, in_two_parts, unobserved
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def check_second_dataset(table: Table, second: Table, plan: Plan) -> None:
     read_labelled(second, schema, plan.target, plan.recipe.weight, [])
 
 
-def read_rows(table: Table, plan: Plan) -> tuple[Schema, Rows]:
+def read_rows(table: Table, plan: Plan, progress: Progress = unobserved) -> tuple[Schema, Rows]:
     """All the labelled rows, in a schema that only the served model's training rows have shaped."""
     schema = schema_of(table, plan.columns, plan.recipe.categorical)
     for feature in schema.features:
@@ -60,9 +60,23 @@ def read_rows(table: Table, plan: Plan) -> tuple[Schema, Rows]:
     if table.info.columns[-1].name == plan.recipe.target:
         # A file to score that has no header may then leave the target out.
         schema.widths.append(len(table.info.columns) - 1)
-    matrix = source_matrix(table, schema)
-    matrix = matrix[plan.used] if len(plan.used) < len(matrix) else matrix
-    return fit_to_rows(schema, matrix, plan.training), Rows(matrix, plan.labels, plan.weights)
+    of_reading, of_fitting = in_two_parts(progress, 0.7)
+    used = plan.used if len(plan.used) < table.info.rows else None
+    matrix = source_matrix(table, schema, used, of_reading)
+    return fit_to_rows(schema, matrix, plan.training, of_fitting), Rows(
+        matrix, plan.labels, plan.weights
+    )
+
+
+def _split_in_place(rows: Rows, is_training: Array) -> tuple[Rows, Rows]:
+    """The training rows and the others, which share the matrix of `rows` and leave it reordered."""
+    move_to_front(rows.matrix, is_training)
+    matrices = np.split(rows.matrix, [is_training.sum()])
+    training, others = (
+        Rows(matrix, rows.labels[which], None if rows.weights is None else rows.weights[which])
+        for matrix, which in zip(matrices, (is_training, ~is_training), strict=True)
+    )
+    return training, others
 
 
 def train(
@@ -74,13 +88,12 @@ def train(
     """
     stages, notices = Stages(report), list(plan.notices)
     random = np.random.default_rng(plan.recipe.seed)
-    with stages.run("reading", until=0.05):
-        schema, rows = read_rows(table, plan)
+    with stages.run("reading", until=0.1) as progress:
+        schema, rows = read_rows(table, plan, progress)
         outside = second and read_labelled(second, schema, plan.target, plan.recipe.weight, notices)
-        training = rows if plan.training.all() else rows.take(plan.training)
         hashes = guards.fingerprints(rows.matrix, rows.labels)
     with stages.run("training", until=0.75) as progress:
-        served, holdouts = _fit_all(plan, schema, rows, training, hashes, n_jobs, progress)
+        training, served, holdouts = _fit_all(plan, schema, rows, hashes, n_jobs, progress)
     hashes = hashes[plan.training]
     if outside:
         is_repeat = np.isin(guards.fingerprints(outside.matrix, outside.labels), hashes)
@@ -128,20 +141,10 @@ def train(
 
 
 def _fit_all(
-    plan: Plan,
-    schema: Schema,
-    rows: Rows,
-    training: Rows,
-    hashes: Array,
-    n_jobs: int,
-    progress: Progress,
-) -> tuple[CalibratedFit, list[Holdout]]:
-    """The model to serve, and a holdout for each fold.
-
-    With a single holdout and no refit, the served model is the one measured.
-    """
-    serves_all_rows = plan.training.all()  # Then each fold needs a model of its own.
-    n_fits = 1 + len(plan.folds) if serves_all_rows else 1
+    plan: Plan, schema: Schema, rows: Rows, hashes: Array, n_jobs: int, progress: Progress
+) -> tuple[Rows, CalibratedFit, list[Holdout]]:
+    """The model to serve with its training rows, and a holdout for each fold."""
+    n_fits = 1 + len(plan.folds) if plan.training.all() else 1
 
     def fit(number: int, subset: Rows, which: Array) -> CalibratedFit:
         ordering = plan.ordering.take(which)
@@ -149,11 +152,17 @@ def _fit_all(
             plan, schema, subset, ordering, n_jobs, lambda s: progress((number + s) / n_fits)
         )
 
-    served, holdouts = fit(0, training, plan.training), []
+    def is_repeat(held: Array) -> Array:
+        return np.isin(hashes[held], hashes[~held])
+
+    if not plan.training.all():  # With a single holdout, the served model is the one measured.
+        training, unseen = _split_in_place(rows, plan.training)
+        served = fit(0, training, plan.training)
+        return training, served, [Holdout(served, unseen, is_repeat(~plan.training))]
+    served, holdouts = fit(0, rows, plan.training), []
     for number, held in enumerate(plan.folds, 1):
-        fitted = served if n_fits == 1 else fit(number, rows.take(~held), ~held)
-        unseen, is_alike = rows.take(held), None
-        if fitted is not served and number == 1:
+        fitted, is_alike = fit(number, rows.take(~held), ~held), None
+        if number == 1:
             is_alike = scores_alike(FoldModel(fitted.model.predictor, held), rows.matrix)
-        holdouts.append(Holdout(fitted, unseen, np.isin(hashes[held], hashes[~held]), is_alike))
-    return served, holdouts
+        holdouts.append(Holdout(fitted, rows.take(held), is_repeat(held), is_alike))
+    return rows, served, holdouts

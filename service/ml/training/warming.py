@@ -13,12 +13,14 @@ from service.ml.features.ranges import any_outside
 from service.ml.predictors.base import ShuffleRows
 from service.ml.predictors.boosting.histograms import Columns, histogram_of
 from service.ml.predictors.rowwise import sigmoid_map, softmax
+from service.reading.formats.rectangles import split_rectangle
 
 
 def warm_kernels() -> None:
     """Fits, scores and explains tiny models, which between them call most kernels."""
     matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
     forest = RandomForestClassifier(3, cp=0.01, monotonic_cst={0: 1}, random_state=0)
+    split_rectangle("a,b", ",", 1)
     any_outside(softmax(matrix), np.zeros(2), np.ones(2))
     for estimator in (forest, LogisticClassifier()):
         predictor = estimator.fit(matrix, labels).predictor_

@@ -15,8 +15,12 @@ import polars as pl
 from service.errors import Invalid, TooLarge
 from service.reading.formats.encodings import detect_encoding
 from service.reading.formats.records import Records, from_cells, from_lists
+from service.reading.formats.rectangles import split_rectangle
 
 BLOCK = 2 * 2**20  # How many characters are split at once, which bounds the memory.
+# Each column of a block has a cost of its own, so a wide table's blocks are up to 8 times as long.
+COLUMNS_A_BLOCK, MOST_BLOCKS_AT_ONCE = 16, 8
+SMALL_BLOCK = 20_000  # Below this, a CSV reader takes longer to start than splitting takes.
 LONGEST_LINE = 4 * 2**20  # In characters.
 # On a tie the earlier one wins, because ordinary text is more likely to hold commas and spaces.
 SEPARATORS = "\t;,| "
@@ -45,7 +49,7 @@ class DelimitedText:
         likely_separator: str | None = None,
         first_line: int = 1,
     ) -> None:
-        self._file, self._first_line = file, first_line
+        self._file, self._first_line, self._size = file, first_line, file.seek(0, 2)
         self.encoding = encoding or detect_encoding(_first_block_beyond_ascii(file), code_pages)
         with self._text() as text:
             head = _next_block(text)
@@ -53,6 +57,11 @@ class DelimitedText:
         self.separator = separator or (
             self._hint[1] if self._hint else _detect_separator(head, likely_separator)
         )
+
+    @property
+    def share_read(self) -> float:
+        """How far through the file `blocks` has come."""
+        return self._file.tell() / max(self._size, 1)
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
@@ -78,19 +87,26 @@ class DelimitedText:
             if self._hint:
                 text.readline()
                 line += 1
-            n_data_characters = 0
-            while block := _next_block(text):
-                n_data_characters += len(block) - sum(map(block.count, {*'\n "', self.separator}))
-                if (
-                    line + block.count("\n")
-                    > MOST_EMPTY_LINES + LINES_A_CHARACTER * n_data_characters
-                ):
-                    detail = f"The file has over {MOST_EMPTY_LINES:,} empty lines. Remove them."
-                    raise TooLarge("too_many_empty_lines", detail)
-                split = _split_plain(block, self.separator, line)
+            n_data_characters, width = 0, 1
+            while block := _next_block(text, width):
+                split = len(block) > SMALL_BLOCK and split_rectangle(block, self.separator, line)
+                if split and len(split[0].lines) == split[1]:  # No line is empty.
+                    n_data_characters += split[1]
+                else:
+                    marks = sum(map(block.count, {*'\n "', self.separator}))
+                    n_data_characters += len(block) - marks
+                    _check_empty_lines(line + block.count("\n"), n_data_characters)
+                split = split or _split_plain(block, self.separator, line)
                 records, n_lines = split or _split_quoted(block, text, self.separator, line)
                 yield records
                 line += n_lines
+                width = int(records.used.mean()) if len(records.used) else 1
+
+
+def _check_empty_lines(n_lines: int, n_data_characters: int) -> None:
+    if n_lines > MOST_EMPTY_LINES + LINES_A_CHARACTER * n_data_characters:
+        detail = f"The file has over {MOST_EMPTY_LINES:,} empty lines. Remove them."
+        raise TooLarge("too_many_empty_lines", detail)
 
 
 def _first_block_beyond_ascii(file: IO[bytes]) -> bytes:
@@ -99,8 +115,9 @@ def _first_block_beyond_ascii(file: IO[bytes]) -> bytes:
     return next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
 
 
-def _next_block(text: IO[str]) -> str:
-    block, rest_of_line = text.read(BLOCK), text.readline(LONGEST_LINE)
+def _next_block(text: IO[str], width: int = 1) -> str:
+    size = BLOCK * min(max(width // COLUMNS_A_BLOCK, 1), MOST_BLOCKS_AT_ONCE)
+    block, rest_of_line = text.read(size), text.readline(LONGEST_LINE)
     if len(rest_of_line) == LONGEST_LINE:
         raise TooLarge("line_too_long", f"A line has over {LONGEST_LINE:,} characters.")
     return block + rest_of_line
@@ -145,7 +162,7 @@ def _strip_padding(text: str, separator: str) -> str:
 
 
 def _split_plain(block: str, separator: str, first_line: int) -> tuple[Records, int] | None:
-    """The fast path: splits at every separator, and returns the records and the number of lines.
+    """Splits at every separator, and returns the records and the number of lines.
 
     Returns None if any quote does more than wrap a whole cell, so that a real CSV parser is needed.
     """

@@ -12,12 +12,18 @@ from service.runtime.arrays import Array
 # How many Python strings are handed to polars at a time, since it holds the GIL while it copies
 # them.
 CELLS_AT_ONCE = 20_000
+_EMPTY_CELL = pl.Series([""])
 
 
 class Records(NamedTuple):
-    """Records that are not blank, with their cells stripped of padding and laid end to end."""
+    """Records that are not blank, with their cells stripped of padding and laid end to end.
+
+    The cells lie row after row or, if `step` is over 1, column after column. An empty cell follows
+    the last, and stands in for those that a short record lacks.
+    """
 
     cells: pl.Series
+    step: int  # How far apart a record's cells are in `cells`.
     starts: Array  # int64 (records,): where each begins in `cells`
     widths: Array  # int64 (records,)
     used: Array  # int64 (records,): the width up to the last cell that is not empty
@@ -27,36 +33,57 @@ class Records(NamedTuple):
 
     def only(self, selection: Array | slice) -> "Records":
         """The records that a mask or slice selects. They share `cells` with the original."""
-        return Records(self.cells, *(part[selection] for part in self[1:]))
+        if not isinstance(selection, slice) and selection.all():
+            return self
+        return Records(self.cells, self.step, *(part[selection] for part in self[2:]))
 
     def row(self, number: int) -> list[str]:
         """The cells of the record at this index."""
-        return self.cells.slice(int(self.starts[number]), int(self.widths[number])).to_list()
+        return self.cells.gather(
+            self.starts[number] + self.step * np.arange(self.widths[number])
+        ).to_list()
 
     def columns(self, positions: Sequence[int]) -> list[pl.Series]:
-        """One series for each position, with "" where a record is too short to have that cell.
-
-        `from_cells` appends an empty cell to `cells` for this purpose.
-        """
-        offsets, n_records = np.array(positions)[:, None], len(self.starts)
-        cell_indices = np.where(offsets < self.widths, self.starts + offsets, len(self.cells) - 1)
-        cells = self.cells.gather(cell_indices.astype(np.uint32).ravel())
+        """One series for each position, with "" where a record is too short to have that cell."""
+        n_records = len(self.starts)
+        if self.step > 1 and n_records and max(positions) < self.widths[0]:
+            if self.starts[-1] - (first := int(self.starts[0])) == n_records - 1:
+                return [self.cells.slice(first + at * self.step, n_records) for at in positions]
+        offsets = np.array(positions)[:, None]
+        at = np.where(offsets < self.widths, self.starts + offsets * self.step, len(self.cells) - 1)
+        cells = self.cells.gather(at.astype(np.uint32).ravel())
         return [cells.slice(number * n_records, n_records) for number in range(len(positions))]
 
 
 def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> Records:
-    """Builds records from all their cells laid end to end. Blank records are dropped."""
+    """Builds records from all their cells, row after row. Blank records are dropped."""
     ends = np.cumsum(widths)
     starts = ends - widths
     zeros = _accounting_zeros(cells, starts, widths)
-    cells = pl.concat([cells.str.strip_chars(PADDING), pl.Series([""])], rechunk=True)
+    cells = pl.concat([cells.str.strip_chars(PADDING), _EMPTY_CELL], rechunk=True)
     if len(zeros):
         cells.scatter(zeros, ACCOUNTING_ZERO)
     filled = np.flatnonzero(np.concatenate([[True], cells.str.len_bytes().to_numpy() > 0]))
     used = filled[np.searchsorted(filled, ends, side="right") - 1] - starts
-    return Records(cells, starts, widths, used, lines, quoted, np.zeros(len(lines), bool)).only(
-        used > 0
-    )
+    unclosed = np.zeros(len(lines), bool)
+    return Records(cells, 1, starts, widths, used, lines, quoted, unclosed).only(used > 0)
+
+
+def from_columns(columns: list[pl.Series], padded: Array, lines: Array, quoted: Array) -> Records:
+    """Like `from_cells`, for whole columns, of which only the `padded` ones need stripping."""
+    n_rows, width = len(lines), len(columns)
+    for at in np.flatnonzero(padded).tolist():
+        zeros = _accounting_zeros(columns[at], np.arange(n_rows), np.ones(n_rows, np.int64))
+        columns[at] = columns[at].str.strip_chars(PADDING).scatter(zeros, ACCOUNTING_ZERO)
+    used = np.zeros(n_rows, np.int64)
+    for at in reversed(range(width)):
+        used[(used == 0) & (columns[at].str.len_bytes().to_numpy() > 0)] = at + 1
+        if used.all():
+            break
+    cells = pl.concat([*columns, _EMPTY_CELL], rechunk=True)
+    widths, unclosed = np.full(n_rows, width), np.zeros(n_rows, bool)
+    records = Records(cells, n_rows, np.arange(n_rows), widths, used, lines, quoted, unclosed)
+    return records.only(used > 0)
 
 
 def _accounting_zeros(cells: pl.Series, starts: Array, widths: Array) -> Array:

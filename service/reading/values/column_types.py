@@ -16,7 +16,7 @@ from service.reading.columns import LATEST_NOTATION, Notation, StoredColumn
 from service.reading.options import DATE_ORDERS, DECIMALS, ReadAs, TableOptions
 from service.reading.values import dates
 from service.reading.values.conventions import Readings, column_verdict, file_verdict
-from service.reading.values.distinct import TEXTS_TO_TRY, Cells, with_distinct_texts
+from service.reading.values.distinct import TEXTS_TO_TRY, Cells, reduced, with_distinct_texts
 from service.reading.values.numbers import (
     are_infinite,
     may_be_shares,
@@ -65,7 +65,7 @@ class ColumnTyper:
     def type_all(self, columns: Iterable[Cells]) -> list[StoredColumn]:
         """Types every column, and records the file's decimal mark and date format in `read_as`."""
         typed = []
-        for cells in with_distinct_texts(columns, self._markers):
+        for cells in with_distinct_texts(columns, self._markers, not self.options.date_pattern):
             try:
                 typed.append(self._type_column(cells))
             except Invalid as refusal:
@@ -126,7 +126,7 @@ class ColumnTyper:
             return self._as_levels(cells)
         self._note_strays(cells, stray, "numbers")
         self._note_strays(cells, infinite, "numbers", INFINITE)
-        readings = Readings(*(np.where(present, reading, np.nan) for reading in numbers.readings))
+        (readings := numbers.readings).drop(~present)
         notation = Notation(unit=_unit_of(cells, readings, numbers.units), version=LATEST_NOTATION)
         return self._choose_convention(cells, "numeric", readings, notation)
 
@@ -154,7 +154,8 @@ class ColumnTyper:
         if (readings.first[readable][:TEXTS_TO_TRY] % 1 != 0).any():
             return True
         texts = cells.texts.filter(readable)
-        if not texts.str.contains(f"{ZERO_PADDED}|{TOO_LONG_FOR_A_FLOAT}").any():
+        may_be_codes = texts.filter(texts.str.starts_with("0") | (texts.str.len_bytes() > 15))
+        if not may_be_codes.str.contains(f"{ZERO_PADDED}|{TOO_LONG_FOR_A_FLOAT}").any():
             return True
         if not texts.str.contains("^[0-9]+$").all():
             return True
@@ -211,7 +212,7 @@ class ColumnTyper:
         return Undecided(kind, finish, refusal, fallback)
 
     def _as_levels(self, cells: Cells) -> StoredColumn:
-        return levels_column(cells, self.options, self.notices)
+        return levels_column(reduced(cells), self.options, self.notices)
 
 
 _CONVENTION_PHRASES = {

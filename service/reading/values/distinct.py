@@ -1,7 +1,8 @@
 """Reduces each column to its distinct texts and their counts, so that each text is parsed once.
 
 The first checks, for missing values and plain numbers, are also made here, because they are quicker
-for many columns at once.
+for many columns at once. A long column of clean numbers that seldom repeat is not reduced, since
+finding its distinct texts would cost several times as much as parsing them all.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -20,6 +21,7 @@ from service.runtime.arrays import Array
 from service.runtime.threads import read_ahead
 
 TEXTS_TO_TRY = 200  # How many of a column's distinct texts are sampled to guess its type.
+CELLS_TO_TRY = 1_000  # How many of its first cells show whether it repeats itself.
 
 
 @dataclass
@@ -27,7 +29,7 @@ class Cells:
     """One column's cells, and the line of the file on which each stands.
 
     `with_distinct_texts` fills in `texts` and on. They have one entry for each distinct text, in
-    order of first appearance.
+    order of first appearance, or for each cell if the column is not `reduced`.
     """
 
     name: str
@@ -39,6 +41,7 @@ class Cells:
     present: Array = field(init=False)  # False where the text means missing among numbers or dates.
     # The texts as numbers, set only if all the sampled ones parse as plain floats.
     plain_numbers: Numbers | None = None
+    reduced: bool = True
 
     @property
     def to_try(self) -> Array:
@@ -54,25 +57,66 @@ class Cells:
         return Invalid.at(code, detail, self.name, row + 1, line)
 
 
-def with_distinct_texts(columns: Iterable[Cells], markers: Collection[str]) -> Iterator[Cells]:
-    """Yields each column with its remaining fields filled in. `markers` are the missing texts."""
-    groups = in_groups(columns, lambda cells: len(cells.all))
-    for group in read_ahead(map(_count_distinct, groups)):
-        texts, parts = joined([cells.texts for cells in group])
-        present, samples = ~are_missing(texts, {*markers, NONE_MARKER}), []
-        for cells, part in zip(group, parts, strict=True):
-            cells.present = present[part]
-            samples.append(part.start + cells.to_try)
-        is_text = np.zeros(len(texts), bool)
-        at = np.concatenate(samples)
-        is_text[at] = texts.gather(at).cast(pl.Float64, strict=False).is_null().to_numpy()
-        plain = [cells for cells, at in zip(group, samples, strict=True) if not is_text[at].any()]
-        if plain:
-            texts, parts = joined([cells.texts for cells in plain])
-            numbers = read_numbers(texts)
-            for cells, part in zip(plain, parts, strict=True):
-                cells.plain_numbers = numbers.only(part)
+def with_distinct_texts(
+    columns: Iterable[Cells], markers: Collection[str], may_skip: bool = True
+) -> Iterator[Cells]:
+    """Yields each column with its remaining fields filled in. `markers` are the missing texts.
+
+    Without `may_skip`, every column is reduced.
+    """
+
+    def prepared(group: list[Cells]) -> list[Cells]:
+        if may_skip and len(group[0].all) >= CELLS_TO_TRY:
+            _as_clean_numbers(group, markers)
+        if others := [cells for cells in group if cells.reduced]:
+            _try_as_numbers(_count_distinct(others), markers)
+        return group
+
+    for group in read_ahead(map(prepared, in_groups(columns, lambda cells: len(cells.all)))):
         yield from group
+
+
+def _as_clean_numbers(group: list[Cells], markers: Collection[str]) -> None:
+    """Fills in, unreduced, the columns that hold only numbers and gaps, and seldom repeat."""
+    if any(marker[-1:].isdigit() for marker in markers):  # Then a number can be a gap too.
+        return
+    heads = pl.DataFrame({str(n): cells.all.head(CELLS_TO_TRY) for n, cells in enumerate(group)})
+    n_numbers = heads.select(pl.all().cast(pl.Float64, strict=False).n_unique()).row(0)
+    varied = [cells for cells, n in zip(group, n_numbers, strict=True) if 2 * n > CELLS_TO_TRY]
+    if not varied:
+        return
+    texts, parts = joined([cells.all for cells in varied])
+    numbers = read_numbers(texts)
+    is_stray = ~(present := numbers.readings.readable)
+    is_stray[is_stray] = ~are_missing(texts.filter(is_stray), {*markers, NONE_MARKER})
+    for cells, part in zip(varied, parts, strict=True):
+        if not is_stray[part].any():
+            cells.texts, cells.counts = cells.all, np.ones(len(cells.all), np.int64)
+            cells.present, cells.plain_numbers = present[part], numbers.only(part)
+            cells.reduced = False
+
+
+def _try_as_numbers(group: list[Cells], markers: Collection[str]) -> None:
+    """Sets `present` on columns that have their distinct texts, and `plain_numbers` if it can."""
+    texts, parts = joined([cells.texts for cells in group])
+    present, samples = ~are_missing(texts, {*markers, NONE_MARKER}), []
+    for cells, part in zip(group, parts, strict=True):
+        cells.present = present[part]
+        samples.append(part.start + cells.to_try)
+    is_text = np.zeros(len(texts), bool)
+    at = np.concatenate(samples)
+    is_text[at] = texts.gather(at).cast(pl.Float64, strict=False).is_null().to_numpy()
+    plain = [cells for cells, at in zip(group, samples, strict=True) if not is_text[at].any()]
+    if plain:
+        texts, parts = joined([cells.texts for cells in plain])
+        numbers = read_numbers(texts)
+        for cells, part in zip(plain, parts, strict=True):
+            cells.plain_numbers = numbers.only(part)
+
+
+def reduced(cells: Cells) -> Cells:
+    """The column with its distinct `texts` and their `counts`, which levels need."""
+    return cells if cells.reduced else _count_distinct([cells])[0]
 
 
 def _count_distinct(group: list[Cells]) -> list[Cells]:

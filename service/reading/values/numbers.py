@@ -19,6 +19,7 @@ INFINITY = r"(?i)^[+-]?(inf|infinity|∞|1\.#inf)$"
 MAY_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 # The fewest distinct values like 1,169 that `shows_thousands` needs.
 GROUPS_THAT_SHOW_THOUSANDS = 10
+REPEATS_MATTER_FROM = 500  # With so many cells for the full rules, each distinct one is read once.
 
 
 class Numbers(NamedTuple):
@@ -41,25 +42,39 @@ def read_numbers(texts: pl.Series, version: int = LATEST_NOTATION) -> Numbers:
     point = _floats(texts)
     has_point = texts.str.contains(".", literal=True).to_numpy()
     comma = np.where(has_point, np.nan, point)
-    at = np.flatnonzero(has_point & (point.clip(-1e3, 1e3).round(3) == point))
-    if len(at):
+    lengths = texts.str.len_bytes().to_numpy()
+    if has_point.any() and len(at := _with_three_decimals(point, lengths, has_point)):
         at = at[texts.gather(at).str.contains(MAY_BE_THOUSANDS).to_numpy()]
         comma[at] = np.round(point[at] * 1000)
     # A plain cast parses most cells. Only the rest go through the slower full rules.
-    unsettled = np.isnan(point) & (texts.str.len_bytes().to_numpy() > 0)
-    if not unsettled.any():
+    if not len(at := np.flatnonzero(np.isnan(point) & (lengths > 0))):
         return Numbers(Readings(point, comma), None)
-    at = np.flatnonzero(unsettled)
-    others = texts.gather(at)
+    others = texts.gather(at).alias("text")
     if version == 1:
         others = others.str.replace(r"kr\.([0-9]+[^0-9.,]*)$", "kr0.$1")
-    parsed = others.to_frame("text").select(_FULL_RULES)
+    if len(at) < REPEATS_MATTER_FROM:
+        parsed = others.to_frame().select(_FULL_RULES)
+    else:
+        of_each = others.unique().to_frame().with_columns(_FULL_RULES)
+        parsed = others.to_frame().join(of_each, on="text", how="left", maintain_order="left")
     point[at], comma[at] = _floats(parsed["point"]), _floats(parsed["comma"])
     units = None
     if parsed["unit"].null_count() < len(at):
         units = np.full(len(texts), "", "U3")
         units[at] = parsed["unit"].fill_null("").to_numpy()
     return Numbers(Readings(point, comma), units)
+
+
+def _with_three_decimals(values: Array, lengths: Array, has_point: Array) -> Array:
+    """The indices of the few texts that, by their value and length, may be like 1.250."""
+    at = np.flatnonzero(has_point & (lengths <= len("-123.456")))
+    values = values[at]
+    sizes = abs(values)
+    beyond_one_digit = lengths[at] - (values < 0) - (sizes >= 10) - (sizes >= 100)
+    is_near = (sizes >= 1) & (sizes < 1000) & (beyond_one_digit >= len("1.250"))
+    at, values = at[is_near], values[is_near]
+    found: Array = at[values.round(3) == values]
+    return found
 
 
 def are_infinite(texts: pl.Series, unreadable: Array) -> Array:

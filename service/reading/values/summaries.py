@@ -92,16 +92,18 @@ def numeric_or_date_column(
 ) -> StoredColumn:
     """Describes a numeric or date column, and sets `notation.whole`.
 
-    `values` has one entry for each distinct text, in order of first appearance, with NaN for a
+    `values` has an entry for each cell or each distinct text, in the file's order, with NaN for a
     missing one. `counts` says how many rows have each.
     """
     present = ~np.isnan(values)
     values, counts = values[present], counts[present]
-    order, n_present = np.argsort(values), int(counts.sum())
-    ascending, cumulative_counts = values[order], np.cumsum(counts[order])
-    middle = ascending[
-        np.searchsorted(cumulative_counts, [(n_present + 1) // 2, n_present // 2 + 1])
-    ]
+    n_present = int(counts.sum())
+    middle_ranks = np.array([(n_present + 1) // 2, n_present // 2 + 1])
+    if n_present == len(values):  # Sorting is ten times as quick as finding the order.
+        middle = (ascending := np.sort(values))[middle_ranks - 1]
+    else:
+        ascending = values[order := np.argsort(values)]
+        middle = ascending[np.searchsorted(np.cumsum(counts[order]), middle_ranks)]
     low, median, high = float(ascending[0]), float((middle / 2).sum()), float(ascending[-1])
     distinct = 1 + int(np.count_nonzero(ascending[1:] != ascending[:-1]))
     notation.whole = bool((values == np.floor(values)).all())

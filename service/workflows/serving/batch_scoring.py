@@ -24,10 +24,12 @@ from service.reading.values.texts import NameFinder
 from service.reports.spreadsheet import csv_header, csv_lines
 from service.runtime.arrays import Array
 from service.runtime.progress import StageReporter
+from service.runtime.threads import read_ahead
 
 # Chunks are joined up to this many cells: enough rows to share among threads, and to repay the cost
 # of loading large trees.
 CELLS_AT_ONCE = 2_000_000
+FIRST_PASS = 0.2  # About its share of the work.
 
 
 def kept_columns(reader: TableReader, model: Model, keep: list[str]) -> list[int]:
@@ -183,8 +185,8 @@ def result_lines(
     n_rows = 0
     # A first pass settles the whole file's number and date formats, so that no row's score depends
     # on which chunk it is in.
-    for chunk in reader.chunks():
-        report("reading", 0.0)
+    for chunk in read_ahead(reader.chunks()):
+        report("reading", FIRST_PASS * reader.share_read)
         scorer.learn_formats(chunk)
         n_rows += len(chunk.lines)
     result_names, copied = ["row", *scorer.names], [reader.names[position] for position in kept]
@@ -198,7 +200,7 @@ def result_lines(
     groups = in_groups(
         reader.chunks(), lambda chunk: len(chunk.lines) * len(reader.names), CELLS_AT_ONCE
     )
-    for chunk in map(Chunk.joined, groups):
+    for chunk in read_ahead(map(Chunk.joined, groups)):
         row_numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
         scored = scorer.score(chunk, counts["rows"])
         warnings, errors = scored["warnings"], scored["error"]
@@ -206,4 +208,4 @@ def result_lines(
         counts.update(failed=errors.count(), warned=warnings.count())
         results = (scored[name] for name in scorer.names)
         yield csv_lines([row_numbers, *(chunk.columns[position] for position in kept), *results])
-        report("scoring", 0.1 + 0.9 * counts["rows"] / n_rows)
+        report("scoring", FIRST_PASS + (1 - FIRST_PASS) * counts["rows"] / n_rows)
