@@ -17,7 +17,7 @@ WITH_OWN_TABLES = {
     "other-sets": "quality.run_other_sets",
     "searches": "quality.run_searches",
 }
-PARTS = {name: f"{name}.run" for name in (*USUAL, "reasons", "soak")} | WITH_OWN_TABLES
+PARTS = {name: f"{name}.run" for name in (*USUAL, "reasons", "lending", "soak")} | WITH_OWN_TABLES
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):

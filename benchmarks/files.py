@@ -54,8 +54,9 @@ def lending_book(n_rows=2_260_000, seed=0):
         at = (len(choices) * random.random(n_rows) ** skew).astype(np.int64)
         return pl.Series(choices).gather(at)
 
-    def phrases(count, length):
-        return [" ".join(random.choice(WORDS, length)).title() for _ in range(count)]
+    def phrases(count, length):  # The same for every seed, so that pieces make one file.
+        words = np.random.default_rng(length).choice(WORDS, (count, length)).tolist()
+        return [" ".join(phrase).title() for phrase in words]
 
     risk = random.normal(size=n_rows)
     months = pl.date_range(pl.date(1975, 1, 1), pl.date(2018, 12, 1), "1mo", eager=True)

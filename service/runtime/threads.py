@@ -1,7 +1,7 @@
 """Spreads work over threads. The kernels release the GIL, so threads run them in parallel."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -42,7 +42,7 @@ def _libraries() -> Any:
     return ThreadpoolController()  # Finding them takes longer than a small fit.
 
 
-def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
     """The same items, each made in another thread while the caller works on the one before."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(lambda: next(items, None))

@@ -26,7 +26,7 @@ from service.workflows.idempotency import IdempotencyKey, Remember, create_once
 from service.workflows.jobs.effort import scoring_seconds
 from service.workflows.serving import scoring
 from service.workflows.serving.batch_recording import BatchRecorder, column_position
-from service.workflows.serving.batch_scoring import Scorer, kept_columns, result_lines
+from service.workflows.serving.batch_scoring import NeedsSurvey, Scorer, kept_columns, result_lines
 
 # Rough numbers of cells per byte in plain text and in other files, to estimate a job's duration.
 CELLS_A_BYTE, PACKED_CELLS_A_BYTE = 0.25, 2
@@ -133,26 +133,41 @@ def _check_rule_fields(policy: Policy, names: list[str]) -> None:
 def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
     """Runs a batch job: scores the stored file, and replaces it with the result."""
     batch = jobs.get(context, BATCHES, attempt.job_id)
-    model, options = context.models.get(batch.model_id).model, BatchOptions(**batch.options)
-    counts = Counter(rows=0, scored=0, failed=0, warned=0)
     with tempfile.TemporaryFile() as file:
         file.writelines(blobs.stream(context.db, batch.blob_id))
-        with scoring.open_for(context, model, file, options) as (reader, _):
-            names, recorder = reader.names, None
-            if batch.recording:
-                positions = options.positions_in(names)
-                recorder = BatchRecorder(context, attempt, batch, names, options, positions)
-            policy = Policy(**batch.policy) if batch.policy else None
-            scorer = Scorer(model, policy, options, names, context.threads, recorder)
-            lines = result_lines(reader, scorer, options.kept(reader, model), counts, report)
-            with blobs.staged(context.db, lines) as blob_id, context.db.write() as connection:
-                if not attempts.succeed(connection, attempt):
-                    return
+        try:
+            # Most files are written as the training file was, and need one pass. A decision cannot
+            # be taken back, though, so a file that is recorded is always surveyed first.
+            _score(context, attempt, batch, file, report, surveys=batch.recording is not None)
+        except NeedsSurvey:
+            _score(context, attempt, batch, file, report, surveys=True)
+    blobs.remove_unpublished(context.db, batch.blob_id)
+
+
+def _score(
+    context: Context,
+    attempt: Attempt,
+    batch: StoredBatch,
+    file: IO[bytes],
+    report: StageReporter,
+    surveys: bool,
+) -> None:
+    model, options = context.models.get(batch.model_id).model, BatchOptions(**batch.options)
+    counts = Counter(rows=0, scored=0, failed=0, warned=0)
+    with scoring.open_for(context, model, file, options) as (reader, _):
+        names, recorder = reader.names, None
+        if batch.recording:
+            positions = options.positions_in(names)
+            recorder = BatchRecorder(context, attempt, batch, names, options, positions)
+        policy = Policy(**batch.policy) if batch.policy else None
+        scorer = Scorer(model, policy, options, names, context.threads, recorder, surveys)
+        lines = result_lines(reader, scorer, options.kept(reader, model), counts, report)
+        with blobs.staged(context.db, lines) as blob_id, context.db.write() as connection:
+            if attempts.succeed(connection, attempt):
                 facts = batch.facts.model_copy(update={"warnings": reader.notices, **counts})
                 BATCHES.update(connection, batch.id, blob_id=blob_id, facts=facts)
                 blobs.set_published(connection, blob_id, True)
                 blobs.set_published(connection, batch.blob_id, False)
-    blobs.remove_unpublished(context.db, batch.blob_id)
 
 
 def result(context: Context, reference: str) -> tuple[StoredBatch, int, Iterator[bytes]]:

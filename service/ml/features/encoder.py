@@ -57,6 +57,7 @@ class EncodingResult:
     matrix: Array
     misread: list[Misread] = field(default_factory=list)
     as_missing: list[Misread] = field(default_factory=list)  # With a warning's code as complaint.
+    is_as_trained: bool = True  # See `ParsedCells`.
 
     def note(self, rows: Array, column: str, complaint: str) -> None:
         """Records that this column could not be read in these rows, if there are any."""
@@ -245,7 +246,8 @@ class Encoder:
         self._parser.add_proofs(texts, proofs)
 
     def _fill(self, encoded: EncodingResult, columns: Iterable[ParsedCells]) -> None:
-        for (at, rows, _), values, complaints in columns:
+        for (at, rows, _), values, complaints, is_as_trained in columns:
+            encoded.is_as_trained &= is_as_trained
             encoded.matrix[slice(None) if len(rows) == len(encoded.matrix) else rows, at] = values
             for complaint, cells in complaints.items():
                 encoded.note(rows[cells], self._names[at], complaint)

@@ -86,6 +86,8 @@ class ParsedCells(NamedTuple):
     values: Array
     # For each complaint, or code of `AS_MISSING`, a mask of the cells that it applies to.
     complaints: dict[str, Array]
+    # Whether they show training's convention or need none, so that other such cells change nothing.
+    is_as_trained: bool = False
 
 
 class ValueParser:
@@ -116,15 +118,19 @@ class ValueParser:
         proofs, undecided = dict(known_proofs), []
         for texts, readings, complaints in self._read_both_ways(columns, is_file):
             feature = self._features[texts.at]
+            is_plain = True
             if (verdict := self._requested.convention(feature.type)) is None:
-                verdict = column_verdict(proofs.setdefault(texts.at, readings.proofs()))
+                if texts.at not in proofs:
+                    proofs[texts.at] = readings.proofs()
+                verdict = column_verdict(proofs[texts.at])
                 trained = feature.notation.convention(feature.type)
-                is_as_trained = verdict is not None and trained in (verdict, None)
-                if not is_as_trained and readings.ambiguous.any():
+                is_plain = all(trained == side or not proofs[texts.at][side] for side in (0, 1))
+                is_decided = verdict is not None and trained in (verdict, None)
+                if not is_decided and readings.ambiguous.any():
                     undecided.append((texts, readings))
             values = readings[verdict or 0]
             complaints[_MISFIT[feature.type]] = readings.readable & np.isnan(values)
-            yield ParsedCells(texts, values, complaints)
+            yield ParsedCells(texts, values, complaints, is_plain)
 
         @cache
         def file_proofs_of(kind: str) -> _FileProofs:
@@ -182,8 +188,8 @@ class ValueParser:
             if numbers.units is not None:
                 numbers.units[is_marked] = ""
         if (is_missing := ~numbers.readings.readable).any():
-            unread = cells.filter(is_missing)
-            is_missing[is_missing] = are_missing(unread, self.markers | {NONE_MARKER})
+            is_text = is_missing & (cells.str.len_bytes().to_numpy() > 0)
+            is_missing[is_text] = are_missing(cells.filter(is_text), self.markers | {NONE_MARKER})
         return ((numbers.only(part), is_missing[part]) for part in parts)
 
 

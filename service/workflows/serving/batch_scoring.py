@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +17,7 @@ from service.errors import Fault, unknown_column
 from service.ml.features.encoder import EncodingResult
 from service.ml.features.parsing import Proofs
 from service.ml.model import Model
+from service.ml.predictors.rowwise import likeliest
 from service.reading.options import FileOptions
 from service.reading.reader import Chunk, TableReader
 from service.reading.values.batching import in_groups
@@ -71,9 +73,17 @@ class Recorder(Protocol):
         """Records the rows. `first_row` counts the rows of the file before this chunk."""
 
 
+class NeedsSurvey(Exception):
+    """The file has numbers or dates that can be read only once all of it has been seen."""
+
+
 @dataclass
 class Scorer:
-    """Scores the chunks of one file. Pass every chunk to `learn_formats` before `score`."""
+    """Scores the chunks of one file.
+
+    If `surveys` is set, pass every chunk to `learn_formats` before `score`. If not, `score` raises
+    `NeedsSurvey` where that could have made a difference, to this chunk or to any other.
+    """
 
     model: Model
     policy: Policy | None
@@ -81,6 +91,7 @@ class Scorer:
     columns: list[str]  # The names of the file's.
     n_jobs: int
     recorder: Recorder | None = None
+    surveys: bool = True
 
     def __post_init__(self) -> None:
         self._encoder = self.model.encoder.with_options(self.options)
@@ -98,7 +109,7 @@ class Scorer:
     def learn_formats(self, chunk: Chunk) -> None:
         """Gathers what a chunk shows about how the file writes its numbers and dates."""
         if chunk.malformed:
-            chunk = chunk.only(np.setdiff1d(np.arange(len(chunk.lines)), list(chunk.malformed)))
+            chunk = chunk.only(np.delete(np.arange(len(chunk.lines)), list(chunk.malformed)))
         self._encoder.add_proofs((chunk.columns[at] for at in self._positions), self._proofs)
         if self.recorder:
             self.recorder.learn_formats(chunk)
@@ -107,10 +118,12 @@ class Scorer:
         """Returns a column for each of `names`. An invalid row has only its error."""
         n_rows, cells = len(chunk.lines), (chunk.columns[index] for index in self._positions)
         encoded = self._encoder.from_cells(cells, n_rows, self._proofs)
+        if not self.surveys and (chunk.malformed or not encoded.is_as_trained):
+            raise NeedsSurvey
         faults = encoded.faults() + (self.recorder.faults(chunk) if self.recorder else [])
         errors = _by_row((fault["row"], fault["message"]) for fault in faults)
         errors |= {index: [error] for index, error in chunk.malformed.items()}
-        valid_rows = np.setdiff1d(np.arange(n_rows), list(errors))
+        valid_rows = np.delete(np.arange(n_rows), list(errors))
         columns = dict.fromkeys(self.names, pl.Series([], dtype=pl.String))
         if len(valid_rows):
             columns = self._scores(chunk, first_row, valid_rows, encoded)
@@ -127,7 +140,9 @@ class Scorer:
         matrix = encoded.matrix[rows] if len(rows) < len(chunk.lines) else encoded.matrix
         probabilities = self.model.predict_proba(matrix, self.n_jobs)
         columns: dict[str, Any] = dict(zip(self.names, probabilities.T, strict=False))
-        columns["label"] = self.model.labels(probabilities)
+        columns["label"] = pl.Series(self.model.classes).gather(
+            likeliest(probabilities, self.model.precedence)
+        )
         notices = encoded.of_rows(rows).notices(None)
         if self.policy:
             applicants = Applicants(matrix, partial(self._values, chunk, rows), self.options)
@@ -168,10 +183,9 @@ def _by_row(notes: Iterable[tuple[int | None, str]]) -> dict[int, list[str]]:
 
 
 def _joined(notes: dict[int, list[str]], n_rows: int, joiner: str) -> pl.Series:
-    return pl.Series(
-        [joiner.join(notes[index]) if index in notes else None for index in range(n_rows)],
-        dtype=pl.String,
-    )
+    rows = sorted(notes)
+    texts = pl.Series([joiner.join(notes[row]) for row in rows], dtype=pl.String)
+    return pl.repeat(None, n_rows, dtype=pl.String, eager=True).scatter(rows, texts)
 
 
 def result_lines(
@@ -182,13 +196,12 @@ def result_lines(
     report: StageReporter,
 ) -> Iterator[bytes]:
     """Yields the result as CSV, starting with its header, and adds to `counts` as it goes."""
-    n_rows = 0
     # A first pass settles the whole file's number and date formats, so that no row's score depends
     # on which chunk it is in.
-    for chunk in read_ahead(reader.chunks()):
+    for chunk in read_ahead(reader.chunks()) if scorer.surveys else ():
         report("reading", FIRST_PASS * reader.share_read)
         scorer.learn_formats(chunk)
-        n_rows += len(chunk.lines)
+    start = FIRST_PASS * scorer.surveys
     result_names, copied = ["row", *scorer.names], [reader.names[position] for position in kept]
     yield csv_header(
         [
@@ -200,12 +213,17 @@ def result_lines(
     groups = in_groups(
         reader.chunks(), lambda chunk: len(chunk.lines) * len(reader.names), CELLS_AT_ONCE
     )
-    for chunk in read_ahead(map(Chunk.joined, groups)):
-        row_numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
-        scored = scorer.score(chunk, counts["rows"])
-        warnings, errors = scored["warnings"], scored["error"]
-        counts.update(rows=len(row_numbers), scored=errors.null_count())
-        counts.update(failed=errors.count(), warned=warnings.count())
-        results = (scored[name] for name in scorer.names)
-        yield csv_lines([row_numbers, *(chunk.columns[position] for position in kept), *results])
-        report("scoring", FIRST_PASS + (1 - FIRST_PASS) * counts["rows"] / n_rows)
+    ahead = read_ahead((Chunk.joined(group), reader.share_read) for group in groups)
+    # Closing it stops its thread, which must not go on reading the file after a failure.
+    with closing(ahead):
+        for chunk, share_read in ahead:
+            row_numbers = pl.Series(counts["rows"] + 1 + np.arange(len(chunk.lines)))
+            scored = scorer.score(chunk, counts["rows"])
+            warnings, errors = scored["warnings"], scored["error"]
+            counts.update(rows=len(row_numbers), scored=errors.null_count())
+            counts.update(failed=errors.count(), warned=warnings.count())
+            results = (scored[name] for name in scorer.names)
+            yield csv_lines(
+                [row_numbers, *(chunk.columns[position] for position in kept), *results]
+            )
+            report("scoring", start + (1 - start) * share_read)

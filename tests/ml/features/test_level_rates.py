@@ -8,7 +8,7 @@ from sklearn.preprocessing import TargetEncoder
 
 from service.estimators import RandomForestClassifier, TreeClassifier
 from service.ml.features import level_rates
-from tests.support.data import as_csv, as_json_rows
+from tests.support.data import as_csv, as_json_rows, loans
 from tests.support.server import ok
 from tests.support.training import trained
 
@@ -134,3 +134,16 @@ def test_a_factor_that_acts_only_with_another_feature_is_kept():
     is_bad = random.random(6000) < expit(2 * x * np.where(level % 2, 1, -1))
     frame = pd.DataFrame({"x": x, "kind": [f"k{k}" for k in level], "outcome": is_bad.astype(int)})
     assert trained(frame, algorithm="gradient_boosting").metrics.validation.auc > 0.82
+
+
+@pytest.mark.parametrize("algorithm", ["random_forest", "blend"])
+def test_stand_ins_applied_in_blocks_give_the_same_model(monkeypatch, algorithm):
+    frame = loans(900)
+    frame["branch"] = [
+        f"b{n % 40 if label == 'bad' else n % 60}" for n, label in enumerate(frame["outcome"])
+    ]
+    whole = trained(frame, algorithm=algorithm)
+    monkeypatch.setattr(level_rates, "CELLS_AT_ONCE", 1000)
+    in_blocks = trained(frame, algorithm=algorithm)
+    assert len(whole.saved_scores.sample_cross_fit.features) == 1
+    assert (in_blocks.metrics, in_blocks.importance) == (whole.metrics, whole.importance)
