@@ -62,3 +62,5 @@ def test_an_installed_woodlot_does_the_whole_job(
     assert model["metrics"]["auc"] > 0.7
     assert len(api.score(model["id"], as_csv(loans(5)))) == 5
     assert api.get("/docs").is_success
+    for path in (f"models/{model['id']}", "static/console.js", "static/woodlot.css"):
+        assert api.get(f"/ui/{path}").is_success
