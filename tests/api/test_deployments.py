@@ -136,7 +136,8 @@ def test_a_corrected_bad_class_reaches_the_report_and_is_explained_in_monitoring
     ok(api.decide("corrected", RISKY), 201)
     ok(api.patch(path, json={"policy": {"bad_class": 0}}))
     assert "other_bad_class" in [w["code"] for w in ok(api.get(f"{path}/monitoring"))["warnings"]]
-    assert "Approve below this probability of 0" in api.get("/v1/models/corrected/report").text
+    report = api.get("/v1/models/corrected/report").text
+    assert "Approve below this probability of repaid = 0" in report
 
 
 def test_a_patch_changes_only_what_it_names(api):

@@ -211,4 +211,4 @@ def test_a_table_is_not_guessed_where_no_label_says_which_class_is_bad(api):
     for path in ("scorecard", "scorecard.csv"):
         refused(api.get(f"/v1/models/{model}/{path}"), 422, "bad_class_required", "`label`")
     assert api.part(model, "scorecard", label=0)["bad_class"] == "0"
-    assert "less risk of <b>1</b>" in api.get(f"/v1/models/{model}/report").text
+    assert "less risk of <b>outcome = 1</b>" in api.get(f"/v1/models/{model}/report").text
