@@ -94,7 +94,8 @@ def test_everything_works_behind_pgbouncer(pooled_url, serve):
     assert {answer.status_code for answer in answers} == {201}
     for seed in range(3):
         api.train("demo", algorithm="tree", seed=seed)
-    assert ok(api.post("/v1/decisions/erase", json={"reference": 8})) == {"erased": 22}
+    erased = ok(api.post("/v1/decisions/erase", json={"reference": 8}))
+    assert erased == {"erased": 22, "datasets": [], "batches": []}
     assert run(pooled_url, "SELECT count(*) FROM scrubs WHERE table_name = 'decisions'") == [(0,)]
     assert '"level":"error"' not in server.log
     assert "_failed" not in server.log

@@ -221,6 +221,7 @@ def test_acknowledged_decisions_survive_promotions_and_a_kill(start_server):
             )
         )
         stored, cursor = stored + page["data"], page["next_cursor"]
+    stored = [record for record in stored if not record["batch"]]  # Not the demo's own year.
     assert sorted(record["reference"] for record in stored) == sorted(acknowledged)
     assert len({record["model"] for record in stored}) == 3
     for record in stored:
