@@ -88,7 +88,7 @@ def train(
     """
     stages, notices = Stages(report), list(plan.notices)
     random = np.random.default_rng(plan.recipe.seed)
-    with stages.run("reading", until=0.1) as progress:
+    with stages.run("reading", until=0.05) as progress:
         schema, rows = read_rows(table, plan, progress)
         outside = second and read_labelled(second, schema, plan.target, plan.recipe.weight, notices)
         hashes = guards.fingerprints(rows.matrix, rows.labels)
