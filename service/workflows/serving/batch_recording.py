@@ -161,11 +161,13 @@ class BatchRecorder:
         recording.rows_done = rows_done
         batch.facts.recorded = (batch.facts.recorded or 0) + len(made)
         with self._context.db.write_step() as connection:
-            if not attempts.holds(connection, self._attempt):
-                raise Conflict("cancelled", "The batch was cancelled, or another worker has it.")
             if deployments.id_of(connection, recording.deployment) != recording.deployment_id:
                 raise NotFound("deployment_not_found", "The deployment has been deleted.")
             decisions.add(connection, *made)
+            # The job is locked only now. Postgres does not time out a worker that freezes amid many
+            # inserts, and its lock would keep every other worker from taking over.
+            if not attempts.holds(connection, self._attempt):
+                raise Conflict("cancelled", "The batch was cancelled, or another worker has it.")
             BATCHES.update(connection, batch.id, recording=recording, facts=batch.facts)
 
 
