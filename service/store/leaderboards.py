@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from service.store import lookup
 from service.store.database import Connection
 from service.store.facts import ModelFacts
+from service.store.lookup import as_stored
 from service.store.paging import Page, Paging
 from service.store.tables import datasets, jobs, models
 
@@ -44,11 +45,6 @@ class Contest(BaseModel):
     target: str = Field(description="The column that is predicted.")
     count: int = Field(description="How many models match.")
     newest: str = Field(description="The id of the newest of them.")
-
-
-def as_stored(target: str) -> str:
-    """A column's name as Postgres can store it."""
-    return target.replace("\0", "")
 
 
 def ranking_columns(target: str, facts: ModelFacts) -> dict[str, Any]:

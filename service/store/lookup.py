@@ -22,6 +22,11 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
 
 
+def as_stored(text: str) -> str:
+    """A class or a column's name without NUL characters, which Postgres cannot store."""
+    return text.replace("\0", "")
+
+
 def new_ids(prefix: str, count: int) -> list[str]:
     """Unique ids that sort in the order given, and otherwise as those of `new_id` do."""
     first = int(new_id(prefix).partition("_")[2], 16)

@@ -72,10 +72,7 @@ class Manifest(BaseModel):
 def export(context: Context, reference: str) -> tuple[str, bytes]:
     """Returns the model's id and its bundle."""
     results = Results(context, reference)
-    record, importance = (
-        results.record,
-        Importance.model_validate_json(results.stored("importance")),
-    )
+    record, importance = results.record, results.importance
     wanted: list[tuple[str, str | None]] = [(name, None) for name in OF_ROWS]
     wanted += [("partial_dependence", f.name) for f in importance.features[:MOST_EFFECTS]]
     curves, baseline = [], None

@@ -163,8 +163,12 @@ def override(
     note: str,
     by: str | None,
     key_id: str | None,
+    n_seen: int | None = None,
 ) -> StoredDecision:
-    """Records a person's final word. Earlier ones are kept, and a repeat adds nothing."""
+    """Records a person's final word. Earlier ones are kept, and a repeat adds nothing.
+
+    `n_seen` is how many earlier words that person was shown. If there are more now, it refuses.
+    """
     with context.db.write() as connection:
         record = decisions.get_for_update(connection, decision_id)
         if record.erased_at:
@@ -172,8 +176,12 @@ def override(
         by = by or keys.name_of(connection, key_id)
         word = Override(decision=verdict, note=note, by=by, key_id=key_id, created_at=now())
         earlier = record.overrides or []
-        if not earlier or earlier[-1].model_copy(update={"created_at": word.created_at}) != word:
-            decisions.set_overrides(connection, record.id, [*earlier, word])
+        if earlier and earlier[-1].model_copy(update={"created_at": word.created_at}) == word:
+            return record
+        if n_seen not in (None, len(earlier)):
+            detail = "Someone has just given a final word. Read it first."
+            raise Conflict("changed_meanwhile", detail)
+        decisions.set_overrides(connection, record.id, [*earlier, word])
         return decisions.get(connection, record.id)
 
 

@@ -28,11 +28,11 @@ from service.runtime.threads import in_threads
 from service.store import decision_figures, decisions
 from service.store.decision_figures import Block, Figures
 from service.store.decisions import Selection
+from service.store.lookup import as_stored
 from service.store.records import StoredRevision
 from service.store.resources import MODELS
 from service.workflows import deployments, jobs
 from service.workflows.context import Context
-from service.workflows.outcomes import as_stored
 from service.workflows.results import saved_scores_of
 from service.workflows.serving.model_cache import CachedModel
 

@@ -15,6 +15,7 @@ from service.reading.reader import no_rows, open_table
 from service.reading.values.texts import NameFinder, missing_markers
 from service.store import decisions
 from service.store.decisions import Loan
+from service.store.lookup import as_stored
 from service.workflows.context import Context
 from service.workflows.decisions import deployed
 
@@ -31,11 +32,6 @@ class Receipt(BaseModel):
     unmatched: int = Field(description="Those that name no decision here. They are not kept.")
     unmatched_references: list[str] = Field(description="The references or ids of the first 20.")
     without_label: int = Field(description="Those passed over because the label is blank.")
-
-
-def as_stored(label: str) -> str:
-    """A class as an outcome. Postgres cannot store a NUL, and labels are compared without it."""
-    return label.replace("\0", "")
 
 
 def record(context: Context, name: str, outcomes: Outcomes, options: FileOptions) -> Receipt:

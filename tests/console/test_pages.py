@@ -1,5 +1,6 @@
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -8,7 +9,7 @@ from service.console import forms
 from service.console.pages.training import PARAMS
 from service.errors import Invalid
 from service.ml.algorithms import ALGORITHMS
-from service.workflows.demo_data import EXAMPLE_ROW
+from service.workflows.demo_data import EXAMPLE_ROW, POLICY
 from tests.support.data import as_csv, loans
 from tests.support.pages import Console, Page, run_command
 from tests.support.server import ok, until
@@ -264,6 +265,20 @@ def test_referrals_are_worked_through_and_nobody_overwrites_anothers_word(consol
     )
     assert ok(api.get(f"/v1/decisions/{ids[1]}"))["override"]["decision"] == "approve"
     assert ok(api.get("/v1/decisions?deployment=queue&waiting=true"))["data"] == []
+
+
+@pytest.mark.database
+def test_of_several_final_words_given_at_once_only_one_stands(console, api):
+    ok(api.deploy("contested", "demo", policy=POLICY), 201)
+    path = f"/decisions/{ok(api.decide('contested', EXAMPLE_ROW), 201)['id']}"
+
+    def give(desk):
+        word = {"decision": "approve", "note": f"Desk {desk}", "seen": "0"}
+        return console.post(f"/ui{path}/override", data=word).status_code
+
+    with ThreadPoolExecutor(8) as desks:
+        assert sorted(desks.map(give, range(8))) == [200] + [409] * 7
+    assert ok(api.get(f"/v1{path}"))["earlier_overrides"] == []
 
 
 @pytest.mark.database

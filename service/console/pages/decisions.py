@@ -3,6 +3,7 @@
 import json
 
 from fastapi import APIRouter, Response
+from pydantic import TypeAdapter
 
 from service.api import pools
 from service.api.bodies.size_limits import Limit
@@ -11,7 +12,6 @@ from service.console import applicants, curl, forms
 from service.console.forms import Posted, Values
 from service.console.pages.batches import RECORDING_CONTROLS
 from service.console.visit import MENDABLE, Visit, Visitor, page_rules
-from service.errors import Conflict
 from service.reading.values.texts import NameFinder
 from service.store.decisions import Selection
 from service.store.paging import Paging
@@ -80,13 +80,12 @@ def override_decision(visit: Visitor, decision: str, form: Posted) -> Response:
     call = curl.send("POST", "decisions", record.id, "override", body=sent)
     try:
         word = OverrideRequest.model_validate(sent)
-        if form.get("seen") != str(len(record.overrides or ())):
-            raise Conflict(
-                "changed_meanwhile", "Someone has just given a final word. Read it first."
-            )
-        decisions.override(context, record.id, word.decision, word.note, word.by, visit.key_id)
+        n_seen = TypeAdapter(int).validate_python(form.get("seen"))
+        decisions.override(
+            context, record.id, word.decision, word.note, word.by, visit.key_id, n_seen
+        )
     except MENDABLE as error:
-        return _decision_page(visit, record, call, error, form)
+        return _decision_page(visit, decisions.get(context, record.id), call, error, form)
     message = f"{record.reference or record.id} is {word.decision}d."
     if record.decision != "refer" or record.override:
         return visit.redirect(visit.ui("decisions", record.id), message, call)

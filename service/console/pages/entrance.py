@@ -16,7 +16,7 @@ from service.store.paging import Paging
 from service.workflows import datasets, deployments, leaderboards, sessions
 from service.workflows.keys import Role
 
-router = APIRouter(prefix="", include_in_schema=False)
+router = APIRouter(include_in_schema=False)
 
 LATEST = Paging(5)
 
