@@ -10,7 +10,9 @@ from service.errors import Invalid, Notice, listed, notice
 from service.reading.assembling import assemble, numbers_as_text
 from service.reading.columns import StoredColumn
 from service.reading.options import Decimal, Limits, ReadAs, TableOptions
+from service.reading.parts import columns_of
 from service.reading.table import Table, TableInfo, missing_cells, stored_numbers, typed_column
+from service.reading.values.packing import as_texts
 from service.reading.values.texts import NameFinder, number_label
 
 TENFOLD = 10  # Shares and percentages differ a hundredfold, so this lies midway.
@@ -134,11 +136,11 @@ def _chunks(
     table: Table, number: int, columns: list[_Joined], decimal: Decimal
 ) -> Iterator[list[pl.Series]]:
     for file in table.parts:
-        frame = pl.read_parquet(file)
+        stored = columns_of(file)
         yield [
-            _as_text(frame[str(part.position)], part, table.info, column, decimal)
+            _as_text(stored[part.position], part, table.info, column, decimal)
             if (part := column.parts[number])
-            else pl.repeat("", len(frame), eager=True)
+            else pl.repeat("", len(stored[0]), eager=True)
             for column in columns
         ]
 
@@ -148,6 +150,7 @@ def _as_text(
 ) -> pl.Series:
     if part.type == "numeric":
         return numbers_as_text(stored_numbers(cells, part, info), decimal, column.unit)
+    cells = as_texts(cells)
     if part.type == "date":
         texts = cells.unique()
         dates = [date or "" for date in typed_column(texts, part, info)]

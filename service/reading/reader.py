@@ -22,11 +22,13 @@ from service.reading.layout.asides import find_notes, find_subtotals, is_footer
 from service.reading.layout.bad_rows import BadRows, Kind
 from service.reading.layout.header import Expected, find_layout
 from service.reading.options import FileOptions, Limits, ReadAs
+from service.reading.values.packing import are_equal, as_texts, end_to_end, pack_columns
 from service.runtime.arrays import Array
 from service.runtime.threads import blocks
 
 MOST_FOOTER_LINES = 5
-MOST_CELLS = 2**21  # In one chunk, which bounds the memory.
+MOST_CELLS = 2**22  # In one chunk, which bounds the memory.
+FEWEST_ROWS_TO_PACK = 20
 GUESSED = "encoding_guessed"
 FOOTER = "footer_skipped"  # The code of the notice that totals or notes were left out.
 
@@ -34,9 +36,13 @@ FOOTER = "footer_skipped"  # The code of the notice that totals or notes were le
 class Chunk(NamedTuple):
     """Some consecutive rows of a table, stored by column."""
 
-    columns: list[pl.Series]  # Text, stripped of padding. An empty cell is "".
+    columns: list[pl.Series]  # Stripped of padding, as text or packed. See `values.packing`.
     lines: Array  # int64 (rows,): each row's line number in the file
     malformed: dict[int, str]  # The error of each malformed row, by its index in the chunk.
+
+    def texts(self, position: int) -> pl.Series:
+        """The text of one column's cells."""
+        return as_texts(self.columns[position])
 
     def only(self, rows: Array) -> "Chunk":
         """The rows at these indices, none of which is malformed."""
@@ -47,7 +53,10 @@ class Chunk(NamedTuple):
         """Concatenates chunks into one."""
         offsets = accumulate((len(chunk.lines) for chunk in chunks[:-1]), initial=0)
         return cls(
-            [pl.concat(parts) for parts in zip(*(chunk.columns for chunk in chunks), strict=True)],
+            [
+                end_to_end(list(parts))
+                for parts in zip(*(chunk.columns for chunk in chunks), strict=True)
+            ],
             np.concatenate([chunk.lines for chunk in chunks]),
             {
                 offset + row: error
@@ -110,6 +119,10 @@ class TableReader:
             records = self._without_asides(records, block_index == 0, next_block is None)
             yield from map(records.only, blocks(len(records.starts), max_rows))
 
+    def _columns(self, records: Records) -> list[pl.Series]:
+        columns = records.columns(self._positions)
+        return pack_columns(columns) if len(records.lines) >= FEWEST_ROWS_TO_PACK else columns
+
     def chunks(self) -> Iterator[Chunk]:
         """Yields every row, and marks the bad ones. Each call starts from the first row."""
         if self._skips:
@@ -121,7 +134,7 @@ class TableReader:
                 at: self.bad_rows.error(Kind(kinds[at]), records.lines[at], records.widths[at])
                 for at in np.flatnonzero(kinds).tolist()
             }
-            yield Chunk(records.columns(self._positions), records.lines, errors)
+            yield Chunk(self._columns(records), records.lines, errors)
 
     def fitting_chunks(self) -> Iterator[Chunk]:
         """Yields the rows that fit the header, and counts the others in `bad_rows`."""
@@ -131,7 +144,7 @@ class TableReader:
                 self.bad_rows.count(kinds, records.lines, records.widths)
                 records = records.only(kinds == Kind.NOTHING)
             if len(records.lines):
-                yield Chunk(records.columns(self._positions), records.lines, {})
+                yield Chunk(self._columns(records), records.lines, {})
 
     def valid_chunks(self) -> Iterator[Chunk]:
         """Like `fitting_chunks`, but ends with the refusal of bad rows, or their warning."""
@@ -152,9 +165,7 @@ class TableReader:
         if (header := self._header) is None or len(header) < 2 or not len(records.starts):
             return records
         longest_name_at = max(range(len(header)), key=lambda position: len(header[position]))
-        repeats = (records.columns([longest_name_at])[0] == header[longest_name_at]).to_numpy(
-            writable=True
-        )
+        repeats = are_equal(records.columns([longest_name_at])[0], header[longest_name_at])
         repeats[repeats] = [
             records.row(number) == header for number in np.flatnonzero(repeats).tolist()
         ]

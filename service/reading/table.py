@@ -1,7 +1,7 @@
-"""A dataset: its cells as text in Parquet parts, and what was decided about each column.
+"""A dataset: its cells in Parquet parts, and what was decided about each column.
 
-The text is stored rather than the parsed values, so that a model can read any column by its own
-schema, whatever type the column was given at upload.
+Cells are stored as they were written, and not as values, so that a model can read any column by its
+own schema, whatever type the column was given at upload.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,6 +24,7 @@ from service.reading.values.dates import as_iso, read_dates
 from service.reading.values.distinct import Cells
 from service.reading.values.misfits import find_misfits
 from service.reading.values.numbers import read_numbers
+from service.reading.values.packing import are_equal, as_texts
 from service.reading.values.strays import BAD_CELLS, refusal_of
 from service.reading.values.texts import are_missing, missing_markers, missing_numbers
 from service.runtime.arrays import Array
@@ -65,7 +66,7 @@ class Table:
     parts: list[bytes]
 
     def cells(self, columns: Sequence[StoredColumn]) -> Iterator[pl.Series]:
-        """Yields the text of each of these columns in turn."""
+        """Yields each of these columns in turn, as text or packed."""
         return read_cells(self.parts, [column.position for column in columns], self.info.rows)
 
 
@@ -131,7 +132,7 @@ def _type_columns(
     named_or_filled = (
         Cells(reader.names[at], at, cells, lines)
         for at, cells in enumerate(read_cells(parts.files, range(len(reader.names)), len(lines)))
-        if at not in reader.unnamed or (cells != "").any()
+        if at not in reader.unnamed or not are_equal(cells, "").all()
     )
     return typer, typer.type_all(named_or_filled)
 
@@ -171,8 +172,11 @@ def _named_columns(entries: list[str], names: list[str], role: str) -> list[str]
 
 def typed_rows(info: TableInfo, parts: list[bytes], first: int, count: int) -> list[dict[str, Any]]:
     """Parses `count` rows of these parts from row `first`: numbers, levels, ISO dates or None."""
-    frame = pl.scan_parquet(parts).slice(first, count).collect()
-    values = [typed_column(frame[str(column.position)], column, info) for column in info.columns]
+    columns = read_cells(parts, [column.position for column in info.columns], first + count)
+    values = [
+        typed_column(cells.slice(first, count), column, info)
+        for cells, column in zip(columns, info.columns, strict=True)
+    ]
     return [dict(zip(info.by_name, row, strict=True)) for row in zip(*values, strict=True)]
 
 
@@ -204,7 +208,7 @@ def typed_column(cells: pl.Series, column: StoredColumn, info: TableInfo) -> lis
         ].tolist()
         values = [as_iso(day) if day == day else None for day in days]
     else:
-        values = [column.respelled.get(text, text) for text in cells.to_list()]
+        values = [column.respelled.get(text, text) for text in as_texts(cells).to_list()]
     missing = missing_cells(cells, column, info)
     return [
         None if is_missing or v != v else v for v, is_missing in zip(values, missing, strict=True)

@@ -20,6 +20,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 unsigned: Callable[[Any], Any] = np.uint64
 """Marks an index as never negative, which spares numba the test for wrapping around."""
+signed: Callable[[Any], Any] = np.int64
+"""Undoes `unsigned`: numba takes the sum of a signed and an unsigned number for a float."""
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Answers the busiest requests, small scores and decisions in JSON, before FastAPI sees them.
+"""Answers the busiest requests, small scores and decisions, before FastAPI sees them.
 
 FastAPI's layers cost three times as much as scoring a row. Every other request for the same routes
 goes the usual way, to the same workflow, and so does any decision that does not validate.
@@ -18,12 +18,16 @@ from service.api.routes.decisions import decide
 from service.api.routes.scoring import predict_proba
 from service.api.schemas.decisions import Application
 from service.ml.features.encoder import NO_OPTIONS
+from service.ml.model import Model
 from service.server.lanes.dispatch import starting_with
 from service.workflows.context import Context
 from service.workflows.serving import scoring
-from service.workflows.serving.model_cache import CachedModel
+from service.workflows.serving.one_row import plain_row
+from service.workflows.serving.scoring import EncodedRows
 
 _JSON = (b"content-type", b"application/json")
+# The second is what `curl --data-binary` says of any file.
+_CSV_TYPES = (b"text/csv", b"application/x-www-form-urlencoded")
 _KEY = TypeAdapter[str | None](IdempotencyText | None)
 
 
@@ -44,25 +48,47 @@ class FastPath:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = scope.get("declared_route")
         most_bytes = route and self._most_bytes.get(route.endpoint)
-        if not route or not most_bytes or scope["query_string"] or _JSON not in scope["headers"]:
+        if not route or not most_bytes or scope["query_string"]:
+            return await self._app(scope, receive, send)
+        is_json = _JSON in scope["headers"]
+        if not (is_json or (route.endpoint is predict_proba and _is_small_csv(scope))):
             return await self._app(scope, receive, send)
         name = route.pattern.match(scope["route_path"])[1]
         if (target := self._context.models.cached(name)) is None:
             return await self._app(scope, receive, send)
         first_message = await receive()
         body = first_message.get("body", b"")
-        if not first_message.get("more_body") and len(body) <= most_bytes and body[:1] == b"{":
-            check_json(body, self._context.settings.max_json_depth)
+        if not first_message.get("more_body") and len(body) <= most_bytes:
             if route.endpoint is predict_proba:
-                return await _answer(send, 200, self._score(target.champion, body))
-            if await _decide(Request(scope), name, body, send):
+                if encoded := self._encoded(target.champion.model, body, is_json):
+                    answer = as_json(scoring.predict(target.champion, encoded))
+                    return await _answer(send, 200, answer)
+            elif self._is_object(body) and await _decide(Request(scope), name, body, send):
                 return None
         return await self._app(scope, starting_with(first_message, receive), send)
 
-    def _score(self, cached: CachedModel, body: bytes) -> bytes:
-        json_rows = rows.rows_in(parse_json(body), cached.model)
-        encoded = scoring.from_json(self._context, cached.model, json_rows, NO_OPTIONS)
-        return as_json(scoring.predict(cached, encoded))
+    def _is_object(self, body: bytes) -> bool:
+        """Whether a body starts as a JSON object does. Raises if that is nested too deeply."""
+        if body[:1] == b"{":
+            check_json(body, self._context.settings.max_json_depth)
+        return body[:1] == b"{"
+
+    def _encoded(self, model: Model, body: bytes, is_json: bool) -> EncodedRows | None:
+        if not is_json:
+            matrix = plain_row(model, body)
+            return None if matrix is None else EncodedRows(matrix, model.novelty.notices(matrix))
+        if not self._is_object(body):
+            return None
+        json_rows = rows.rows_in(parse_json(body), model)
+        return scoring.from_json(self._context, model, json_rows, NO_OPTIONS)
+
+
+def _is_small_csv(scope: Scope) -> bool:
+    """Only a body that is declared to be small may be asked for before its limit is checked."""
+    headers = dict(scope["headers"])
+    is_small = 0 < int(headers.get(b"content-length", 0)) <= rows.SMALL_BODY
+    is_plain = b"content-encoding" not in headers
+    return is_small and is_plain and headers.get(b"content-type", b"").startswith(_CSV_TYPES)
 
 
 async def _decide(request: Request, name: str, body: bytes, send: Send) -> bool:

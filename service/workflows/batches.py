@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from typing import IO, Self
 
@@ -14,6 +15,7 @@ from service.ml.model import Model
 from service.reading.options import FileOptions
 from service.reading.reader import TableReader, no_rows
 from service.runtime.progress import StageReporter
+from service.runtime.threads import read_ahead
 from service.store import attempts, blobs
 from service.store.attempts import Attempt
 from service.store.facts import BatchFacts
@@ -162,7 +164,12 @@ def _score(
         policy = Policy(**batch.policy) if batch.policy else None
         scorer = Scorer(model, policy, options, names, context.threads, recorder, surveys)
         lines = result_lines(reader, scorer, options.kept(reader, model), counts, report)
-        with blobs.staged(context.db, lines) as blob_id, context.db.write() as connection:
+        with (
+            closing(lines),
+            closing(read_ahead(lines)) as scored,  # So that scoring goes on while the disk writes.
+            blobs.staged(context.db, scored) as blob_id,
+            context.db.write() as connection,
+        ):
             if attempts.succeed(connection, attempt):
                 facts = batch.facts.model_copy(update={"warnings": reader.notices, **counts})
                 BATCHES.update(connection, batch.id, blob_id=blob_id, facts=facts)

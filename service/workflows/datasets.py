@@ -3,6 +3,7 @@
 import hashlib
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import IO, Any
 
@@ -46,17 +47,23 @@ def upload(
     def create(remember: Remember) -> StoredDataset:
         with context.db.read() as connection:
             datasets.check_name_is_free(connection, name)
-        file.seek(0)
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        size = file.seek(0, 2)
         table = read_table(file, options, context.limits)
         table.info.warnings += notices
-        with blobs.staged(context.db, table.parts) as blob_id, context.db.write() as connection:
-            record = datasets.add(connection, name, blob_id, sha256, size, table.info)
-            remember(connection, record.id)
-            return record
+        with ThreadPoolExecutor(1) as thread:  # The file is hashed while its table goes to disk.
+            hashing = thread.submit(_sha256_and_size, file)
+            with blobs.staged(context.db, table.parts) as blob_id:
+                sha256, size = hashing.result()
+                with context.db.write() as connection:
+                    record = datasets.add(connection, name, blob_id, sha256, size, table.info)
+                    remember(connection, record.id)
+                    return record
 
     return create_once(context, key, create, partial(get, context))
+
+
+def _sha256_and_size(file: IO[bytes]) -> tuple[str, int]:
+    file.seek(0)
+    return hashlib.file_digest(file, "sha256").hexdigest(), file.seek(0, 2)  # type: ignore[call-overload]
 
 
 def get(context: Context, reference: str) -> StoredDataset:

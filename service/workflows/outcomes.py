@@ -85,9 +85,9 @@ def record_file(context: Context, name: str, file: IO[bytes], options: FileOptio
             raise Invalid("missing_column", f"{detail}{target!r}.")
 
         def outcomes() -> Iterator[tuple[Loan, str]]:
-            for columns, lines, _ in reader.valid_chunks():
+            for chunk in reader.valid_chunks():
                 references, ids, labels = (
-                    [""] * len(lines) if position is None else columns[position].to_list()
+                    [""] * len(chunk.lines) if position is None else chunk.texts(position).to_list()
                     for position in (reference, decision, label)
                 )
                 # Only cells that look like decision ids count, since a lender's file may well have

@@ -11,6 +11,7 @@ from service.ml.features.schema import Feature, Schema
 from service.reading.columns import StoredColumn
 from service.reading.options import FileOptions
 from service.reading.table import Table, TableInfo, missing_cells
+from service.reading.values.packing import as_texts
 from service.reading.values.texts import NONE_MARKER, merge_spellings, number_label
 from service.runtime.arrays import Array
 from service.runtime.progress import Progress, unobserved
@@ -66,7 +67,7 @@ def schema_of(table: Table, columns: list[StoredColumn], as_levels: list[str]) -
 
 def _levels(cells: pl.Series, column: StoredColumn, info: TableInfo) -> list[str]:
     texts, counts = cells.rename("text").value_counts().get_columns()
-    present = ~missing_cells(texts, column, info)
+    present = ~missing_cells(texts := as_texts(texts), column, info)
     if column.type != "numeric":
         merged = merge_spellings(texts.filter(present).to_list(), counts.filter(present).to_list())
         return sorted(set(merged.values()), key=_numbers_first)

@@ -26,6 +26,7 @@ from service.reading.values.numbers import (
     read_numbers,
     shows_thousands,
 )
+from service.reading.values.packing import are_equal, is_packed
 from service.reading.values.strays import BAD_CELLS, INFINITE
 from service.reading.values.texts import NONE_MARKER, are_missing, missing_markers
 from service.runtime.arrays import Array
@@ -155,11 +156,11 @@ class ValueParser:
         for group in in_groups(columns, lambda texts: len(texts.cells)):
             alike = defaultdict(list)
             for texts in group:
-                alike[_rules_of(self._features[texts.at])].append(texts.cells)
+                alike[self._rules_of(texts)].append(texts.cells)
             parsed = {rules: self._read_together(cells, *rules) for rules, cells in alike.items()}
             for texts in group:
                 feature = self._features[texts.at]
-                (readings, units), is_missing = next(parsed[_rules_of(feature)])
+                (readings, units), is_missing = next(parsed[self._rules_of(texts)])
                 stray = ~(readings.readable | is_missing)
                 complaints = _in_another_unit(feature, readings, units, is_file)
                 for in_another_unit in complaints.values():
@@ -173,7 +174,7 @@ class ValueParser:
                 yield texts, readings, complaints
 
     def _read_together(
-        self, columns: list[pl.Series], kind: str, last_year: int | None, version: int
+        self, columns: list[pl.Series], kind: str, last_year: int | None, version: int, packed: bool
     ) -> Iterator[tuple[Numbers, Array]]:
         """Parses columns of one type in one call. Yields each one's readings and missing cells."""
         cells, parts = joined(columns)
@@ -187,15 +188,17 @@ class ValueParser:
             numbers.readings.drop(is_marked := are_missing(cells, self.own_markers))
             if numbers.units is not None:
                 numbers.units[is_marked] = ""
-        if (is_missing := ~numbers.readings.readable).any():
-            is_text = is_missing & (cells.str.len_bytes().to_numpy() > 0)
+        # A packed cell that is no number is a gap.
+        if (is_missing := ~numbers.readings.readable).any() and (is_date or not packed):
+            is_text = is_missing & ~are_equal(cells, "")
             is_missing[is_text] = are_missing(cells.filter(is_text), self.markers | {NONE_MARKER})
         return ((numbers.only(part), is_missing[part]) for part in parts)
 
-
-def _rules_of(feature: Feature) -> tuple[str, int | None, int]:
-    """What columns must share, to be parsed together."""
-    return feature.type, feature.notation.last_year, feature.notation.version
+    def _rules_of(self, texts: FeatureCells) -> tuple[str, int | None, int, bool]:
+        """What columns must share, to be parsed together."""
+        feature = self._features[texts.at]
+        notation = feature.notation
+        return feature.type, notation.last_year, notation.version, is_packed(texts.cells)
 
 
 def _in_another_unit(

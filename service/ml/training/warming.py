@@ -3,6 +3,7 @@
 import gc
 
 import numpy as np
+import polars as pl
 
 from service.ml.algorithms.gradient_boosting import GradientBoostingClassifier
 from service.ml.algorithms.logistic import LogisticClassifier
@@ -14,6 +15,8 @@ from service.ml.predictors.base import ShuffleRows
 from service.ml.predictors.boosting.histograms import Columns, histogram_of
 from service.ml.predictors.rowwise import sigmoid_map, softmax
 from service.reading.formats.rectangles import split_rectangle
+from service.reading.values.numbers import read_numbers
+from service.reading.values.packing import as_texts
 
 
 def warm_kernels() -> None:
@@ -21,6 +24,7 @@ def warm_kernels() -> None:
     matrix, labels = np.arange(24.0).reshape(12, 2), np.arange(12) % 2
     forest = RandomForestClassifier(3, cp=0.01, monotonic_cst={0: 1}, random_state=0)
     split_rectangle("a,b", ",", 1)
+    read_numbers(as_texts(pl.Series([0])))
     any_outside(softmax(matrix), np.zeros(2), np.ones(2))
     for estimator in (forest, LogisticClassifier()):
         predictor = estimator.fit(matrix, labels).predictor_

@@ -1,4 +1,4 @@
-"""A block of a file's records as text cells, before anything is known of the table in them."""
+"""A block of a file's records as cells, before anything is known of the table in them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from service.reading.values.packing import are_equal, as_texts
 from service.reading.values.texts import ACCOUNTING_ZERO, PADDING
 from service.runtime.arrays import Array
 
@@ -15,15 +16,50 @@ CELLS_AT_ONCE = 20_000
 _EMPTY_CELL = pl.Series([""])
 
 
-class Records(NamedTuple):
-    """Records that are not blank, with their cells stripped of padding and laid end to end.
-
-    The cells lie row after row or, if `step` is over 1, column after column. An empty cell follows
-    the last, and stands in for those that a short record lacks.
-    """
+class _ByRow(NamedTuple):
+    """Cells of text, row after row. An empty one follows, for those that a short record lacks."""
 
     cells: pl.Series
-    step: int  # How far apart a record's cells are in `cells`.
+
+    def row(self, start: int, width: int) -> list[str]:
+        return self.cells.slice(start, width).to_list()
+
+    def columns(self, positions: Sequence[int], starts: Array, widths: Array) -> list[pl.Series]:
+        offsets, n_rows = np.array(positions)[:, None], len(starts)
+        at = np.where(offsets < widths, starts + offsets, len(self.cells) - 1)
+        cells = self.cells.gather(at.astype(np.uint32).ravel())
+        return [cells.slice(number * n_rows, n_rows) for number in range(len(positions))]
+
+
+class _ByColumn(NamedTuple):
+    """The columns of a rectangle, each as text or packed. A record's start is its row."""
+
+    cells: pl.DataFrame
+
+    def row(self, start: int, width: int) -> list[str]:
+        cells = self.cells.row(start)
+        codes = pl.Series([cell for cell in cells if isinstance(cell, int)], dtype=pl.Int64)
+        texts = iter(as_texts(codes))
+        return [next(texts) if isinstance(cell, int) else cell for cell in cells]
+
+    def columns(self, positions: Sequence[int], starts: Array, widths: Array) -> list[pl.Series]:
+        n_rows = len(starts)
+        is_unbroken = n_rows and starts[-1] - starts[0] == n_rows - 1
+
+        def column(at: int) -> pl.Series:
+            if at >= self.cells.width:
+                return pl.repeat("", n_rows, eager=True)
+            if n_rows == len(cells := self.cells.to_series(at)):
+                return cells
+            return cells.slice(int(starts[0]), n_rows) if is_unbroken else cells.gather(starts)
+
+        return list(map(column, positions))
+
+
+class Records(NamedTuple):
+    """Records that are not blank, with their cells stripped of padding."""
+
+    cells: _ByRow | _ByColumn
     starts: Array  # int64 (records,): where each begins in `cells`
     widths: Array  # int64 (records,)
     used: Array  # int64 (records,): the width up to the last cell that is not empty
@@ -35,24 +71,15 @@ class Records(NamedTuple):
         """The records that a mask or slice selects. They share `cells` with the original."""
         if not isinstance(selection, slice) and selection.all():
             return self
-        return Records(self.cells, self.step, *(part[selection] for part in self[2:]))
+        return Records(self.cells, *(part[selection] for part in self[1:]))
 
     def row(self, number: int) -> list[str]:
-        """The cells of the record at this index."""
-        return self.cells.gather(
-            self.starts[number] + self.step * np.arange(self.widths[number])
-        ).to_list()
+        """The text of each cell of the record at this index."""
+        return self.cells.row(int(self.starts[number]), int(self.widths[number]))
 
     def columns(self, positions: Sequence[int]) -> list[pl.Series]:
-        """One series for each position, with "" where a record is too short to have that cell."""
-        n_records = len(self.starts)
-        if self.step > 1 and n_records and max(positions) < self.widths[0]:
-            if self.starts[-1] - (first := int(self.starts[0])) == n_records - 1:
-                return [self.cells.slice(first + at * self.step, n_records) for at in positions]
-        offsets = np.array(positions)[:, None]
-        at = np.where(offsets < self.widths, self.starts + offsets * self.step, len(self.cells) - 1)
-        cells = self.cells.gather(at.astype(np.uint32).ravel())
-        return [cells.slice(number * n_records, n_records) for number in range(len(positions))]
+        """A column for each position, as text or packed. A short record has empty cells."""
+        return self.cells.columns(positions, self.starts, self.widths)
 
 
 def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> Records:
@@ -66,7 +93,7 @@ def from_cells(cells: pl.Series, widths: Array, lines: Array, quoted: Array) -> 
     filled = np.flatnonzero(np.concatenate([[True], cells.str.len_bytes().to_numpy() > 0]))
     used = filled[np.searchsorted(filled, ends, side="right") - 1] - starts
     unclosed = np.zeros(len(lines), bool)
-    return Records(cells, 1, starts, widths, used, lines, quoted, unclosed).only(used > 0)
+    return Records(_ByRow(cells), starts, widths, used, lines, quoted, unclosed).only(used > 0)
 
 
 def from_columns(columns: list[pl.Series], padded: Array, lines: Array, quoted: Array) -> Records:
@@ -77,12 +104,12 @@ def from_columns(columns: list[pl.Series], padded: Array, lines: Array, quoted: 
         columns[at] = columns[at].str.strip_chars(PADDING).scatter(zeros, ACCOUNTING_ZERO)
     used = np.zeros(n_rows, np.int64)
     for at in reversed(range(width)):
-        used[(used == 0) & (columns[at].str.len_bytes().to_numpy() > 0)] = at + 1
+        used[(used == 0) & ~are_equal(columns[at], "")] = at + 1
         if used.all():
             break
-    cells = pl.concat([*columns, _EMPTY_CELL], rechunk=True)
     widths, unclosed = np.full(n_rows, width), np.zeros(n_rows, bool)
-    records = Records(cells, n_rows, np.arange(n_rows), widths, used, lines, quoted, unclosed)
+    cells = _ByColumn(pl.DataFrame({str(at): column for at, column in enumerate(columns)}))
+    records = Records(cells, np.arange(n_rows), widths, used, lines, quoted, unclosed)
     return records.only(used > 0)
 
 

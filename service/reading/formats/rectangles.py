@@ -2,15 +2,17 @@
 
 polars' CSV reader is several times faster than splitting by hand, but it pads short rows and mends
 bad quotes in silence. So one pass over the bytes first proves that there is nothing to mend.
+That pass also packs the columns of plain numbers, and polars is asked only for the others.
 """
 
 import numpy as np
 import polars as pl
 
 from service.reading.formats.records import Records, from_columns
+from service.reading.values.packing import NOT_PLAIN, pack_cell
 from service.reading.values.texts import PADDING
 from service.runtime.arrays import Array
-from service.runtime.compiling import kernel, unsigned
+from service.runtime.compiling import kernel, signed, unsigned
 
 QUOTE, NEWLINE = ord('"'), ord("\n")
 WIDEST = 10_000  # The reader pays for every column, and a line may have millions of empty ones.
@@ -24,28 +26,46 @@ def split_rectangle(block: str, separator: str, first_line: int) -> tuple[Record
     if separator == " " or not separator.isascii():
         return None
     data = block.encode() if block.endswith("\n") else block.encode() + b"\n"
-    quoted, padded = np.zeros(len(data) // 2 + 1, bool), np.zeros(WIDEST, bool)
-    text = np.frombuffer(data, np.uint8)
-    n_lines, width = _survey(text, ord(separator), _MAY_PAD, quoted, padded)
+    quoted = np.zeros(len(data) // 2 + 1, bool)
+    padded, has_text = np.zeros((2, WIDEST), bool)
+    text, codes = np.frombuffer(data, np.uint8), np.empty(len(data), np.int64)
+    n_lines, width = _survey(text, ord(separator), _MAY_PAD, quoted, padded, has_text, codes)
     if not width:
         return None
-    # Behind a header of our own, the data cannot be taken for a compressed file.
-    header = separator.join(f'"{at}"' for at in range(width)).encode() + b"\n"
-    frame = pl.read_csv(
-        header + data, separator=separator, infer_schema=False, empty_string_is_null=False
-    )
+    has_text, by_column = has_text[:width], codes[: n_lines * width].reshape(n_lines, width).T
+    packed = map(pl.Series, by_column[~has_text])
+    texts = iter(list[pl.Series]())
+    if has_text.any():
+        # Behind a header of our own, the data cannot be taken for a compressed file.
+        header = separator.join(f'"{at}"' for at in range(width)).encode() + b"\n"
+        frame = pl.read_csv(
+            header + data,
+            separator=separator,
+            columns=np.flatnonzero(has_text).tolist(),
+            infer_schema=False,
+            empty_string_is_null=False,
+        )
+        texts = frame.iter_columns()
+    columns = [next(texts if is_text else packed) for is_text in has_text]
     lines = first_line + np.arange(n_lines)
-    return from_columns(frame.get_columns(), padded, lines, quoted[:n_lines].copy()), n_lines
+    return from_columns(columns, padded, lines, quoted[:n_lines].copy()), n_lines
 
 
 @kernel
 def _survey(
-    text: Array, separator: int, may_pad: Array, quoted: Array, padded: Array
+    text: Array,
+    separator: int,
+    may_pad: Array,
+    quoted: Array,
+    padded: Array,
+    has_text: Array,
+    codes: Array,
 ) -> tuple[int, int]:
     """Counts the lines, and the cells in each. `text` ends with a newline.
 
     It marks the lines that start with a quote in `quoted`, and the columns that may have padding in
-    `padded`. Both counts are 0 if the lines differ in width or have one cell, or if a quote does
+    `padded`. Each cell is packed into `codes`, row after row, until its column is seen to have
+    text. Both counts are 0 if the lines differ in width or have one cell, or if a quote does
     anything but wrap a cell of one line or stand doubled inside such a cell.
     """
     one, at = unsigned(1), unsigned(0)
@@ -64,8 +84,13 @@ def _survey(
         else:
             while text[at] != separator and text[at] != NEWLINE and text[at] != QUOTE:
                 at += one
-        if at > first and (may_pad[text[first]] | may_pad[text[at - one]]):
-            padded[column] = True
+        if not has_text[unsigned(column)]:
+            code = codes[unsigned(line * width + column)] = pack_cell(
+                text, signed(first), signed(at)
+            )
+            has_text[unsigned(column)] = code == NOT_PLAIN
+        if has_text[unsigned(column)] and at > first:
+            padded[unsigned(column)] |= may_pad[text[first]] | may_pad[text[at - one]]
         at += unsigned(is_quoted)
         column += 1
         if text[at] == NEWLINE and column > 1 and (width == 0 or column == width):

@@ -10,6 +10,7 @@ import numpy as np
 from service.reading.formats.records import Records
 from service.reading.layout.header import is_value
 from service.reading.values.numbers import read_numbers
+from service.reading.values.packing import are_equal, as_texts, is_packed
 from service.reading.values.texts import text_key
 from service.runtime.arrays import Array
 
@@ -34,7 +35,7 @@ def find_notes(records: Records, width: int) -> Array:
     """bool (records,): section titles and other lone cells of prose, set off by an empty line."""
     is_note: Array = (records.used == 1) & ~records.unclosed & (width > 2)
     if is_note.any():
-        (cells,) = records.columns([0])
+        cells = as_texts(records.columns([0])[0])
         gaps = np.diff(records.lines) > 1
         is_of_totals = cells.str.contains(_SUBTOTAL).to_numpy()
         is_note &= cells.str.contains(_NOTE.pattern).to_numpy()
@@ -54,10 +55,11 @@ def find_subtotals(records: Records, width: int, is_first: bool, is_last: bool) 
 
     The flags say which block of a file this is, since a total may cover other blocks too.
     """
-    labels = records.columns(range(min(width, LABEL_COLUMNS)))
+    labels = [c for c in records.columns(range(min(width, LABEL_COLUMNS))) if not is_packed(c)]
 
     def labelled(pattern: str) -> Array:
-        return reduce(or_, (cells.str.contains(pattern) for cells in labels)).to_numpy()
+        matches = (cells.str.contains(pattern).to_numpy() for cells in labels)
+        return reduce(or_, matches, np.zeros(len(records.lines), bool))
 
     if not (candidates := labelled(_SUBTOTAL)).any():
         return candidates
@@ -141,7 +143,7 @@ def is_footer(records: Records, width: int, is_first: bool) -> bool:
     ):
         return False
     labels, *others = records.columns([at for at, cell in enumerate(row) if cell])
-    if (labels == label).sum() > 1:
+    if are_equal(labels, label).sum() > 1:
         return False
     if not all(row[:width]) or key in _AVERAGES:
         return True

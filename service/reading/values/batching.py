@@ -9,6 +9,8 @@ from typing import TypeVar
 
 import polars as pl
 
+from service.reading.values.packing import end_to_end
+
 Item = TypeVar("Item")
 CELLS_TOGETHER = 50_000  # The default size of a group.
 
@@ -30,4 +32,4 @@ def in_groups(
 def joined(columns: list[pl.Series]) -> tuple[pl.Series, list[slice]]:
     """Concatenates columns. Returns all the cells, and the slice that each column occupies."""
     parts = [slice(*ends) for ends in pairwise(accumulate(map(len, columns), initial=0))]
-    return pl.concat(columns, rechunk=len(columns) > 1), parts
+    return end_to_end(columns, rechunk=True), parts

@@ -23,6 +23,7 @@ from service.reading.values.numbers import (
     read_numbers,
     shows_thousands,
 )
+from service.reading.values.packing import is_packed
 from service.reading.values.strays import BAD_CELLS, INFINITE, Strays
 from service.reading.values.summaries import SHORT_LIST, levels_column, numeric_or_date_column
 from service.reading.values.texts import missing_markers, missing_numbers
@@ -114,7 +115,7 @@ class ColumnTyper:
         numbers = numbers or read_numbers(cells.texts)
         readable = numbers.readings.readable & present
         stray = present & ~readable
-        stray &= ~(infinite := are_infinite(cells.texts, stray))
+        stray &= ~(infinite := are_infinite(cells.entries, stray))
         if not forced and not self._holds_numbers(cells, stray, readable, numbers.readings):
             return self._as_levels(cells)
         present = readable
@@ -151,7 +152,7 @@ class ColumnTyper:
                 message = f"Column {cells.name!r} mixes numbers and text, so it is read as levels."
                 self.notices.append(notice("mixed_column", message, cells.name))
                 return False
-        if (readings.first[readable][:TEXTS_TO_TRY] % 1 != 0).any():
+        if is_packed(cells.column) or (readings.first[readable][:TEXTS_TO_TRY] % 1 != 0).any():
             return True
         texts = cells.texts.filter(readable)
         may_be_codes = texts.filter(texts.str.starts_with("0") | (texts.str.len_bytes() > 15))
@@ -182,7 +183,7 @@ class ColumnTyper:
         self, cells: Cells, kind: Any, readings: Readings, notation: Notation
     ) -> StoredColumn | Undecided:
         """Finishes a column if the options or its own cells decide its convention, or defers it."""
-        name, position, counts, n_rows = cells.name, cells.position, cells.counts, len(cells.all)
+        name, position, counts, n_rows = cells.name, cells.position, cells.counts, len(cells.lines)
 
         def finish(verdict: int | None) -> StoredColumn:
             if verdict is not None and kind == "numeric":

@@ -16,6 +16,7 @@ import polars as pl
 from service.errors import Invalid
 from service.reading.values.batching import in_groups, joined
 from service.reading.values.numbers import Numbers, read_numbers
+from service.reading.values.packing import are_equal, as_texts, is_packed
 from service.reading.values.texts import NONE_MARKER, are_missing
 from service.runtime.arrays import Array
 from service.runtime.threads import read_ahead
@@ -28,20 +29,30 @@ CELLS_TO_TRY = 1_000  # How many of its first cells show whether it repeats itse
 class Cells:
     """One column's cells, and the line of the file on which each stands.
 
-    `with_distinct_texts` fills in `texts` and on. They have one entry for each distinct text, in
+    `with_distinct_texts` fills in `entries` and on. They have one entry for each distinct text, in
     order of first appearance, or for each cell if the column is not `reduced`.
     """
 
     name: str
     position: int
-    all: pl.Series
+    column: pl.Series  # Text, or packed.
     lines: Array
-    texts: pl.Series = field(init=False)
+    entries: pl.Series = field(init=False)  # Packed only if the column is not `reduced`.
     counts: Array = field(init=False)
     present: Array = field(init=False)  # False where the text means missing among numbers or dates.
     # The texts as numbers, set only if all the sampled ones parse as plain floats.
     plain_numbers: Numbers | None = None
     reduced: bool = True
+
+    @property
+    def all(self) -> pl.Series:
+        """The text of every cell."""
+        return as_texts(self.column)
+
+    @property
+    def texts(self) -> pl.Series:
+        """The text of each entry."""
+        return as_texts(self.entries)
 
     @property
     def to_try(self) -> Array:
@@ -51,7 +62,7 @@ class Cells:
     def refusal(self, code: str, is_faulty: Array, complaint: str) -> Invalid:
         """An error that quotes the first distinct text marked in `is_faulty`, with its line."""
         text = self.texts[int(is_faulty.argmax())]
-        row = int((self.all == text).arg_max() or 0)
+        row = int(are_equal(self.column, text).argmax())
         line = int(self.lines[row])
         detail = f"Column {self.name!r} has {text[:40]!r} on line {line}, {complaint}"
         return Invalid.at(code, detail, self.name, row + 1, line)
@@ -66,13 +77,14 @@ def with_distinct_texts(
     """
 
     def prepared(group: list[Cells]) -> list[Cells]:
-        if may_skip and len(group[0].all) >= CELLS_TO_TRY:
-            _as_clean_numbers(group, markers)
-        if others := [cells for cells in group if cells.reduced]:
-            _try_as_numbers(_count_distinct(others), markers)
+        for alike in ([c for c in group if is_packed(c.column) == kind] for kind in (True, False)):
+            if alike and may_skip and len(group[0].lines) >= CELLS_TO_TRY:
+                _as_clean_numbers(alike, markers)
+            if others := [cells for cells in alike if cells.reduced]:
+                _try_as_numbers(_count_distinct(others), markers)
         return group
 
-    for group in read_ahead(map(prepared, in_groups(columns, lambda cells: len(cells.all)))):
+    for group in read_ahead(map(prepared, in_groups(columns, lambda cells: len(cells.lines)))):
         yield from group
 
 
@@ -80,18 +92,21 @@ def _as_clean_numbers(group: list[Cells], markers: Collection[str]) -> None:
     """Fills in, unreduced, the columns that hold only numbers and gaps, and seldom repeat."""
     if any(marker[-1:].isdigit() for marker in markers):  # Then a number can be a gap too.
         return
-    heads = pl.DataFrame({str(n): cells.all.head(CELLS_TO_TRY) for n, cells in enumerate(group)})
-    n_numbers = heads.select(pl.all().cast(pl.Float64, strict=False).n_unique()).row(0)
+    heads, _ = joined([cells.column.slice(0, CELLS_TO_TRY) for cells in group])
+    firsts = heads if is_packed(heads) else heads.cast(pl.Float64, strict=False)
+    ascending = np.sort(firsts.to_numpy().reshape(len(group), -1))
+    n_numbers = (ascending[:, 1:] > ascending[:, :-1]).sum(axis=1)
     varied = [cells for cells, n in zip(group, n_numbers, strict=True) if 2 * n > CELLS_TO_TRY]
     if not varied:
         return
-    texts, parts = joined([cells.all for cells in varied])
+    texts, parts = joined([cells.column for cells in varied])
     numbers = read_numbers(texts)
-    is_stray = ~(present := numbers.readings.readable)
-    is_stray[is_stray] = ~are_missing(texts.filter(is_stray), {*markers, NONE_MARKER})
+    is_stray = ~(present := numbers.readings.readable) & (not is_packed(texts))
+    if is_stray.any():
+        is_stray[is_stray] = ~are_missing(texts.filter(is_stray), {*markers, NONE_MARKER})
     for cells, part in zip(varied, parts, strict=True):
         if not is_stray[part].any():
-            cells.texts, cells.counts = cells.all, np.ones(len(cells.all), np.int64)
+            cells.entries, cells.counts = cells.column, np.ones(len(cells.lines), np.int64)
             cells.present, cells.plain_numbers = present[part], numbers.only(part)
             cells.reduced = False
 
@@ -120,13 +135,13 @@ def reduced(cells: Cells) -> Cells:
 
 
 def _count_distinct(group: list[Cells]) -> list[Cells]:
-    """Sets `texts` and `counts` on a group of columns, with a single group-by for them all."""
-    frame = pl.DataFrame({"text": joined([cells.all for cells in group])[0]})
+    """Sets `entries` and `counts` on a group of columns, with a single group-by for them all."""
+    frame = pl.DataFrame({"text": joined([cells.column for cells in group])[0]})
     if len(group) > 1:
-        frame = frame.with_columns(column=np.arange(len(group)).repeat(len(group[0].all)))
+        frame = frame.with_columns(column=np.arange(len(group)).repeat(len(group[0].lines)))
     counted = frame.group_by(frame.columns, maintain_order=True).len()
-    texts, counts = counted["text"], counted["len"].to_numpy().astype(np.int64)
+    texts, counts = as_texts(counted["text"]), counted["len"].to_numpy().astype(np.int64)
     starts: Any = np.searchsorted(counted["column"], range(1, len(group))) if len(group) > 1 else []
     for cells, (start, end) in zip(group, pairwise([0, *starts, len(texts)]), strict=True):
-        cells.texts, cells.counts = texts.slice(start, end - start), counts[start:end]
+        cells.entries, cells.counts = texts.slice(start, end - start), counts[start:end]
     return group

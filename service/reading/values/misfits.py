@@ -13,6 +13,7 @@ import polars as pl
 from service.reading.columns import StoredColumn
 from service.reading.values.dates import read_dates
 from service.reading.values.numbers import read_numbers
+from service.reading.values.packing import as_texts
 from service.reading.values.summaries import SHORT_LIST
 from service.reading.values.texts import MISSING_MARKERS, are_missing
 from service.runtime.arrays import Array
@@ -38,9 +39,9 @@ def find_misfits(
     kinds, texts, levels = [], [], []
     for column, cells in columns:
         kinds.append(column.type if column else "text")
-        texts.append(cells.gather(suspects))
+        texts.append(as_texts(cells.gather(suspects)))
         others = cells.clone().scatter(suspects, None) if kinds[-1] == "categorical" else cells[:0]
-        levels.append(others.drop_nulls().unique())
+        levels.append(as_texts(others.drop_nulls().unique()))
     empty = pl.Series([""] * len(suspects))
     beside = [empty, *texts, empty]
     # Each row's fit so far: as it is, and at best if a cell was lost or added in any column so far.

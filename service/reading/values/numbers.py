@@ -12,11 +12,11 @@ import polars as pl
 from service.reading.columns import LATEST_NOTATION
 from service.reading.values.conventions import Readings
 from service.reading.values.currencies import SAME_UNIT, UNITS
+from service.reading.values.packing import NOT_PLAIN, as_texts, codes_of, read_codes
 from service.reading.values.texts import ACCOUNTING_ZERO
 from service.runtime.arrays import Array
 
 INFINITY = r"(?i)^[+-]?(inf|infinity|∞|1\.#inf)$"
-MAY_BE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 # The fewest distinct values like 1,169 that `shows_thousands` needs.
 GROUPS_THAT_SHOW_THOUSANDS = 10
 REPEATS_MATTER_FROM = 500  # With so many cells for the full rules, each distinct one is read once.
@@ -34,22 +34,22 @@ class Numbers(NamedTuple):
         return Numbers(Readings(self.readings.first[cells], self.readings.second[cells]), units)
 
 
-def read_numbers(texts: pl.Series, version: int = LATEST_NOTATION) -> Numbers:
-    """Parses texts under both conventions. A unit is recorded but not applied: 12% gives 12.
+def read_numbers(cells: pl.Series, version: int = LATEST_NOTATION) -> Numbers:
+    """Parses cells under both conventions. A unit is recorded but not applied: 12% gives 12.
 
     Datasets and models stored with `version` 1 take the stop in `kr.500` for a decimal point.
     """
-    point = _floats(texts)
-    has_point = texts.str.contains(".", literal=True).to_numpy()
-    comma = np.where(has_point, np.nan, point)
-    lengths = texts.str.len_bytes().to_numpy()
-    if has_point.any() and len(at := _with_three_decimals(point, lengths, has_point)):
-        at = at[texts.gather(at).str.contains(MAY_BE_THOUSANDS).to_numpy()]
-        comma[at] = np.round(point[at] * 1000)
-    # A plain cast parses most cells. Only the rest go through the slower full rules.
-    if not len(at := np.flatnonzero(np.isnan(point) & (lengths > 0))):
-        return Numbers(Readings(point, comma), None)
-    others = texts.gather(at).alias("text")
+    # Three ways, each slower than the last, take what the one before has left.
+    point, comma = readings = read_codes(codes := codes_of(cells))
+    if not len(at := np.flatnonzero(codes == NOT_PLAIN)):
+        return Numbers(readings, None)
+    others = (cells if len(at) == len(cells) else cells.gather(at)).alias("text")
+    point[at] = floats = _floats(others)
+    comma[at] = np.where(others.str.contains(".", literal=True).to_numpy(), np.nan, floats)
+    # The cast would miss that +1.250 may be in thousands.
+    if not (is_left := np.isnan(floats) | others.str.starts_with("+").to_numpy()).any():
+        return Numbers(readings, None)
+    at, others = at[is_left], others.filter(is_left)
     if version == 1:
         others = others.str.replace(r"kr\.([0-9]+[^0-9.,]*)$", "kr0.$1")
     if len(at) < REPEATS_MATTER_FROM:
@@ -60,28 +60,18 @@ def read_numbers(texts: pl.Series, version: int = LATEST_NOTATION) -> Numbers:
     point[at], comma[at] = _floats(parsed["point"]), _floats(parsed["comma"])
     units = None
     if parsed["unit"].null_count() < len(at):
-        units = np.full(len(texts), "", "U3")
+        units = np.full(len(cells), "", "U3")
         units[at] = parsed["unit"].fill_null("").to_numpy()
-    return Numbers(Readings(point, comma), units)
-
-
-def _with_three_decimals(values: Array, lengths: Array, has_point: Array) -> Array:
-    """The indices of the few texts that, by their value and length, may be like 1.250."""
-    at = np.flatnonzero(has_point & (lengths <= len("-123.456")))
-    values = values[at]
-    sizes = abs(values)
-    beyond_one_digit = lengths[at] - (values < 0) - (sizes >= 10) - (sizes >= 100)
-    is_near = (sizes >= 1) & (sizes < 1000) & (beyond_one_digit >= len("1.250"))
-    at, values = at[is_near], values[is_near]
-    found: Array = at[values.round(3) == values]
-    return found
+    return Numbers(readings, units)
 
 
 def are_infinite(texts: pl.Series, unreadable: Array) -> Array:
     """bool (texts,): which of the `unreadable` texts spell infinity, as a ratio over zero gives."""
     is_infinite = unreadable.copy()
     if unreadable.any():
-        is_infinite[unreadable] = texts.filter(unreadable).str.contains(INFINITY).to_numpy()
+        is_infinite[unreadable] = (
+            as_texts(texts.filter(unreadable)).str.contains(INFINITY).to_numpy()
+        )
     return is_infinite
 
 

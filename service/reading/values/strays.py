@@ -27,11 +27,10 @@ class Strays(NamedTuple):
     @classmethod
     def of(cls, cells: Cells, is_stray: Array, among: str, code: str = BAD_CELLS) -> "Strays":
         """The cells of a column whose distinct texts are marked in `is_stray`."""
-        rows = np.flatnonzero(cells.all.is_in(cells.texts.filter(is_stray).implode()).to_numpy())
+        column = cells.all
+        rows = np.flatnonzero(column.is_in(cells.texts.filter(is_stray).implode()).to_numpy())
         texts = (
-            pl.DataFrame(
-                {"text": cells.all.gather(rows), "row": rows + 1, "line": cells.lines[rows]}
-            )
+            pl.DataFrame({"text": column.gather(rows), "row": rows + 1, "line": cells.lines[rows]})
             .group_by("text")
             .agg(pl.len().alias("count"), pl.min("row"), pl.min("line"))
             .sort("count", "row", descending=[True, False])

@@ -72,7 +72,7 @@ def levels_column(cells: Cells, options: TableOptions, notices: list[Notice]) ->
         name=cells.name,
         position=cells.position,
         type="text" if is_text else "categorical",
-        missing=len(cells.all) - n_present,
+        missing=len(cells.lines) - n_present,
         distinct=len(levels),
         identifier=is_text or is_key,
         summary=Summary(top=[LevelCount(value=level, count=n) for level, n in top.rows()]),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from service.reading.values.packing import as_texts
 from service.runtime.arrays import Array
 
 PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"  # Stripped from both ends of every cell.
@@ -89,6 +90,7 @@ def missing_numbers(markers: Iterable[str]) -> list[float]:
 
 def are_missing(texts: pl.Series, markers: Collection[str]) -> Array:
     """bool (texts,): which texts are among the lower-case `markers`, ignoring case."""
+    texts = as_texts(texts)
     if any(marker[-1:].isdigit() for marker in markers):
         return texts.str.to_lowercase().is_in(list(markers)).to_numpy(writable=True)
     # Changing case is slow, and a text that ends in a digit cannot be one of these markers.
@@ -100,9 +102,9 @@ def are_missing(texts: pl.Series, markers: Collection[str]) -> Array:
 def per_distinct(cells: pl.Series, read: Callable[[str], Any]) -> Array:
     """Applies `read` to every cell, giving floats. A long column's distinct texts are read once."""
     if len(cells) <= 100:
-        return np.array([read(text) for text in cells.to_list()], np.float64)
+        return np.array([read(text) for text in as_texts(cells).to_list()], np.float64)
     distinct = cells.unique()
-    values = np.array([read(text) for text in distinct.to_list()], np.float64)
+    values = np.array([read(text) for text in as_texts(distinct).to_list()], np.float64)
     positions = cells.replace_strict(distinct, pl.Series(np.arange(len(distinct))))
     return values.take(positions.to_numpy(), axis=0)
 

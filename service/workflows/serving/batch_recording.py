@@ -17,6 +17,7 @@ from service.ml.features.schema import Feature, Schema
 from service.reading.options import FileOptions
 from service.reading.reader import Chunk
 from service.reading.values.dates import EPOCH
+from service.reading.values.packing import as_texts
 from service.reading.values.texts import MISSING_MARKERS, NameFinder, missing_markers
 from service.runtime.arrays import Array
 from service.runtime.threads import blocks
@@ -76,7 +77,7 @@ class BatchRecorder:
     def faults(self, chunk: Chunk) -> list[Fault]:
         faults, is_lacking = list[Fault](), {}
         if (at := self._reference_at) is not None:
-            is_usable = chunk.columns[at].str.contains(_USABLE_REFERENCE).to_numpy()
+            is_usable = chunk.texts(at).str.contains(_USABLE_REFERENCE).to_numpy()
             is_lacking[
                 f"{self._names[at]!r} must be one line, of up to 200 characters."
             ] = ~is_usable
@@ -105,7 +106,7 @@ class BatchRecorder:
 
     def _as_decisions(self, chunk: Chunk, decided: DecidedRows) -> list[StoredDecision]:
         rows, matrix, results = decided
-        columns, recording = chunk.only(rows).columns, self._recording
+        columns, recording = list(map(as_texts, chunk.only(rows).columns)), self._recording
         texts, bins = self._as_json(columns, matrix), self._champion.drift_reference.bins_of(matrix)
         nothing = [None] * len(rows)
         references = nothing if (at := self._reference_at) is None else columns[at].to_list()

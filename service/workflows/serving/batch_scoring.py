@@ -1,7 +1,7 @@
 """Scores a file one chunk at a time into a CSV. An invalid row gets an error instead of a score."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -161,7 +161,7 @@ class Scorer:
 
     def _values(self, chunk: Chunk, rows: Array, field: str) -> list[Any]:
         at = NameFinder(self.columns).find(field)
-        return [ABSENT] * len(rows) if at is None else chunk.columns[at].gather(rows).to_list()
+        return [ABSENT] * len(rows) if at is None else chunk.texts(at).gather(rows).to_list()
 
 
 def _decision_columns(results: list[PolicyResult]) -> dict[str, list[Any]]:
@@ -194,7 +194,7 @@ def result_lines(
     kept: list[int],
     counts: Counter[str],
     report: StageReporter,
-) -> Iterator[bytes]:
+) -> Generator[bytes, None, None]:
     """Yields the result as CSV, starting with its header, and adds to `counts` as it goes."""
     # A first pass settles the whole file's number and date formats, so that no row's score depends
     # on which chunk it is in.
@@ -223,7 +223,5 @@ def result_lines(
             counts.update(rows=len(row_numbers), scored=errors.null_count())
             counts.update(failed=errors.count(), warned=warnings.count())
             results = (scored[name] for name in scorer.names)
-            yield csv_lines(
-                [row_numbers, *(chunk.columns[position] for position in kept), *results]
-            )
+            yield csv_lines([row_numbers, *map(chunk.texts, kept), *results])
             report("scoring", start + (1 - start) * share_read)

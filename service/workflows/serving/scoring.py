@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from service.errors import Invalid, Notice, TooLarge
 from service.ml.features.matrices import check_headerless
@@ -14,6 +13,7 @@ from service.ml.model import Model
 from service.reading.layout.header import Expected
 from service.reading.options import FileOptions
 from service.reading.reader import FOOTER, GUESSED, TableReader, no_rows, open_table
+from service.reading.values.packing import end_to_end
 from service.runtime.arrays import Array
 from service.workflows.context import Context
 from service.workflows.serving.model_cache import CachedModel
@@ -61,7 +61,7 @@ def from_file(context: Context, model: Model, file: IO[bytes], options: FileOpti
             lines.append(chunk.lines)
     if not n_rows:
         raise reader.bad_rows.refusal() or no_rows()
-    columns = (pl.concat(cells) for cells in zip(*pieces, strict=True))
+    columns = (end_to_end(list(cells)) for cells in zip(*pieces, strict=True))
     encoded = model.encoder.with_options(options).from_cells(columns, n_rows)
     of_rows = reader.bad_rows.refusal() if options.bad_rows == "refuse" else None
     if refusals := list(filter(None, [of_rows, encoded.refusal(np.concatenate(lines))])):

@@ -7,16 +7,19 @@ With g(t) = z(1 - t) + ot, the leaf adds to that feature's value
     value x (o - z) x the integral from 0 to 1 of the product of the other features' g(t).
 
 The product is a polynomial, so a few points integrate it exactly. One pass down the tree builds
-every leaf's product at those points, and one pass up shares it out among the splits above.
+every leaf's product at those points, and one pass up shares it out among the splits above. The
+points are taken WIDTH at a time, as one vector.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 
 from service.ml.predictors.trees.forest import Forest, goes_right
 from service.runtime.arrays import Array
 from service.runtime.compiling import kernel, step, unsigned
+from service.runtime.vectors import WIDTH, load, repeated, store, total
 
 SPLIT = np.dtype(
     [
@@ -36,8 +39,9 @@ class Paths(NamedTuple):
     z: Array  # float64 (splits, 2): for each child
     values: Array  # float64 (splits, 2): a leaf's value, or 1 for a child that splits again
     tree_starts: Array  # int64 (trees + 1,): into `splits`
-    n_points: Array  # int64 (trees,)
-    points: Array  # float64 (most + 1, most): row n holds the n points of that rule
+    n_vectors: Array  # int64 (trees,): how many vectors of points each needs
+    # float64 (vectors, WIDTH): the rule of one vector, then that of two, and so on
+    points: Array
     point_weights: Array
     base: float  # The mean output over the training weight.
 
@@ -45,12 +49,10 @@ class Paths(NamedTuple):
 def prepare(forest: Forest, leaf_values: Array) -> Paths:
     """`leaf_values` has a value for each row of the forest's outputs."""
     splits, z, values, tree_starts, n_points, base = _trace_paths(forest, leaf_values)
-    most = int(n_points.max(initial=1))
-    points, weights = np.zeros((2, most + 1, most))
-    for count in range(1, most + 1):
-        roots, read_weights = np.polynomial.legendre.leggauss(count)
-        points[count, :count], weights[count, :count] = (roots + 1) / 2, read_weights / 2
-    return Paths(splits, z, values, tree_starts, n_points, points.copy(), weights.copy(), base)
+    n_vectors = -(-n_points // WIDTH)
+    rules = [leggauss(WIDTH * count) for count in range(1, int(n_vectors.max(initial=1)) + 1)]
+    roots, weights = (np.concatenate(part).reshape(-1, WIDTH) for part in zip(*rules, strict=True))
+    return Paths(splits, z, values, tree_starts, n_vectors, (roots + 1) / 2, weights / 2, base)
 
 
 @kernel
@@ -101,10 +103,10 @@ def _trace_paths(
 
 
 class _Scratch(NamedTuple):
-    """By node, or by node and point. Node 0 stands for a feature not yet met: its g is 1."""
+    """By node. Node 0 stands for a feature not yet met: its g is 1."""
 
-    products: Array
-    inverses: Array  # 1 / g of the feature that led to the node
+    products: Array  # (nodes, WIDTH)
+    inverses: Array  # (nodes, WIDTH): 1 / g of the feature that led to the node
     passes: Array  # o
     surplus: Array  # o - z
 
@@ -112,66 +114,57 @@ class _Scratch(NamedTuple):
 @kernel
 def shapley_values(paths: Paths, bin_sets: Array, binned: Array) -> Array:
     """float64 (rows, features)."""
-    n_nodes, most = 2 * np.diff(paths.tree_starts).max() + 2, paths.points.shape[1]
+    n_nodes = 2 * np.diff(paths.tree_starts).max() + 2
     scratch = _Scratch(
-        np.ones(n_nodes * most), np.ones(n_nodes * most), np.ones(n_nodes), np.zeros(n_nodes)
+        np.ones((n_nodes, WIDTH)), np.ones((n_nodes, WIDTH)), np.ones(n_nodes), np.zeros(n_nodes)
     )
     contributions = np.zeros(binned.shape)
-    for tree in range(len(paths.n_points)):
-        start = paths.tree_starts[tree]
-        end = paths.tree_starts[tree + 1]
-        count = paths.n_points[tree]
-        scratch.inverses[:count] = 1
+    for tree, n_vectors in enumerate(paths.n_vectors):
+        start, end = paths.tree_starts[tree], paths.tree_starts[tree + 1]
+        first = n_vectors * (n_vectors - 1) // 2
         for row in range(len(binned)):
-            _pass_down(paths, start, end, count, bin_sets, binned[row], scratch)
-            _pass_up(paths, start, end, count, scratch, contributions[row])
+            for vector in range(first, first + n_vectors):
+                _pass_down(paths, start, end, vector, bin_sets, binned[row], scratch)
+                _pass_up(paths, start, end, scratch, contributions[row])
     return contributions
 
 
 @step
 def _pass_down(
-    paths: Paths, start: int, end: int, count: int, bin_sets: Array, row: Array, scratch: _Scratch
+    paths: Paths, start: int, end: int, vector: int, bin_sets: Array, row: Array, scratch: _Scratch
 ) -> None:
     products, inverses, passes, surplus = scratch
-    for point in range(count):
-        products[count + point] = 1
-    for at in range(start, end):
-        split, number = paths.splits[unsigned(at)], unsigned(at)
-        z_left, z_right = paths.z[number, 0], paths.z[number, 1]
-        left_value, right_value = paths.values[number, 0], paths.values[number, 1]
-        o_right = passes[split.earlier] * goes_right(bin_sets, split.bin_set, row[split.feature])
-        o_left = passes[split.earlier] - o_right
-        passes[split.left], passes[unsigned(split.left + 1)] = o_left, o_right
-        surplus[split.left], surplus[unsigned(split.left + 1)] = o_left - z_left, o_right - z_right
-        node, earlier, left = split.node * count, split.earlier * count, split.left * count
-        for point in range(count):
-            t = paths.points[unsigned(count), point]
-            g_left, g_right = z_left + (o_left - z_left) * t, z_right + (o_right - z_right) * t
-            others = products[unsigned(node + point)] * inverses[unsigned(earlier + point)]
-            inverse_of_both = 1 / (g_left * g_right)
-            products[unsigned(left + point)] = others * g_left * left_value
-            products[unsigned(left + count + point)] = others * g_right * right_value
-            inverses[unsigned(left + point)] = inverse_of_both * g_right
-            inverses[unsigned(left + count + point)] = inverse_of_both * g_left
+    t = load(paths.points, vector)
+    store(products, 1, load(paths.point_weights, vector))  # Every product then has its weight.
+    for at in range(unsigned(start), unsigned(end)):
+        split = paths.splits[at]
+        earlier, left, right = split.earlier, split.left, unsigned(split.left + 1)
+        z_left, z_right = paths.z[at, 0], paths.z[at, 1]
+        o_right = passes[earlier] * goes_right(bin_sets, split.bin_set, row[split.feature])
+        o_left = passes[earlier] - o_right
+        g_left = repeated(z_left) + repeated(o_left - z_left) * t
+        g_right = repeated(z_right) + repeated(o_right - z_right) * t
+        others = load(products, split.node) * load(inverses, earlier)
+        inverse_of_both = repeated(1) / (g_left * g_right)
+        store(products, left, others * (g_left * repeated(paths.values[at, 0])))
+        store(products, right, others * (g_right * repeated(paths.values[at, 1])))
+        store(inverses, left, inverse_of_both * g_right)
+        store(inverses, right, inverse_of_both * g_left)
+        passes[left], passes[right] = o_left, o_right
+        surplus[left], surplus[right] = o_left - z_left, o_right - z_right
 
 
 @step
-def _pass_up(
-    paths: Paths, start: int, end: int, count: int, scratch: _Scratch, contributions: Array
-) -> None:
+def _pass_up(paths: Paths, start: int, end: int, scratch: _Scratch, contributions: Array) -> None:
     """A split credits its feature for all the leaves below, less what an earlier one will."""
     products, inverses, _, surplus = scratch
     for at in range(end - 1, start - 1, -1):
         split = paths.splits[unsigned(at)]
-        node, earlier, left = split.node * count, split.earlier * count, split.left * count
-        of_left = of_right = of_earlier = 0.0
-        for point in range(count):
-            on_left = products[unsigned(left + point)]
-            on_right = products[unsigned(left + count + point)]
-            weight = paths.point_weights[unsigned(count), point]
-            of_left += weight * on_left * inverses[unsigned(left + point)]
-            of_right += weight * on_right * inverses[unsigned(left + count + point)]
-            of_earlier += weight * (on_left + on_right) * inverses[unsigned(earlier + point)]
-            products[unsigned(node + point)] = on_left + on_right
-        credit = surplus[split.left] * of_left + surplus[unsigned(split.left + 1)] * of_right
-        contributions[split.feature] += credit - surplus[split.earlier] * of_earlier
+        earlier, left, right = split.earlier, split.left, unsigned(split.left + 1)
+        on_left, on_right = load(products, left), load(products, right)
+        credit = on_left * (load(inverses, left) * repeated(surplus[left]))
+        credit = credit + on_right * (load(inverses, right) * repeated(surplus[right]))
+        on_both = on_left + on_right
+        credit = credit + on_both * (load(inverses, earlier) * repeated(-surplus[earlier]))
+        store(products, split.node, on_both)
+        contributions[split.feature] += total(credit)
