@@ -18,6 +18,7 @@ WITH_OWN_TABLES = {
     "searches": "quality.run_searches",
 }
 PARTS = {name: f"{name}.run" for name in (*USUAL, "reasons", "lending", "soak")} | WITH_OWN_TABLES
+PARTS["million"] = "jobs.a_million_rows"
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):

@@ -9,13 +9,12 @@ import numpy as np
 import polars as pl
 
 from benchmarks import data, services
-from benchmarks.jobs import stages
+from benchmarks.jobs import POLICY, trained
 from benchmarks.report import duration, timed
 from service.ml.algorithms import ALGORITHMS
 from tests.support.server import ok
 
 ROWS = 10_000
-POLICY = {"approve_below": 0, "decline_above": 0.5, "bad_class": 1}
 
 
 def frame_of(matrix, labels):
@@ -42,16 +41,6 @@ def shapes():
     }
 
 
-def train(api, dataset, algorithm):
-    """However long it takes."""
-    model = api.ask(dataset, "y", algorithm=algorithm).json()
-    while model["status"] in ("queued", "running"):
-        model = ok(api.get(f"/v1/models/{model['id']}?wait=240"))
-    assert model["status"] == "ready", model
-    print(f"{algorithm}: {stages(model)}", file=sys.stderr)
-    return model["id"]
-
-
 def features_of(api, frame):
     """Yields each feature's name and the work to time, in an order in which they can run."""
     csv, parquet, workbook = frame.write_csv().encode(), io.BytesIO(), io.BytesIO()
@@ -68,9 +57,12 @@ def features_of(api, frame):
         yield f"Upload {name}", lambda content=content: api.upload(content)
     models = {}
     for name in ALGORITHMS:
+        if name == "scorecard" and frame["y"].n_unique() > 2:
+            yield f"Default `{name}` job", None
+            continue
         yield (
             f"Default `{name}` job",
-            lambda name=name: models.update({name: train(api, dataset, name)}),
+            lambda name=name: models.update({name: trained(api, dataset, algorithm=name)["id"]}),
         )
     model, rows = models["random_forest"], frame.drop("y")[: min(10_000, 2_000_000 // frame.width)]
 
@@ -135,7 +127,19 @@ def features_of(api, frame):
     for name in ("calibration", "gains", "cutoffs"):
         yield f"First `{name}` plot", get(f"plots/{name}.svg?label=1")
     yield "Then the report", get("report")
-    for kind in ("onnx", "joblib"):
+    yield (
+        "Profile",
+        lambda: ok(api.get(f"/v1/datasets/{dataset}/profile?target=y&positive_class=1")),
+    )
+    for name, path in {
+        "the dataset": f"datasets/{dataset}",
+        "the training form": f"datasets/{dataset}/train?target=y",
+        "the model": f"models/{model}",
+        "the scoring form": f"models/{model}/score",
+        "choosing cut-offs": f"models/{model}/deploy",
+    }.items():
+        yield f"Console: {name}", lambda path=path: api.get(f"/ui/{path}").raise_for_status()
+    for kind in ("onnx", "joblib", "bundle"):
         yield f"Export {kind}", get(f"export?format={kind}")
 
 
@@ -145,7 +149,9 @@ def table(frames):
         time.sleep(3)  # The worker's child is still loading.
         for shape, frame in frames.items():
             for name, work in features_of(server.api, frame):
-                found.setdefault(name, []).append(spent := duration(timed(work, 1)[0]))
+                found.setdefault(name, []).append(
+                    spent := duration(timed(work, 1)[0]) if work else ""
+                )
                 print(f"{shape}: {name}: {spent}", file=sys.stderr)
     print(f"| Feature | {' | '.join(frames)} |\n|{'---|' * (len(frames) + 1)}")
     for name, times in found.items():

@@ -17,9 +17,10 @@ from benchmarks.report import duration, peak_memory, show, timed
 from service.workflows.demo_data import EXAMPLE_ROW
 from tests.support.data import PUBLIC_DATA, as_csv, loans, public_file
 from tests.support.postgres import Cluster
-from tests.support.server import Server, until
+from tests.support.server import Server, ok, until
 
 GB = 10**9
+POLICY = {"approve_below": 0, "decline_above": 0.5, "bad_class": 1}  # So all have reasons.
 
 
 def upload(api, matrix, labels):
@@ -66,26 +67,42 @@ def against_a_bare_fit(api):
         )
 
 
-def job_of(matrix, labels, n_trees):
-    """Its time, its worker's greatest memory, and its stages."""
-    with services.woodlot() as server:
-        dataset, child = upload(server.api, matrix, labels), until(server.job_children)[0]
-        with peak_memory(child) as peak:
-            train = partial(server.api.train, dataset, "y", params={"n_estimators": n_trees})
-            seconds, model = timed(train, 1)
-    leaf = model["chosen"][0]["value"]
-    return seconds, peak[0] / GB, f"{duration(seconds)} (leaf {leaf}; {stages(model)})"
+def job_of(server, dataset, **params):
+    """A forest with its time, its worker's greatest memory, and its stages in words."""
+    with peak_memory(until(server.job_children)[0]) as peak:
+        seconds, model = timed(lambda: trained(server.api, dataset, params=params), 1)
+    chosen = ", ".join(f"{c['parameter']} {c['value']}" for c in model["chosen"][:-1])
+    return model, seconds, peak[0] / GB, f"{duration(seconds)} ({chosen}; {stages(model)})"
 
 
-def growth():
+def trained(api, dataset, **request):
+    """The model, however long it takes."""
+    model = api.ask(dataset, "y", **request).json()
+    while model["status"] in ("queued", "running"):
+        model = ok(api.get(f"/v1/models/{model['id']}?wait=240"))
+    assert model["status"] == "ready", model
+    return model
+
+
+def a_million_rows():
+    """The default forest: how its job grows, and what its reasons cost."""
     matrix, labels = data.generated(1_000_000, 50)
-    for n_trees in (100, 500):
-        small, little, of_small = job_of(matrix[:100_000], labels[:100_000], n_trees)
-        large, much, of_large = job_of(matrix, labels, n_trees)
-        work, memory = f"Forest of {n_trees}, 1M x 50", f"{much:.2f} GB"
+    with services.woodlot() as server:
+        api = server.api
+        _, small, little, of_small = job_of(server, upload(api, matrix[:100_000], labels[:100_000]))
+        dataset = upload(api, matrix, labels)
+        forest, large, much, of_large = job_of(server, dataset)
+        work, memory = "The default forest, 1M x 50", f"{much:.2f} GB"
         show(f"{work}: time", of_large, f"100k rows {of_small}", large / small, at_most=13)
         show(f"{work}: memory", memory, f"100k rows {little:.2f} GB", much / little, at_most=10)
-        show(f"{work}: memory", memory, "4 GB", much / 4, at_most=1)
+        show(f"{work}: memory", memory, "1.5 GB", much / 1.5, at_most=1)
+        applicant = pl.DataFrame(matrix[:1]).to_dicts()[0]
+        others = (trained(api, dataset, algorithm=a) for a in ("gradient_boosting", "scorecard"))
+        for model in (forest, *others):
+            ok(api.deploy(name := model["algorithm"], model["id"], policy=POLICY, force=True), 201)
+            seconds, _ = timed(lambda name=name: ok(api.decide(name, applicant), 201), 5)
+            work = f"Reasons from that data's `{name}`, of {model['size_bytes'] / 1e6:.3g} MB"
+            show(work, duration(seconds), "20 ms", seconds / 0.02, at_most=1)
 
 
 def start_up():
@@ -99,7 +116,7 @@ def start_up():
             warm, server = timed(start, 1)
             stack.callback(server.stop)
             first, _ = timed(lambda: server.api.score("loans", [EXAMPLE_ROW]), 1)
-    show("Start-up, with no kernel cache", duration(cold))
+    show("First start, compiling", duration(cold), f"warm {duration(warm)}", cold / warm, at_most=9)
     show("Start-up, warm", duration(warm), "5 s", warm / 5, at_most=1)
     show("Then the first score, of a default forest of 3,000 loans", duration(first))
 
@@ -144,7 +161,6 @@ def run():
             dataset = api.upload(public_file("germandata.txt"))["id"]
             seconds, _ = timed(lambda: api.train(dataset, "y"))
             show("The default German job", duration(seconds), "1 s", seconds, at_most=1)
-    growth()
     start_up()
     backlog(10_000, 12)
     backlog(100_000, 6)

@@ -6,10 +6,10 @@ import numpy as np
 
 from benchmarks import credit_sets, services
 from benchmarks.accuracy import SETS
+from benchmarks.jobs import POLICY
 from benchmarks.report import duration, show, timed
 from tests.support.data import as_csv, as_json_rows
 
-POLICY = {"approve_below": 0, "decline_above": 0.4, "bad_class": 1}  # So all have reasons.
 ALGORITHMS = ("blend", "random_forest")
 
 
@@ -34,4 +34,6 @@ def run():
                 for row in as_json_rows(held_out[:200].drop(columns="y"))
             ]
             blend, forest = np.median(times, axis=0)
-            show(name, duration(blend), f"the forest {duration(forest)}", blend / forest, at_most=1)
+            ours = f"blend {duration(blend)}"
+            show(name, ours, f"the forest {duration(forest)}", blend / forest, at_most=1)
+            show(name, f"forest {duration(forest)}", "20 ms", forest / 0.02, at_most=1)

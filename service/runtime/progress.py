@@ -15,16 +15,21 @@ def unobserved(share: float) -> None:
     """The `Progress` of work that nobody watches."""
 
 
+def part_of(progress: Progress, start: float, end: float) -> Progress:
+    """The `Progress` of a step that takes the work from one share to another."""
+    return lambda share: progress(start + share * (end - start))
+
+
 def in_two_parts(progress: Progress, first: float) -> tuple[Progress, Progress]:
     """The `Progress` of each of two steps, of which the first is that share of the work."""
-    return (
-        lambda share: progress(share * first),
-        lambda share: progress(first + share * (1 - first)),
-    )
+    return part_of(progress, 0, first), part_of(progress, first, 1)
 
 
 class Stages:
-    """Times the stages of a job, and reports each one's progress as part of the whole."""
+    """Times the stages of a job, and reports each one's progress as part of the whole.
+
+    Progress never goes back, although threads report out of turn and some steps overlap.
+    """
 
     def __init__(self, report: StageReporter) -> None:
         self._report, self._done = report, 0.0
@@ -33,6 +38,11 @@ class Stages:
     @contextmanager
     def run(self, name: str, until: float) -> Iterator[Progress]:
         start, began = self._done, time.perf_counter()
-        self._report(name, start)
-        yield lambda share: self._report(name, start + share * (until - start))
+
+        def report(done: float) -> None:
+            self._done = max(self._done, done)
+            self._report(name, self._done)
+
+        report(start)
+        yield part_of(report, start, until)
         self._done, self.timings[name] = until, round(time.perf_counter() - began, 4)

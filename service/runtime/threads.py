@@ -24,11 +24,19 @@ def in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
 ) -> list[Result]:
     """The result of `work` for each item, in order."""
+    return list(as_ready(work, items, n_jobs))
+
+
+def as_ready(
+    work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
+) -> Iterator[Result]:
+    """Like `in_threads`, but hands over each result as soon as it and those before it are done."""
     if len(items) <= 1 or (n_threads := thread_count(n_jobs)) == 1:
-        return [work(item) for item in items]
+        yield from map(work, items)
+        return
     # Not joblib's `Parallel`: it looks for results every 10 ms, longer than many of these take.
     with ThreadPoolExecutor(n_threads) as threads:
-        return list(threads.map(work, items))
+        yield from threads.map(work, items)
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

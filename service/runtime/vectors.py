@@ -84,8 +84,9 @@ def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
 
         return _VECTOR(_VECTOR, _VECTOR), generate
 
-    @overload(operation)  # type: ignore[untyped-decorator]
-    def of_vectors(left, right):  # type: ignore[no-untyped-def]  # numba wants the lambda's very signature.
+    @overload(operation)
+    def of_vectors(left, right):  # type: ignore[no-untyped-def]
+        # numba wants this signature and the lambda's to be the same, annotations included.
         return (lambda left, right: apply(left, right)) if left == right == _VECTOR else None
 
 

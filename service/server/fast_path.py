@@ -19,6 +19,7 @@ from service.api.routes.scoring import predict_proba
 from service.api.schemas.decisions import Application
 from service.ml.features.encoder import NO_OPTIONS
 from service.ml.model import Model
+from service.server import scoring_together
 from service.server.lanes.dispatch import starting_with
 from service.workflows.context import Context
 from service.workflows.serving import scoring
@@ -60,8 +61,9 @@ class FastPath:
         body = first_message.get("body", b"")
         if not first_message.get("more_body") and len(body) <= most_bytes:
             if route.endpoint is predict_proba:
-                if encoded := self._encoded(target.champion.model, body, is_json):
-                    answer = as_json(scoring.predict(target.champion, encoded))
+                if encoded := self._encoded(model := target.champion.model, body, is_json):
+                    scores = await scoring_together.probabilities(model, encoded.matrix)
+                    answer = as_json(scoring.prediction(target.champion, encoded, scores))
                     return await _answer(send, 200, answer)
             elif self._is_object(body) and await _decide(Request(scope), name, body, send):
                 return None

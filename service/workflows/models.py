@@ -164,7 +164,7 @@ def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
     record = jobs.get(context, MODELS, attempt.job_id)
     table, second = load_tables(context, record)
     plan = plan_again(context, table, Recipe.model_validate(record.recipe.model_dump()), record)
-    trained = train(table, second, plan, context.threads, report)
+    trained = train(table, second, plan, context.threads, report, table.parts.clear)
     report("saving", 0.95)
     with staged(context, trained, began) as publish, context.db.write() as connection:
         if attempts.succeed(connection, attempt):

@@ -71,6 +71,7 @@ def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
         plan,
         context.threads,
         lambda _, share: report("training the winner", 0.85 + 0.15 * share),
+        table.parts.clear,
     )
     dataset_ids = {
         "dataset_id": record.dataset_id,

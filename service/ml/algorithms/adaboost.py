@@ -20,7 +20,7 @@ from service.ml.algorithms.out_of_sample import (
     scored_by,
 )
 from service.ml.algorithms.params import MaxDepth, NEstimators, TreeParams
-from service.ml.algorithms.tree_fitting import BinnedData
+from service.ml.algorithms.tree_fitting import BinnedData, join_voting
 from service.ml.evaluation.ranking import macro_auc
 from service.ml.features.labelled import Rows
 from service.ml.predictors.rowwise import as_shares
@@ -114,7 +114,9 @@ def boost(
         trees.append(with_cover(tree, leaves, first_weights))
         votes.append(vote)
         data.progress(len(trees) / n_rounds)
-    return binned.join(trees, votes)._replace(stop_reason=stop_reason)
+    return binned.as_fit(*join_voting(zip(trees, votes, strict=True)))._replace(
+        stop_reason=stop_reason
+    )
 
 
 def choose_size(data: TrainingData, params: AdaBoostParams) -> tuple[Choice, ...]:

@@ -45,7 +45,8 @@ def bag_networks(data: TrainingData, params: BaggingParams) -> FitResult:
         return encoded.fit(params.base, weights, int(stream[0]))
 
     # One thread: these learners hold the GIL.
-    members, votes, bags = bag(data._replace(n_jobs=1), params, fit, encoded.misclassified)
+    voting_members, bags = bag(data._replace(n_jobs=1), params, fit, encoded.misclassified)
+    members, votes = zip(*voting_members, strict=True)
     return FitResult(encoded.join(members, votes, vote=params.aggregation != "mean"), None, bags)
 
 

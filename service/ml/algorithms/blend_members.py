@@ -133,7 +133,7 @@ def _fit_member(data: TrainingData, binned: BinnedData, recipe: MemberRecipe) ->
         fewer = params.model_copy(update={"n_estimators": -(-params.n_estimators // len(folds))})
         fits = []
         for rest in without:
-            fits.append(binned.join(*grow_trees(rest, binned, fewer, setting)[:2]))
+            fits.append(binned.as_fit(*grow_trees(rest, binned, fewer, setting)[:2]))
             data.progress(len(fits) / len(folds))
     forests = [cast(TreeEnsemble, fit.predictor).forest for fit in fits]
     if recipe.algorithm != "gradient_boosting":

@@ -1,7 +1,7 @@
 """Fits each member on its own bootstrap sample: what bagging and forests have in common."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Literal, TypeVar
 
@@ -17,16 +17,17 @@ from service.ml.algorithms.params import (
     NEstimators,
     TreeParams,
 )
-from service.ml.algorithms.tree_fitting import BinnedData
-from service.ml.predictors.trees.forest import Tree
+from service.ml.algorithms.tree_fitting import BINNED, BinnedData, join_voting
+from service.ml.predictors.trees.forest import Forest, Tree
 from service.ml.predictors.trees.growing import Grower
 from service.ml.predictors.trees.sampling import bootstrap, new_stream
 from service.runtime.arrays import Array
-from service.runtime.progress import unobserved
-from service.runtime.threads import in_threads
+from service.runtime.progress import in_two_parts, part_of
+from service.runtime.threads import as_ready
 
 Fitted = TypeVar("Fitted")
 SMALLEST_VOTE = 1e-9  # Keeps shares defined when every member is always wrong.
+TUNED, LEFT_BY_A_TRIAL = 0.2, 0.75  # Shares of a fit's progress, and of its tuning's.
 
 
 class BootstrapParams(TreeParams):
@@ -60,31 +61,36 @@ def bag(
     params: BootstrapParams,
     fit: Callable[[Array, Array], Fitted],
     misclassified: Callable[[Fitted], Array],
-) -> tuple[Sequence[Fitted], Sequence[float], Array]:
-    """The members, their votes and their bags. `fit` takes row weights and a random stream."""
-    n_rows, finished = len(data.labels), count(1)
+) -> tuple[Iterator[tuple[Fitted, float]], Array]:
+    """Each member with its vote, as it is fitted, and the bags, which are filled in meanwhile.
 
-    def one(seed: int) -> tuple[Fitted, float, Array]:
-        stream = new_stream(seed)
+    `fit` takes row weights and a random stream.
+    """
+    n_rows, finished = len(data.labels), count(1)
+    seeds = data.random.integers(2**63, size=params.n_estimators).tolist()
+    bags = np.empty((len(seeds), -(-n_rows // 8)), np.uint8)
+
+    def one(number: int) -> tuple[Fitted, float]:
+        stream = new_stream(seeds[number])
         draws = bootstrap(stream, n_rows, params.n_draws(n_rows))
         member, vote = fit(draws * data.weights, stream), 1.0
         if params.aggregation == "weighted_vote":
             accuracy = np.average(~misclassified(member), weights=data.weights)
             vote = max(float(accuracy), SMALLEST_VOTE)
         data.progress(next(finished) / params.n_estimators)
-        return member, vote, np.packbits(draws > 0, bitorder="little")
+        bags[number] = np.packbits(draws > 0, bitorder="little")
+        return member, vote
 
-    seeds = data.random.integers(2**63, size=params.n_estimators).tolist()
-    members, votes, bags = zip(*in_threads(one, seeds, data.n_jobs), strict=True)
-    return members, votes, np.array(bags)
+    return as_ready(one, range(len(seeds)), data.n_jobs), bags
 
 
 def bag_trees(data: TrainingData, params: BootstrapParams) -> FitResult:
     """Bags trees, after choosing whatever is `auto`."""
     binned = BinnedData(data)
-    setting, chosen = choose_setting(data, binned, params)
-    trees, votes, bags = grow_trees(data, binned, params, setting)
-    return binned.join(trees, votes)._replace(bags=bags, chosen=tuple(chosen))
+    of_tuning, of_growing = in_two_parts(part_of(data.progress, BINNED, 1), TUNED)
+    setting, chosen = choose_setting(data._replace(progress=of_tuning), binned, params)
+    forest, gains, bags = grow_trees(data._replace(progress=of_growing), binned, params, setting)
+    return binned.as_fit(forest, gains)._replace(bags=bags, chosen=tuple(chosen))
 
 
 def choose_setting(
@@ -96,23 +102,26 @@ def choose_setting(
     if leaf_size and len(counts) == 1:
         return Setting(leaf_size, counts[0]), []
     # The same seeds for every setting, so that the settings differ by less chance.
-    seed = data.random.integers(2**63)
+    seed, trial_numbers = data.random.integers(2**63), count()
 
-    def grow(n_trees: int, setting: Setting, weights: Array) -> tuple[Sequence[Tree], Array]:
+    def grow(n_trees: int, setting: Setting, weights: Array) -> tuple[Forest, Array]:
+        # Nobody knows how many trials there will be, so each takes a share of what is left.
+        left = LEFT_BY_A_TRIAL ** next(trial_numbers)
+        progress = part_of(data.progress, 1 - left, 1 - left * LEFT_BY_A_TRIAL)
         trial = data._replace(
-            weights=weights, random=np.random.default_rng(seed), progress=unobserved
+            weights=weights, random=np.random.default_rng(seed), progress=progress
         )
         fewer = params.model_copy(update={"n_estimators": n_trees})
-        trees, _, bags = grow_trees(trial, binned, fewer, setting)
-        return trees, bags
+        forest, _, bags = grow_trees(trial, binned, fewer, setting)
+        return forest, bags
 
     return tune_forest(data, binned, grow, params.n_estimators, leaf_size, counts)
 
 
 def grow_trees(
     data: TrainingData, binned: BinnedData, params: BootstrapParams, setting: Setting
-) -> tuple[Sequence[Tree], Sequence[float], Array]:
-    """The trees, their votes and their bags. Rows of no weight are left out of them all."""
+) -> tuple[Forest, Array, Array]:
+    """The forest, each column's gain, and the bags. Rows of no weight are in no tree."""
     sized = params.model_copy(update={"min_samples_leaf": setting.leaf_size})
     growth_params = binned.growth_params(sized, params.aggregation != "mean", setting.n_features)
     per_thread = threading.local()
@@ -124,4 +133,5 @@ def grow_trees(
         tree: Tree = per_thread.grower.grow(weights if weights.any() else data.weights, stream)
         return tree
 
-    return bag(data, params, grow, binned.misclassified)
+    voting_trees, bags = bag(data, params, grow, binned.misclassified)
+    return *join_voting(voting_trees), bags

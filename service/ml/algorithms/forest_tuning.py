@@ -1,6 +1,6 @@
 """Chooses a forest's leaf size and features per node, from a few trial trees at each setting."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from service.ml.algorithms.base import Choice, TrainingData
 from service.ml.algorithms.tree_fitting import BinnedData
 from service.ml.predictors.bags import bags_of
-from service.ml.predictors.trees.forest import Tree, join_trees
+from service.ml.predictors.trees.forest import THRESHOLD_SETS, Forest
 from service.ml.predictors.trees.routing import sum_outputs
 from service.runtime.arrays import Array
 
@@ -18,7 +18,7 @@ FIRST_SIZE = 81  # On many rows, large leaves cost nearly as much to grow as sma
 MOST_ROWS = 20_000
 WORTHWHILE = 0.001  # The share of the Brier score that smaller leaves must save, as they cost more.
 
-MOST_BYTES = 750_000_000  # Of the model. Training takes twice that, and so does explaining.
+MOST_BYTES = 300_000_000  # Of the model. Saving takes twice that, and reasons take time in step.
 FEWEST_TRIAL_TREES, MOST_TRIAL_TREES = 6, 120
 TRIAL_ROWS_IN_ALL = 1_500_000  # Of trees x rows: on many rows, a few trees tell enough.
 
@@ -32,7 +32,7 @@ class Setting(NamedTuple):
     n_features: int
 
 
-GrowTrial = Callable[[int, Setting, Array], tuple[Sequence[Tree], Array]]
+GrowTrial = Callable[[int, Setting, Array], tuple[Forest, Array]]
 """Grows so many trial trees, with a setting and row weights, and gives them with their bags."""
 
 
@@ -97,12 +97,12 @@ class _Trials:
     def score(self, setting: Setting) -> float:
         if setting not in self.scores:
             data, rows = self._data, self._rows
-            trees, bags = self._grow(self._n_trial_trees, setting, self._weights)
+            forest, bags = self._grow(self._n_trial_trees, setting, self._weights)
             bags = bags_of(bags, rows) * np.uint8(data.holdout is None)
-            n_bytes = sum(part.nbytes for tree in trees for part in tree)
-            self.model_bytes[setting] = n_bytes * self._n_trees / len(trees)
+            n_bytes = sum(part.nbytes for part in forest) - THRESHOLD_SETS.nbytes
+            self.model_bytes[setting] = n_bytes * self._n_trees / self._n_trial_trees
             self.scores[setting] = _brier_with_all_trees(
-                trees, bags, self._binned, data, rows, self._n_trees
+                forest, bags, self._binned, data, rows, self._n_trees
             )
         return self.scores[setting]
 
@@ -133,19 +133,23 @@ def _best_leaf_size(trials: _Trials, sizes: list[int], n_features: int) -> Setti
 
 
 def _brier_with_all_trees(
-    trees: Sequence[Tree], bags: Array, binned: Array, data: TrainingData, rows: Array, n_trees: int
+    forest: Forest, bags: Array, binned: Array, data: TrainingData, rows: Array, n_trees: int
 ) -> float:
     """The trial's Brier score, less the variance that the full number of trees would remove.
 
     The shares are first stretched about their mean as far as fits best. Large leaves are too
     cautious, but calibration mends that, so it should not count against them.
     """
-    forest = join_trees(trees, np.ones(len(trees)))
     # Two more columns make the same walk add up each output's square, and count the trees.
     outputs = np.column_stack(
         [forest.outputs, (forest.outputs**2).sum(axis=1), np.ones(len(forest.outputs))]
     )
-    sums = sum_outputs(forest._replace(outputs=outputs), binned, bags, data.n_jobs)
+    sums = sum_outputs(
+        forest._replace(outputs=outputs, weights=np.ones(len(forest.roots))),
+        binned,
+        bags,
+        data.n_jobs,
+    )
     if not (counted := sums[:, -1] > 1).any():
         return np.inf
     sums, rows, counts = sums[counted], rows[counted], sums[counted, -1]

@@ -18,7 +18,7 @@ from service.ml.algorithms.base import FitResult, FoldModel
 from service.ml.algorithms.learner import InnerSplits, Learner
 from service.ml.features.labelled import Rows
 from service.runtime.arrays import Array
-from service.runtime.progress import Progress, in_two_parts
+from service.runtime.progress import Progress, in_two_parts, unobserved
 from service.runtime.threads import in_threads
 
 MOST_ROWS_FOR_FOLDS = 50_000  # With more, one holdout gives enough scores.
@@ -42,22 +42,25 @@ def out_of_bag(learner: Learner, rows: Rows, splits: InnerSplits, progress: Prog
     """For ensembles whose members draw samples. Where bags leak or are too few, it refits."""
     if splits.order is not None:  # A row's group, or its future, can be in the bag.
         return refits(learner, rows, splits, progress)
+    of_fit, of_scoring = in_two_parts(progress, 0.93)
     if learner.params.n_bags < FEWEST_MEMBERS_FOR_OOB:
-        fit, shares, fold_models, _ = refits(learner, rows, splits, progress)
+        fit, shares, fold_models, _ = refits(learner, rows, splits, of_fit)
     else:
-        fit, shares, fold_models = learner.fit(rows, splits, progress), None, ()
-    oob_shares = shares_out_of_bag(fit, rows.matrix, learner.n_jobs)
+        fit, shares, fold_models = learner.fit(rows, splits, of_fit), None, ()
+    oob_shares = shares_out_of_bag(fit, rows.matrix, learner.n_jobs, of_scoring)
     return ScoredFit(fit, oob_shares if shares is None else shares, fold_models, oob_shares)
 
 
-def shares_out_of_bag(fit: FitResult, matrix: Array, n_jobs: int | None) -> Array:
+def shares_out_of_bag(
+    fit: FitResult, matrix: Array, n_jobs: int | None, progress: Progress = unobserved
+) -> Array:
     """Scores each training row by the members that did not draw it, as those members saw it."""
 
     def predict(part: Array, rows: slice) -> Array:
         bags = np.ascontiguousarray(fit.bags[:, rows.start // 8 : -(-rows.stop // 8)])
         return fit.predictor.predict(part, bags, n_jobs)
 
-    return fit.cross_fit.in_blocks(matrix, predict)
+    return fit.cross_fit.in_blocks(matrix, predict, progress)
 
 
 def refits(

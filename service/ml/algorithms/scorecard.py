@@ -94,7 +94,7 @@ def fit_scorecard(data: TrainingData, params: ScorecardParams) -> FitResult:
         strengths,
         coefficients,
     )
-    forest, intercept = join_trees(trees, np.ones(len(trees))), np.array([0, fitted[0]])
+    forest, intercept = join_trees(trees), np.array([0, fitted[0]])
     predictor = ScorecardTrees(binned.bins, forest, intercept, table=table)
     return FitResult(predictor, coefficients * strengths, cross_fit=binned.cross_fit)
 

@@ -7,7 +7,7 @@ from service.ml.algorithms.base import FitResult, TrainingData
 from service.ml.algorithms.estimator import Classifier
 from service.ml.algorithms.out_of_sample import parallel_refits
 from service.ml.algorithms.params import MaxDepth, MinSamplesLeaf, MinSamplesSplit, TreeParams
-from service.ml.algorithms.tree_fitting import BinnedData
+from service.ml.algorithms.tree_fitting import BinnedData, join_voting
 from service.ml.predictors.trees.growing import Grower
 from service.ml.predictors.trees.sampling import new_stream
 
@@ -47,7 +47,7 @@ class TreeClassifier(Classifier):
         grower = Grower(
             binned.training_set, binned.columns, binned.growth_params(params, vote=False)
         )
-        return binned.join([grower.grow(data.weights, new_stream(0))], [1.0])
+        return binned.as_fit(*join_voting([(grower.grow(data.weights, new_stream(0)), 1.0)]))
 
 
 TREE = Algorithm(

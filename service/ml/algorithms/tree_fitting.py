@@ -1,6 +1,6 @@
 """What every algorithm that grows trees shares: binning the rows, and joining the trees."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,23 @@ from service.ml.predictors.trees.growing import TrainingSet, training_set
 from service.ml.predictors.trees.routing import leaves_of
 from service.ml.predictors.trees.splitting import MAX_ROWS, GrowthParams
 from service.runtime.arrays import Array
+from service.runtime.progress import Progress, part_of
+
+BINNED = 0.03  # The share of a fit that is done once its rows are binned.
+
+
+def join_voting(voting_trees: Iterable[tuple[Tree, float]]) -> tuple[Forest, Array]:
+    """Gini trees with their votes as one forest, and each column's gain, averaged by the votes."""
+    gains, votes = [], []
+
+    def trees() -> Iterator[Tree]:
+        for tree, vote in voting_trees:
+            gains.append(tree.gains)
+            votes.append(vote)
+            yield tree
+
+    forest = join_trees(trees())
+    return forest._replace(weights=np.array(votes, np.float64)), np.average(gains, 0, votes)
 
 
 class BinnedData:
@@ -31,7 +48,14 @@ class BinnedData:
         self._data, self.cross_fit, by_rate = data, NO_CROSS_FIT, dict[int, FeatureBins]()
         if large := large_factors(data.matrix, data.is_factor, len(data.precedence)):
             by_rate, self.cross_fit = bin_by_rate(
-                data.matrix, large, data.labels, data.weights, self.folds, data.order, is_additive
+                data.matrix,
+                large,
+                data.labels,
+                data.weights,
+                self.folds,
+                data.order,
+                is_additive,
+                self._step(0),
             )
         self.bins = learn_bins(
             data.matrix,
@@ -40,16 +64,21 @@ class BinnedData:
             number_bins,
             n_jobs=data.n_jobs,
             ready=by_rate,
+            progress=self._step(1),
         )
         as_sets = data.is_factor.copy()
         as_sets[list(by_rate)] = False
         self.columns = column_map_of(self.bins, data.directions, as_sets)
 
+    def _step(self, number: int) -> Progress:
+        """The progress of one of binning's three steps."""
+        return part_of(self._data.progress, number * BINNED / 3, (number + 1) * BINNED / 3)
+
     def by_feature(self) -> Array:
         """uint8 (rows, features): the bins that are trained on, before they become `columns`."""
         data = self._data
         return self.cross_fit.in_blocks(
-            data.matrix, lambda part, _: apply_bins(self.bins, part, data.n_jobs)
+            data.matrix, lambda part, _: apply_bins(self.bins, part, data.n_jobs), self._step(2)
         )
 
     @cached_property
@@ -83,7 +112,7 @@ class BinnedData:
 
     def route(self, tree: Tree) -> tuple[Array, Array]:
         """For each training row, the node at which it ends, and whether the tree gets it wrong."""
-        forest, rows = join_trees([tree], np.ones(1)), self.training_set
+        forest, rows = join_trees([tree]), self.training_set
         leaves = leaves_of(forest, rows.binned)
         votes = likeliest(forest.outputs, rows.precedence)[forest.nodes["output"]]
         return leaves, votes[leaves] != rows.labels
@@ -91,11 +120,6 @@ class BinnedData:
     def misclassified(self, tree: Tree) -> Array:
         """bool (rows,): the training rows that this tree gets wrong."""
         return self.route(tree)[1]
-
-    def join(self, trees: Sequence[Tree], votes: Sequence[float]) -> FitResult:
-        """Gini trees as a fit."""
-        gains = np.average([tree.gains for tree in trees], axis=0, weights=votes)
-        return self.as_fit(join_trees(trees, np.array(votes)), gains)
 
     def as_fit(self, forest: Forest, gains: Array, intercept: Array | None = None) -> FitResult:
         """A forest that was grown on these columns, and each column's gain, as a fit."""

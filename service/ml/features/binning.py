@@ -13,6 +13,7 @@ import numpy as np
 
 from service.runtime.arrays import Array, as_plain
 from service.runtime.compiling import kernel, unsigned
+from service.runtime.progress import Progress, unobserved
 from service.runtime.threads import blocks, in_threads
 
 MISSING_BIN = 255
@@ -83,6 +84,7 @@ def learn_bins(
     level_bins: int = MAX_LEVEL_BINS,
     n_jobs: int | None = 1,
     ready: Mapping[int, FeatureBins] = {},
+    progress: Progress = unobserved,
 ) -> Bins:
     """Chooses each feature's bins from a training matrix of shape (rows, features).
 
@@ -91,6 +93,7 @@ def learn_bins(
     """
 
     def learn(features: slice) -> list[FeatureBins]:
+        progress(features.start / matrix.shape[1])
         columns = enumerate(np.ascontiguousarray(matrix[:, features].T), features.start)
         return [
             ready[at]

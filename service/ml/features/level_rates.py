@@ -17,6 +17,7 @@ from scipy.special import rel_entr
 
 from service.ml.features.binning import FeatureBins, bin_edges
 from service.runtime.arrays import Array
+from service.runtime.progress import Progress, unobserved
 from service.runtime.threads import blocks
 
 MOST_LEVELS_AS_SETS = 16  # For each class after the first, as one order serves many classes badly.
@@ -49,14 +50,16 @@ class CrossFit(NamedTuple):
             matrix[rows, feature] = self.stand_ins[self.folds[rows], levels]
         return matrix
 
-    def in_blocks(self, matrix: Array, work: Callable[[Array, slice], Array]) -> Array:
+    def in_blocks(
+        self, matrix: Array, work: Callable[[Array, slice], Array], progress: Progress = unobserved
+    ) -> Array:
         """Joins the results of `work(part of apply(matrix), its rows)`, with no whole copy."""
-        if not len(self.features):
-            return work(matrix, slice(0, len(matrix)))
         size = max(CELLS_AT_ONCE // matrix.shape[1] // 8, 1) * 8  # Bags hold 8 rows in a byte.
-        return np.concatenate(
-            [work(self.take(rows).apply(matrix[rows]), rows) for rows in blocks(len(matrix), size)]
-        )
+        results = []
+        for rows in blocks(len(matrix), size):
+            results.append(work(self.take(rows).apply(matrix[rows]), rows))
+            progress(rows.stop / len(matrix))
+        return np.concatenate(results)
 
     def take(self, rows: Array | slice) -> "CrossFit":
         """For only these of the rows."""
@@ -81,6 +84,7 @@ def bin_by_rate(
     folds: Array,
     order: Array | None,
     is_additive: bool,
+    progress: Progress = unobserved,
 ) -> tuple[dict[int, FeatureBins], CrossFit]:
     """The bins of those factors, and the stand-ins with which to train on them.
 
@@ -90,7 +94,8 @@ def bin_by_rate(
     learned, n_folds = {}, int(folds.max()) + 1
     # Rows of one group, or of one time, may be near copies, and so count as one piece of evidence.
     clusters = np.arange(len(labels)) if order is None else np.unique(order, return_inverse=True)[1]
-    for feature in features:
+    for n_done, feature in enumerate(features):
+        progress(n_done / len(features))
         rows = np.flatnonzero(~np.isnan(column := matrix[:, feature]))
         rated = _bin_factor(
             column[rows], labels[rows], weights[rows], folds[rows], clusters[rows], n_folds

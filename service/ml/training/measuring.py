@@ -19,6 +19,7 @@ from service.ml.predictors.base import ShuffleRows
 from service.ml.training.fitting import CalibratedFit, as_served
 from service.ml.training.plan import Plan
 from service.runtime.arrays import Array
+from service.runtime.progress import Progress
 
 SAMPLE_ROWS = 10_000  # Of those that curves score again.
 MEMBERS_FOR_STEADY_OOB = 300  # With fewer, out-of-bag scores spread wider than the model's.
@@ -42,14 +43,22 @@ def gather_scores(
     hashes: Array,
     random: np.random.Generator,
     n_jobs: int,
+    progress: Progress,
 ) -> SavedScores:
     """Scores the validation, out-of-bag and training rows. `hashes` are of the training rows."""
+    n_done, n_rows = 0, len(training.labels) + sum(len(h.rows.labels) for h in holdouts)
+
+    def predict(model: Model, part: Array) -> Array:
+        nonlocal n_done
+        progress(n_done / n_rows)
+        n_done += len(part)
+        return model.predictor.predict(part, n_jobs=n_jobs)
 
     def scores(
         model: Model, rows: Rows, shares: Array | None = None, is_same_dataset: bool = True
     ) -> tuple[Scored, Array]:
         if shares is None:
-            shares = model.predictor.predict(rows.matrix, n_jobs=n_jobs)
+            shares = NO_CROSS_FIT.in_blocks(rows.matrix, lambda part, _: predict(model, part))
         raw = Scored(shares, rows.labels, rows.weights).answered()
         scored = as_served(model, raw)
         if not is_same_dataset:

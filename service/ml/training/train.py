@@ -1,5 +1,6 @@
 """From a table and a plan to a measured model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,17 +81,24 @@ def _split_in_place(rows: Rows, is_training: Array) -> tuple[Rows, Rows]:
 
 
 def train(
-    table: Table, second: Table | None, plan: Plan, n_jobs: int, report: StageReporter
+    table: Table,
+    second: Table | None,
+    plan: Plan,
+    n_jobs: int,
+    report: StageReporter,
+    once_read: Callable[[], None] = lambda: None,
 ) -> TrainingResult:
     """Reads the rows, fits the model and any that validation needs, and measures it.
 
-    `second` is the validation dataset, if the recipe names one.
+    `second` is the validation dataset, if the recipe names one. `once_read` is called when the
+    tables' cells are no longer needed, so that the caller can free them.
     """
     stages, notices = Stages(report), list(plan.notices)
     random = np.random.default_rng(plan.recipe.seed)
     with stages.run("reading", until=0.05) as progress:
         schema, rows = read_rows(table, plan, progress)
         outside = second and read_labelled(second, schema, plan.target, plan.recipe.weight, notices)
+        once_read()
         hashes = guards.fingerprints(rows.matrix, rows.labels)
     with stages.run("training", until=0.75) as progress:
         training, served, holdouts = _fit_all(plan, schema, rows, hashes, n_jobs, progress)
@@ -98,8 +106,10 @@ def train(
     if outside:
         is_repeat = np.isin(guards.fingerprints(outside.matrix, outside.labels), hashes)
         holdouts = [Holdout(served, outside, is_repeat, is_same_dataset=False)]
-    with stages.run("measuring", until=0.85):
-        saved_scores = gather_scores(plan, served, training, holdouts, hashes, random, n_jobs)
+    with stages.run("measuring", until=0.9) as progress:
+        saved_scores = gather_scores(
+            plan, served, training, holdouts, hashes, random, n_jobs, progress
+        )
         notices += served.notices + data_warnings(plan, schema, training, holdouts, hashes, random)
         scores = reference_scores(served, holdouts, saved_scores)
         weights = row_weights_in(plan.population, training.labels, training.weights)

@@ -86,8 +86,12 @@ def _check_count(context: Context, n_rows: int) -> None:
 
 def predict(cached: CachedModel, encoded: EncodedRows) -> dict[str, Any]:
     """Scores the rows, and returns the body of a `predict_proba` response."""
+    return prediction(cached, encoded, cached.model.predict_proba(encoded.matrix))
+
+
+def prediction(cached: CachedModel, encoded: EncodedRows, probabilities: Array) -> dict[str, Any]:
+    """The same, for rows that have been scored."""
     model = cached.model
-    probabilities = model.predict_proba(encoded.matrix)
     return {
         "model": cached.id,
         "classes": model.classes,

@@ -32,7 +32,7 @@ def one_tree(matrix, labels, weights=None, factors=(), depth=99, split=2, leaf=1
     data = training_set(view, apply_bins(bins, matrix), labels, precedence)
     grower = Grower(data, view, GrowthParams(depth, split, leaf, matrix.shape[1], cp, False))
     tree = grower.grow(np.ones(len(labels)) if weights is None else weights, new_stream(0))
-    return TreeEnsemble(bins, join_trees([tree], np.ones(1)))
+    return TreeEnsemble(bins, join_trees([tree]))
 
 
 def leaves(ensemble, matrix):

@@ -4,7 +4,7 @@ Every split is a set of bins that go right. That covers thresholds, factor level
 missing values alike, so routing a row never has to ask what kind of split it has met.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -105,31 +105,35 @@ class Forest(NamedTuple):
         return self._replace(roots=self.roots[trees], weights=self.weights[trees])
 
 
-def join_trees(trees: Sequence[Tree], weights: Array) -> Forest:
-    """Lays trees end to end, renumbering their nodes, bin sets and outputs."""
-    n_classes = trees[0].mixed_outputs.shape[1]
-    nodes = np.concatenate([tree.nodes.view(np.uint32) for tree in trees]).view(NODE)
-    roots = np.empty(len(trees), np.uint32)
-    nodes_before = sets_before = outputs_before = 0
-    for number, tree in enumerate(trees):
-        roots[number] = nodes_before
-        if number > 0:
-            its_nodes = nodes[nodes_before : nodes_before + len(tree.nodes)]
-            its_nodes["left"] += nodes_before
-            its_nodes["bin_set"] += (its_nodes["bin_set"] >= N_THRESHOLD_SETS) * np.uint32(
-                sets_before
-            )
-            its_nodes["output"] += (its_nodes["output"] >= n_classes) * np.uint32(outputs_before)
-        nodes_before += len(tree.nodes)
+def join_trees(trees: Iterable[Tree]) -> Forest:
+    """Lays trees end to end, each with a weight of 1, renumbering their nodes, sets and outputs.
+
+    A bytearray grows in place, so trees that arrive one by one are never all held twice.
+    """
+    all_nodes, cover, outputs, roots = bytearray(), bytearray(), bytearray(), []
+    bin_sets, sets_before, outputs_before = bytearray(THRESHOLD_SETS.data), 0, 0
+    for tree in trees:
+        n_classes, nodes = tree.mixed_outputs.shape[1], tree.nodes.view(np.uint32).copy().view(NODE)
+        roots.append(len(all_nodes) // NODE.itemsize)
+        if len(roots) == 1:
+            outputs += np.eye(n_classes).tobytes()
+        else:
+            nodes["left"] += roots[-1]
+            nodes["bin_set"] += (nodes["bin_set"] >= N_THRESHOLD_SETS) * np.uint32(sets_before)
+            nodes["output"] += (nodes["output"] >= n_classes) * np.uint32(outputs_before)
+        all_nodes += nodes.view(np.uint32).data
+        cover += tree.cover.astype(np.float32, copy=False).tobytes()
+        bin_sets += tree.factor_sets.tobytes()
+        outputs += tree.mixed_outputs.astype(np.float64, copy=False).tobytes()
         sets_before += len(tree.factor_sets) // SET_WORDS
         outputs_before += len(tree.mixed_outputs)
     return Forest(
-        nodes,
-        np.concatenate([tree.cover for tree in trees]),
-        np.concatenate([THRESHOLD_SETS.ravel(), *(tree.factor_sets for tree in trees)]),
-        np.concatenate([np.eye(n_classes), *(tree.mixed_outputs for tree in trees)]),
-        roots,
-        np.array(weights, np.float64),
+        np.frombuffer(all_nodes, NODE),
+        np.frombuffer(cover, np.float32),
+        np.frombuffer(bin_sets, np.uint64),
+        np.frombuffer(outputs).reshape(-1, n_classes),
+        np.array(roots, np.uint32),
+        np.ones(len(roots)),
     )
 
 
@@ -141,6 +145,6 @@ def join_forests(forests: Sequence[Forest]) -> Forest:
         Tree(f.nodes, f.cover, f.bin_sets[THRESHOLD_SETS.size :], f.outputs[n_classes:], f.weights)
         for f in forests
     ]
-    joined = join_trees(as_trees, np.concatenate([forest.weights for forest in forests]))
+    joined, weights = join_trees(as_trees), np.concatenate([forest.weights for forest in forests])
     roots = (forest.roots + first for forest, first in zip(forests, joined.roots, strict=True))
-    return joined._replace(roots=np.concatenate(list(roots)))
+    return joined._replace(roots=np.concatenate(list(roots)), weights=weights)

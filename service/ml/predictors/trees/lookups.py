@@ -49,4 +49,4 @@ def merge_stumps(stumps: Forest, counts: Array) -> Forest:
     for feature in np.unique(tested).tolist():
         values = sum_outputs(stumps.only(tested == feature), every_bin)
         trees.append(lookup_tree(feature, values, counts[feature]))
-    return join_trees(trees, np.ones(len(trees)))
+    return join_trees(trees)
