@@ -4,7 +4,7 @@ import base64
 import json
 import secrets
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -15,9 +15,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import BaseModel, ValidationError
 from starlette.types import Scope
 
+from service.api.bodies.uploads import Upload
 from service.api.dependencies import context_of
 from service.api.problems import Problem, as_problem, invalid_options
 from service.api.route_rules import route_rules
+from service.console import curl, forms
 from service.console.curl import Call, address
 from service.console.forms import Control
 from service.console.rendering import render
@@ -124,14 +126,26 @@ class Visit:
             self.set_cookie(response, DONE_COOKIE, "", 0)
         return response
 
-    def refused_file(
-        self, error: Exception, call: Call, controls: Sequence[Control], values: Mapping[str, str]
+    async def take_file(
+        self,
+        controls: Sequence[Control],
+        use: Callable[[Upload, dict[str, Any], Call], Awaitable[Response]],
+        *api_path: str,
+        **api_options: str,
     ) -> Response:
-        """Shows why a file was refused, in a form that sends it to the same place again."""
-        action = self.root + address(*self.path_parts)
-        return self.page(
-            "refused_file.html", [call], error, action=action, controls=controls, values=values
-        )
+        """Receives a form with a file, and answers with `use(upload, its options, the API's call)`.
+
+        If that refuses the file, the page says why, in a form that sends it here again.
+        """
+        async with forms.posted_file(self.request, controls) as upload:
+            sent = forms.filled(controls, upload.fields)
+            call = curl.upload(upload.filename, *api_path, **api_options, **sent)
+            try:
+                return await use(upload, sent, call)
+            except MENDABLE as error:
+                form = {"controls": controls, "values": upload.fields}
+                action = self.root + address(*self.path_parts)
+                return self.page("refused_file.html", [call], error, action=action, **form)
 
     def redirect(self, to: str, message: str | None = None, call: Call | None = None) -> Response:
         """Leads on to another page, which says what was done."""

@@ -41,8 +41,8 @@ class Book(NamedTuple):
 
 def live_auc(known: Book) -> float | None:
     """The AUC of decisions that have outcomes, if they are enough and of both kinds."""
-    ranked = ranking.rank(known.probability, known.went_bad == 1)
-    return ranking.auc(ranked) if ranked.has_both and len(known.day) >= FEWEST_ROWS else None
+    is_enough = len(known.day) >= FEWEST_ROWS
+    return ranking.auc_of(known.probability, known.went_bad == 1) if is_enough else None
 
 
 class Period(BaseModel):

@@ -86,10 +86,9 @@ def like_for_like(
         return None
 
     def auc_of(scored: Scored) -> float | None:
-        ranked = ranking.rank(
+        return ranking.auc_of(
             scored.probabilities[:, label], scored.labels == label, scored.weights
         )
-        return ranking.auc(ranked) if ranked.has_both else None
 
     scored = saved.scored[rows]
     approved = scored.where(scored.probabilities[:, label] < approve_below)

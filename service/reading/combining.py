@@ -12,10 +12,9 @@ from service.reading.columns import StoredColumn
 from service.reading.options import Decimal, Limits, ReadAs, TableOptions
 from service.reading.parts import columns_of
 from service.reading.table import Table, TableInfo, missing_cells, stored_numbers, typed_column
+from service.reading.values.numbers import TENFOLD
 from service.reading.values.packing import as_texts
 from service.reading.values.texts import NameFinder, number_label
-
-TENFOLD = 10  # Shares and percentages differ a hundredfold, so this lies midway.
 
 
 class _Joined(NamedTuple):

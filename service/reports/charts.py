@@ -78,6 +78,7 @@ def diagonal(axes: Axes, end: float = 1) -> None:
 
 
 def roc(figure: Figure, curve: Roc, target: str) -> None:
+    """Draws a line for each class, above the diagonal of chance."""
     auc = np.mean([line.auc for line in curve.lines])
     title = f"ROC on {ROW_NAMES[curve.measured_on]} rows: AUC {auc:.3f}"
     axes = new_axes(figure, title, "False positive rate", "True positive rate", "xy")
@@ -93,6 +94,7 @@ def roc(figure: Figure, curve: Roc, target: str) -> None:
 
 
 def confusion(figure: Figure, curve: ConfusionCurve, target: str) -> None:
+    """Draws the counts, each shaded by its share of the observed class."""
     counts, size = np.array(curve.matrix, float), len(curve.labels)
     if size > 8:
         figure.set_size_inches(7, 6.5)
@@ -124,6 +126,7 @@ def confusion(figure: Figure, curve: ConfusionCurve, target: str) -> None:
 
 
 def importance(figure: Figure, curve: Importance, target: str) -> None:
+    """Draws the leading features' bars, in a panel for each measure that the model has."""
     features = curve.features[:MOST_BARS][::-1]
     drawn = ("auc_drop", "tree_error_increase", "impurity")
     available = [name for name in drawn if getattr(features[0], name) is not None]
@@ -164,6 +167,7 @@ def error(figure: Figure, curve: ErrorCurve, target: str) -> None:
 
 
 def margins(figure: Figure, curve: Margins, target: str) -> None:
+    """Draws the cumulative distribution of the margins. What lies left of zero is an error."""
     axes = new_axes(
         figure, "Margins", "True class's share less the best other", "Rows at or below", "y"
     )
@@ -175,6 +179,7 @@ def margins(figure: Figure, curve: Margins, target: str) -> None:
 
 
 def calibration(figure: Figure, curve: CalibrationCurve, target: str) -> None:
+    """Draws observed against predicted rates. True probabilities lie on the diagonal."""
     title = f"Calibration on {ROW_NAMES[curve.measured_on]} rows"
     axes = new_axes(
         figure,
@@ -195,6 +200,7 @@ def calibration(figure: Figure, curve: CalibrationCurve, target: str) -> None:
 
 
 def gains(figure: Figure, curve: Gains, target: str) -> None:
+    """Draws the shares of events and of other rows captured, and marks their widest gap."""
     title = f"Gains on {ROW_NAMES[curve.measured_on]} rows: KS {curve.ks:.3f}"
     axes = new_axes(figure, title, "Rows, highest scores first", "Captured", "xy")
     rows, events, others = np.array(
@@ -212,6 +218,7 @@ def gains(figure: Figure, curve: Gains, target: str) -> None:
 
 
 def cutoffs(figure: Figure, curve: Cutoffs, target: str) -> None:
+    """Draws the approval rate and the bad rate against the threshold, and marks the cheapest."""
     title = f"Cut-offs on {ROW_NAMES[curve.measured_on]} rows"
     axes = new_axes(
         figure,

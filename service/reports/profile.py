@@ -5,6 +5,7 @@ from matplotlib.ticker import PercentFormatter
 
 from service.ml.training.profile import Profile
 from service.reports.drawing import GREEN, MUTED, RUST, safe_label
+from service.reports.names import class_name
 
 MOST_COLUMNS, ACROSS = 12, 3
 
@@ -36,5 +37,5 @@ def draw(figure: Figure, profile: Profile) -> None:
         axes.grid(axis="y", visible=False)
     for axes in panels[len(columns) :]:
         axes.set_visible(False)
-    event = f"{safe_label(profile.target)} = {safe_label(profile.positive_class)}"
+    event = class_name(safe_label(profile.target), safe_label(profile.positive_class))
     figure.suptitle(f"Rate of {event}: {profile.event_rate:.1%} in all", x=0.01, ha="left")

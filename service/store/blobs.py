@@ -9,6 +9,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from itertools import repeat
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -36,7 +37,7 @@ def staged(db: Database, pieces: Iterable[bytes]) -> Iterator[str]:
     with db.write() as connection:
         connection.execute(blobs.insert().values(id=blob_id))
     try:
-        for number, data in enumerate(_in_chunks(pieces)):
+        for number, data in enumerate(regrouped(pieces, repeat(CHUNK_BYTES))):
             digest.update(data)
             size += len(data)
             with db.write_step() as connection:
@@ -59,15 +60,19 @@ def write_and_remove(db: Database, data: bytes) -> None:
         connection.execute(blobs.delete().where(blobs.c.id == blob_id))
 
 
-def _in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Regroups the pieces into full chunks, followed by one shorter chunk, which may be empty."""
-    pending = bytearray()
+def regrouped(pieces: Iterable[bytes], sizes: Iterable[int]) -> Iterator[bytes]:
+    """The same bytes in parts of these sizes, and then whatever is left, which may be nothing."""
+    pending, wanted = bytearray(), iter(sizes)
+    size = next(wanted, None)
     for piece in pieces:
-        for start in range(0, len(piece), CHUNK_BYTES):
+        for start in range(
+            0, len(piece), CHUNK_BYTES
+        ):  # So that a large piece is never copied whole.
             pending += piece[start : start + CHUNK_BYTES]
-            if len(pending) >= CHUNK_BYTES:
-                yield bytes(pending[:CHUNK_BYTES])
-                del pending[:CHUNK_BYTES]
+            while size is not None and len(pending) >= size:
+                yield bytes(pending[:size])
+                del pending[:size]
+                size = next(wanted, None)
     yield bytes(pending)
 
 

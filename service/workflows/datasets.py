@@ -1,10 +1,10 @@
 """Uploading, reading and deleting datasets."""
 
 import hashlib
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -116,13 +116,7 @@ def rows_page(context: Context, reference: str, first: int, count: int) -> Page[
 
 
 def _split(pieces: Iterable[bytes], sizes: list[int]) -> Iterator[bytes]:
-    """Regroups a stream of bytes into parts of these sizes."""
-    pending, wanted = bytearray(), deque(sizes)
-    for piece in pieces:
-        pending += piece
-        while wanted and len(pending) >= wanted[0]:
-            yield bytes(pending[: (size := wanted.popleft())])
-            del pending[:size]
+    return islice(blobs.regrouped(pieces, sizes), len(sizes))
 
 
 def delete(context: Context, reference: str) -> None:

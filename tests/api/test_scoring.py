@@ -1,5 +1,6 @@
 import csv
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import numpy as np
@@ -209,3 +210,16 @@ def test_the_schemas_example_scores_as_it_is(api):
             assert answer["probabilities"] == api.score("demo", examples)
     mixed = examples[0] | {"rows": examples}
     refused(api.post("/v1/models/demo/predict_proba", json=mixed), 422, "invalid_request")
+
+
+def test_requests_that_are_scored_together_each_get_their_own_answer(api):
+    rows = api.rows("demo", 120)
+    bodies = [rows[at : at + 1 + at % 3] for at in range(100)]
+    bodies[::4] = [as_csv(pd.DataFrame(body[:1])) for body in bodies[::4]]
+    bodies[5::20] = [[ROW | {"age": "old"}]] * 5
+    alone = [api.offer("demo", body).json().get("probabilities") for body in bodies]
+    with ThreadPoolExecutor(25) as callers:
+        together = callers.map(lambda body: api.offer("demo", body).json(), bodies)
+        assert [answer.get("probabilities") for answer in together] == alone
+    assert alone[::4] == [[scores] for scores in api.score("demo", rows)[:100:4]]
+    assert alone.count(None) == 5

@@ -16,5 +16,6 @@ _SCRIPT = (files(__package__) / "swagger.js").read_text()
 @router.get("/docs")
 @route_rules(PUBLIC)
 async def show_swagger_ui(request: Request) -> HTMLResponse:
+    """The page of Swagger UI."""
     page = _PAGE.render(root=request.scope.get("root_path", ""), script=_SCRIPT)
     return HTMLResponse(page, headers={"Content-Security-Policy": "frame-ancestors 'none'"})

@@ -2,12 +2,13 @@
 
 import hashlib
 from datetime import UTC, datetime
-from typing import IO
+from typing import IO, Any
 
 from fastapi import APIRouter, Response
 
+from service.api.bodies.uploads import Upload
 from service.console import curl, forms
-from service.console.visit import MENDABLE, Visit, Visitor, page_rules
+from service.console.visit import Visit, Visitor, page_rules
 from service.store.records import StoredBatch
 from service.store.resources import BATCHES
 from service.workflows import batches, jobs
@@ -34,18 +35,16 @@ async def decide_file(visit: Visitor, name: str) -> Response:
 
 
 async def _submit(visit: Visit, name: str, controls: list[forms.Control]) -> Response:
-    async with forms.posted_file(visit.request, controls) as upload:
-        sent, began = forms.filled(controls, upload.fields), datetime.now(UTC)
-        call = curl.upload(upload.filename, "batches", model=name, **sent)
-        try:
-            options = BatchOptions.model_validate(sent)
-            record = await upload.file_pool.run(_submit_once, visit, name, upload.file, options)
-        except MENDABLE as error:
-            return visit.refused_file(error, call, controls, upload.fields)
-    if record.created_at < began:
-        message = "This very file was sent before, so it is not recorded again. Here is its batch."
-        return visit.redirect(visit.ui("batches", record.id), message)
-    return visit.redirect(visit.ui("batches", record.id), "The file has been received.", call)
+    async def use(upload: Upload, sent: dict[str, Any], call: curl.Call) -> Response:
+        options, began = BatchOptions.model_validate(sent), datetime.now(UTC)
+        record = await upload.file_pool.run(_submit_once, visit, name, upload.file, options)
+        page = visit.ui("batches", record.id)
+        if record.created_at < began:
+            message = "This very file was sent before, so it is not recorded again. "
+            return visit.redirect(page, message + "Here is its batch.")
+        return visit.redirect(page, "The file has been received.", call)
+
+    return await visit.take_file(controls, use, "batches", model=name)
 
 
 def _submit_once(visit: Visit, name: str, file: IO[bytes], options: BatchOptions) -> StoredBatch:

@@ -1,10 +1,11 @@
 """Pages for uploading a file, and for seeing how it was read and what it holds."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
 from service.api import pools
+from service.api.bodies.uploads import Upload
 from service.api.schemas.datasets import DatasetQuery, UploadQuery
 from service.console import curl, forms
 from service.console.visit import MENDABLE, Visit, Visitor, page_rules
@@ -31,19 +32,16 @@ def list_datasets(visit: Visitor) -> Response:
 @router.post("")
 @page_rules(Role.ADMIN)
 async def upload_dataset(visit: Visitor) -> Response:
-    async with forms.posted_file(visit.request, UPLOAD_CONTROLS) as upload:
-        sent = forms.filled(UPLOAD_CONTROLS, upload.fields)
-        call = curl.upload(upload.filename, "datasets", **sent)
-        try:
-            query = UploadQuery.model_validate(sent)
-            options = TableOptions(**query.model_dump(exclude={"name"}))
-            record = await upload.file_pool.run(
-                datasets.upload, visit.context, upload.file, query.name, options, None
-            )
-        except MENDABLE as error:
-            return visit.refused_file(error, call, UPLOAD_CONTROLS, upload.fields)
-    message = "The file was read. Check below that it was read as you meant."
-    return visit.redirect(visit.ui("datasets", record.id), message, call)
+    async def use(upload: Upload, sent: dict[str, Any], call: curl.Call) -> Response:
+        query = UploadQuery.model_validate(sent)
+        options = TableOptions(**query.model_dump(exclude={"name"}))
+        record = await upload.file_pool.run(
+            datasets.upload, visit.context, upload.file, query.name, options, None
+        )
+        message = "The file was read. Check below that it was read as you meant."
+        return visit.redirect(visit.ui("datasets", record.id), message, call)
+
+    return await visit.take_file(UPLOAD_CONTROLS, use, "datasets")
 
 
 @router.get("/{dataset}")

@@ -1,11 +1,14 @@
 """The leaderboards, and a model's page with its plots."""
 
+from typing import Any
+
 from fastapi import APIRouter, Response
 
 from service.api import pools
+from service.api.bodies.uploads import Upload
 from service.api.schemas.models import ImportQuery, LeaderboardQuery
 from service.console import curl, forms
-from service.console.visit import MENDABLE, Visitor, page_rules
+from service.console.visit import Visitor, page_rules
 from service.ml.algorithms import ALGORITHMS
 from service.store.paging import Paging
 from service.store.resources import MODELS
@@ -45,17 +48,12 @@ def list_models(visit: Visitor) -> Response:
 @router.post("")
 @page_rules(Role.ADMIN)
 async def import_model(visit: Visitor) -> Response:
-    async with forms.posted_file(visit.request, IMPORT_CONTROLS) as upload:
-        sent = forms.filled(IMPORT_CONTROLS, upload.fields)
-        call = curl.upload(upload.filename, "models", "import", **sent)
-        try:
-            name = ImportQuery.model_validate(sent).name
-            record = await pools.LARGE_FILES.run(
-                bundles.add, visit.context, upload.file, name, None
-            )
-        except MENDABLE as error:
-            return visit.refused_file(error, call, IMPORT_CONTROLS, upload.fields)
-    return visit.redirect(visit.ui("models", record.id), "The model is imported.", call)
+    async def use(upload: Upload, sent: dict[str, Any], call: curl.Call) -> Response:
+        name = ImportQuery.model_validate(sent).name
+        record = await pools.LARGE_FILES.run(bundles.add, visit.context, upload.file, name, None)
+        return visit.redirect(visit.ui("models", record.id), "The model is imported.", call)
+
+    return await visit.take_file(IMPORT_CONTROLS, use, "models", "import")
 
 
 @router.get("/{model}")

@@ -1,8 +1,11 @@
 """Pages for watching a deployment over time, and for adding its loans' outcomes."""
 
+from typing import Any
+
 from fastapi import APIRouter, Response
 
 from service.api import pools
+from service.api.bodies.uploads import Upload
 from service.api.schemas.monitoring import MonitoringQuery
 from service.console import curl, forms
 from service.console.visit import MENDABLE, Visit, Visitor, page_rules
@@ -53,14 +56,11 @@ def _monitoring_page(visit: Visit, name: str) -> Response:
 @router.post("/outcomes")
 @page_rules(Role.ADMIN)
 async def record_outcomes(visit: Visitor, name: str) -> Response:
-    async with forms.posted_file(visit.request, OUTCOME_CONTROLS) as upload:
-        sent = forms.filled(OUTCOME_CONTROLS, upload.fields)
-        call = curl.upload(upload.filename, "deployments", name, "outcomes", **sent)
-        try:
-            options = FileOptions.model_validate(sent)
-            receipt = await pools.RECORDS.run(
-                outcomes.record_file, visit.context, name, upload.file, options
-            )
-        except MENDABLE as error:
-            return visit.refused_file(error, call, OUTCOME_CONTROLS, upload.fields)
-    return visit.page("outcomes.html", [call], deployment_name=name, receipt=receipt)
+    async def use(upload: Upload, sent: dict[str, Any], call: curl.Call) -> Response:
+        options = FileOptions.model_validate(sent)
+        receipt = await pools.RECORDS.run(
+            outcomes.record_file, visit.context, name, upload.file, options
+        )
+        return visit.page("outcomes.html", [call], deployment_name=name, receipt=receipt)
+
+    return await visit.take_file(OUTCOME_CONTROLS, use, "deployments", name, "outcomes")

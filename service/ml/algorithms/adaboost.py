@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from service.ml.algorithms.algorithm import Algorithm
-from service.ml.algorithms.base import Choice, FitResult, FoldModel, TrainingData
+from service.ml.algorithms.base import Choice, FitResult, FoldModel, TrainingData, with_choices
 from service.ml.algorithms.estimator import Classifier
 from service.ml.algorithms.learner import InnerSplits, Learner
 from service.ml.algorithms.out_of_sample import (
@@ -164,7 +164,7 @@ def _depths_to_try(params: AdaBoostParams, n_classes: int) -> list[int | None]:
 def settle(data: TrainingData, params: AdaBoostParams) -> tuple[AdaBoostParams, tuple[Choice, ...]]:
     """The parameters with numbers in place of `auto`, and the choices made."""
     chosen = choose_size(data, params) if params.left_open else ()
-    return params.model_copy(update={c.parameter: c.value for c in chosen}), chosen
+    return with_choices(params, chosen), chosen
 
 
 def fit_and_score(

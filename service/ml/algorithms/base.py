@@ -1,6 +1,7 @@
 """What every algorithm learns from, and what it gives back."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -14,6 +15,7 @@ from service.runtime.arrays import Array
 from service.runtime.progress import Progress, unobserved
 
 N_FOLDS = 5
+AnyParams = TypeVar("AnyParams", bound=BaseModel)
 
 
 class TrainingData(NamedTuple):
@@ -63,6 +65,11 @@ class Choice(BaseModel):
     parameter: str = Field(description="The parameter.")
     value: int | float | str = Field(description="What was chosen.")
     reason: str = Field(description="How it was chosen.")
+
+
+def with_choices(params: AnyParams, chosen: Iterable[Choice]) -> AnyParams:
+    """The parameters with what was chosen in place of `auto`."""
+    return params.model_copy(update={choice.parameter: choice.value for choice in chosen})
 
 
 class Member(BaseModel):

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 from service.ml.algorithms import adaboost
 from service.ml.algorithms.adaboost import AdaBoostParams
 from service.ml.algorithms.bagging import BaggingParams
-from service.ml.algorithms.base import TrainingData
+from service.ml.algorithms.base import TrainingData, with_choices
 from service.ml.algorithms.bootstrapping import choose_setting, grow_trees
 from service.ml.algorithms.gradient_boosting import (
     GradientBoostingParams,
@@ -129,7 +129,7 @@ def _fit_member(data: TrainingData, binned: BinnedData, recipe: MemberRecipe) ->
         fits = in_threads(lambda rest: adaboost.boost(rest, params, binned), without, data.n_jobs)
     else:
         setting, chosen = choose_setting(data, binned, params)
-        params = params.model_copy(update={choice.parameter: choice.value for choice in chosen})
+        params = with_choices(params, chosen)
         fewer = params.model_copy(update={"n_estimators": -(-params.n_estimators // len(folds))})
         fits = []
         for rest in without:

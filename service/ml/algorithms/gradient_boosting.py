@@ -9,7 +9,7 @@ from pydantic import Field
 from scipy.stats import entropy
 
 from service.ml.algorithms.algorithm import Algorithm
-from service.ml.algorithms.base import Choice, FitResult, FoldModel, TrainingData
+from service.ml.algorithms.base import Choice, FitResult, FoldModel, TrainingData, with_choices
 from service.ml.algorithms.estimator import Classifier
 from service.ml.algorithms.learner import InnerSplits, Learner
 from service.ml.algorithms.out_of_sample import ScoredFit, parallel_refits, scored_by
@@ -139,7 +139,7 @@ def with_learning_rate(
     rate = 0.03 * (len(data.labels) / 1000) ** 0.25 * (2 if len(data.precedence) > 2 else 1)
     reason = "More rows, and more classes, bear larger steps."
     choice = Choice(parameter="learning_rate", value=round(min(rate, 0.2), 3), reason=reason)
-    return params.model_copy(update={"learning_rate": choice.value}), [choice]
+    return with_choices(params, [choice]), [choice]
 
 
 def boost_folds(
@@ -200,8 +200,7 @@ def fit_and_score(
     if not cast(GradientBoostingParams, learner.params).early_stopping:
         return parallel_refits(learner, rows, splits, progress)
     fit = learner.fit(rows, splits, progress)
-    as_seen = rows._replace(matrix=fit.cross_fit.apply(rows.matrix))
-    return scored_by(fit.fold_models, fit, as_seen, learner.n_jobs)
+    return scored_by(fit.fold_models, fit, rows, learner.n_jobs, fit.cross_fit)
 
 
 GRADIENT_BOOSTING = Algorithm(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from service.ml.algorithms.base import Choice, FitResult, TrainingData
+from service.ml.algorithms.base import Choice, FitResult, TrainingData, with_choices
 from service.ml.algorithms.params import Params
 from service.ml.features.binning import Specials
 from service.ml.features.labelled import Rows
@@ -78,7 +78,6 @@ class Learner:
             progress,
         )
 
-    def with_params(self, chosen: Sequence[Choice], **changes: Any) -> Self:
-        """With what an earlier fit has chosen in place of `auto`, and any other changes."""
-        values = {choice.parameter: choice.value for choice in chosen} | changes
-        return replace(self, params=self.params.model_copy(update=values))
+    def with_params(self, chosen: Sequence[Choice]) -> Self:
+        """With what an earlier fit has chosen in place of `auto`."""
+        return replace(self, params=with_choices(self.params, chosen))

@@ -17,6 +17,7 @@ import numpy as np
 from service.ml.algorithms.base import FitResult, FoldModel
 from service.ml.algorithms.learner import InnerSplits, Learner
 from service.ml.features.labelled import Rows
+from service.ml.features.level_rates import NO_CROSS_FIT, CrossFit
 from service.runtime.arrays import Array
 from service.runtime.progress import Progress, in_two_parts, unobserved
 from service.runtime.threads import in_threads
@@ -97,14 +98,23 @@ def fit_folds(
 
 
 def scored_by(
-    fold_models: Sequence[FoldModel], fit: FitResult, rows: Rows, n_jobs: int | None
+    fold_models: Sequence[FoldModel],
+    fit: FitResult,
+    rows: Rows,
+    n_jobs: int | None,
+    cross_fit: CrossFit = NO_CROSS_FIT,
 ) -> ScoredFit:
-    """The fit, with each fold model's shares for the rows that it did not see."""
+    """The fit, with each fold model's shares for the rows that it did not see.
+
+    Fold models that share the fit's bins need its `cross_fit`, since those bins saw every row.
+    """
     if not fold_models:
         return ScoredFit(fit, None)
     shares = np.full((len(rows.labels), rows.labels.max() + 1), np.nan)
     for predictor, held in fold_models:
-        shares[held] = predictor.predict(rows.matrix[held], n_jobs=n_jobs)
+        shares[held] = predictor.predict(
+            cross_fit.take(held).apply(rows.matrix[held]), n_jobs=n_jobs
+        )
     return ScoredFit(fit, shares, fold_models)
 
 

@@ -58,6 +58,11 @@ def auc(ranking: Ranking) -> float:
     return float((ranking.events * _share_below(ranking.others)).sum() / ranking.events.sum())
 
 
+def auc_of(scores: Array, is_event: Array, weights: Array | None = None) -> float | None:
+    """The AUC of some rows' scores, or None if they are all events or none are."""
+    return auc(ranking) if (ranking := rank(scores, is_event, weights)).has_both else None
+
+
 def ks(ranking: Ranking) -> float:
     """Kolmogorov-Smirnov: the widest gap between the two classes' cumulative shares."""
     events, others = (np.cumsum(side) / side.sum() for side in (ranking.events, ranking.others))
@@ -67,9 +72,9 @@ def ks(ranking: Ranking) -> float:
 def macro_auc(probabilities: Array, labels: Array, weights: Array | None) -> float | None:
     """The mean of each present class's AUC against the rest. With two classes they are equal."""
     classes = [1] if probabilities.shape[1] == 2 else range(probabilities.shape[1])
-    rankings = (rank(probabilities[:, label], labels == label, weights) for label in classes)
-    areas = [auc(ranking) for ranking in rankings if ranking.has_both]
-    return float(np.mean(areas)) if areas else None
+    areas = [auc_of(probabilities[:, label], labels == label, weights) for label in classes]
+    measured = [area for area in areas if area is not None]
+    return float(np.mean(measured)) if measured else None
 
 
 def placements(ranking: Ranking, is_event: Array) -> Array:

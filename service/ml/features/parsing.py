@@ -20,6 +20,7 @@ from service.reading.values.batching import in_groups, joined
 from service.reading.values.conventions import Readings, column_verdict, file_verdict
 from service.reading.values.dates import read_dates
 from service.reading.values.numbers import (
+    TENFOLD,
     Numbers,
     are_infinite,
     may_be_shares,
@@ -68,8 +69,6 @@ AS_MISSING = {
     BAD_CELLS: "is stray text, and was scored as missing.",
     INFINITE: "is infinite, and was scored as missing.",
 }
-# Shares and percentages differ a hundredfold, so this lies midway.
-TENFOLD = 10
 
 
 class FeatureCells(NamedTuple):

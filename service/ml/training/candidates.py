@@ -23,6 +23,8 @@ Metric = Literal["auc", "log_loss", "brier", "accuracy"]
 
 
 class SearchRecipe(TrainingSetup):
+    """What to search for: a model's setup, with a metric and a time in place of an algorithm."""
+
     metric: Metric = Field("auc", description="What candidates are ranked by.")
     time_budget: float = Field(
         60,

@@ -121,6 +121,8 @@ class TrainingSetup(StrictModel):
 
 
 class Recipe(TrainingSetup):
+    """One model's setup, with its algorithm and that algorithm's parameters."""
+
     algorithm: AlgorithmName = Field(DEFAULT_ALGORITHM, description="The kind of model.")
     params: SerializeAsAny[AnyParams] = Field(
         default_factory=dict,

@@ -19,6 +19,7 @@ from service.runtime.arrays import Array
 INFINITY = r"(?i)^[+-]?(inf|infinity|∞|1\.#inf)$"
 # The fewest distinct values like 1,169 that `shows_thousands` needs.
 GROUPS_THAT_SHOW_THOUSANDS = 10
+TENFOLD = 10  # Shares and percentages differ a hundredfold, so this lies midway.
 REPEATS_MATTER_FROM = 500  # With so many cells for the full rules, each distinct one is read once.
 
 

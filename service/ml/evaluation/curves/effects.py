@@ -53,6 +53,7 @@ class PartialDependence(Axis):
 
 
 def partial_dependence(inputs: CurveInputs, options: CurveOptions) -> PartialDependence:
+    """Sets one feature to each of its usual values in turn, for a sample of the training rows."""
     model, labels = inputs.model, inputs.labels(options)
     at = inputs.position(options.feature or inputs.importance.features[0].name, "feature")
     axis, values = _axis(feature := model.description.inputs.features[at])
@@ -93,6 +94,7 @@ class Boundary(BaseModel):
 
 
 def boundary(inputs: CurveInputs, options: CurveOptions) -> Boundary:
+    """Scores a grid over two features, with the first member, the first ten and all of them."""
     model, labels = inputs.model, inputs.labels(options)
     features, n_members = model.description.inputs.features, model.predictor.n_members
     across, upwards = _two_features(inputs, options)

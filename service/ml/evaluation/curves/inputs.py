@@ -15,6 +15,8 @@ from service.ml.model import Model
 
 
 class CurveOptions(BaseModel):
+    """What a caller may choose about a curve. Each curve takes only some of these."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     rows: RowSet | None = Field(

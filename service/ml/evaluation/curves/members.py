@@ -42,6 +42,7 @@ def _errors(model: Model, rows: Rows, bags: Array = NO_BAGS) -> list[float | Non
 
 
 def error_curve(inputs: CurveInputs, options: CurveOptions) -> ErrorCurve:
+    """Scores samples of the rows again, adding one member at a time."""
     model = inputs.model
     if model.predictor.n_members < 2:
         raise not_applicable("it has one member only")
@@ -67,6 +68,7 @@ class Diversity(BaseModel):
 
 
 def diversity(inputs: CurveInputs, options: CurveOptions) -> Diversity:
+    """Compares each member's answers on its out-of-bag rows with the ensemble's."""
     model, bags = inputs.model, inputs.saved_scores.sample_bags
     n_rows = len(inputs.saved_scores.sample)
     # In a blend each row is out of one bag only, so members cannot be compared on it.

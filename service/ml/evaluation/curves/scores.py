@@ -14,10 +14,14 @@ BANDS = 10
 
 
 class OnRows(BaseModel):
+    """The base of every curve that is drawn from one set of rows."""
+
     measured_on: RowSet = Field(description="Which rows it shows.")
 
 
 class OfClass(OnRows):
+    """The base of those that show one class against the rest."""
+
     label: str = Field(description="The class that counts as the event.")
 
 
@@ -51,6 +55,7 @@ class Roc(OnRows):
 
 
 def roc(inputs: CurveInputs, options: CurveOptions) -> Roc:
+    """The ROC curve of the chosen class or, with many and none chosen, of each."""
     rows, scored = inputs.scored(options)
     labels, lines = inputs.labels(options), []
     for label in labels if len(labels) == 1 else np.unique(scored.labels).tolist():
@@ -76,6 +81,7 @@ class ConfusionCurve(Confusion, OnRows):
 
 
 def confusion(inputs: CurveInputs, options: CurveOptions) -> ConfusionCurve:
+    """Counts the rows by their true class and their likeliest one."""
     rows, scored = inputs.scored(options)
     counts = confusion_of(scored, inputs.model.classes, inputs.model.precedence)
     return ConfusionCurve(measured_on=rows, **counts.model_dump())
@@ -89,6 +95,7 @@ class Margins(BaseModel):
 
 
 def margins(inputs: CurveInputs, options: CurveOptions) -> Margins:
+    """The quantiles of the margins that were saved at training, for each set of rows."""
     shares, saved_scores = np.arange(201) / 200, inputs.saved_scores
     return Margins(
         shares=shares.tolist(),
@@ -130,6 +137,7 @@ def calibration_of(ranked: ranking.Ranking) -> tuple[Band, list[Band]]:
 
 
 def calibration(inputs: CurveInputs, options: CurveOptions) -> CalibrationCurve:
+    """Predicted beside observed rates, for each tenth of the rows by score."""
     (rows, scored), label = inputs.scored(options), inputs.model.label_of(options.label)
     overall, bands = calibration_of(_ranked(scored, label))
     name = inputs.model.classes[label]
@@ -155,6 +163,7 @@ class Gains(OfClass):
 
 
 def gains(inputs: CurveInputs, options: CurveOptions) -> Gains:
+    """The share of the events that each further tenth of the rows captures."""
     (rows, scored), label = inputs.scored(options), inputs.model.label_of(options.label)
     ranked, tenths = _ranked(scored, label), np.arange(BANDS + 1) / BANDS
     reached = _from_the_top(ranked.events + ranked.others)
@@ -199,6 +208,7 @@ class Cutoffs(OfClass):
 
 
 def cutoffs(inputs: CurveInputs, options: CurveOptions) -> Cutoffs:
+    """Approvals, bad loans and cost at each threshold, and the cheapest of all thresholds."""
     (rows, scored), label = inputs.scored(options), inputs.model.label_of(options.label)
     ranked = _ranked(scored, label)
     miss, false_alarm = options.false_negative_cost or 1, options.false_positive_cost or 1

@@ -65,6 +65,7 @@ class SplitScratch(NamedTuple):
 
 
 def new_scratch(n_features: int, n_classes: int, cache: HistogramCache) -> SplitScratch:
+    """One thread's working memory."""
     return SplitScratch(
         totals=np.zeros(n_classes, np.int64),
         left=np.zeros(n_classes, np.int64),
