@@ -23,8 +23,10 @@ PAGES = {
         '"format":"datasets"',
         '"origin":{"model"',
     ],
+    "docs/files.md": ['{"amount":1250.5,"rate":7.5,', '{"opened":"2024-06-05","income":null}'],
+    "docs/models.md": ['"members":[{'],
     "docs/quickstart.md": ['"auc_drop"', '"probabilities":[[', '"best_model":"mdl_'],
-    "docs/scoring.md": ['"probability_bad"'],
+    "docs/scoring.md": ['"probabilities":[[', '"contributions"', '"probability_bad"'],
     "docs/worked-example.md": ['"training_rows_left_out"', '"comparison":{"auc"', '"cheapest"'],
 }
 
