@@ -64,7 +64,7 @@ class BaggingClassifier(Classifier):
         min_samples_split: int = 2,
         min_samples_leaf: int | str = "auto",
         cp: float = 0.0,
-        max_samples: float = 1.0,
+        max_samples: str | float | None = "auto",
         aggregation: str = "mean",
         class_weight: Any = None,
         categorical_features: Any = None,

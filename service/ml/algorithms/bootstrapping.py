@@ -26,6 +26,7 @@ from service.runtime.progress import in_two_parts, part_of
 from service.runtime.threads import as_ready
 
 Fitted = TypeVar("Fitted")
+ENOUGH_DRAWS = 250_000  # Noisy data gains nothing from more, and a tree takes time in step.
 SMALLEST_VOTE = 1e-9  # Keeps shares defined when every member is always wrong.
 TUNED, LEFT_BY_A_TRIAL = 0.2, 0.75  # Shares of a fit's progress, and of its tuning's.
 
@@ -38,7 +39,7 @@ class BootstrapParams(TreeParams):
         description="The fewest distinct rows that a leaf may have. `auto` chooses among 1, 3, 9, "
         "... by the out-of-bag Brier score of a few trial trees.",
     )
-    max_samples: MaxSamples = 1.0
+    max_samples: MaxSamples = "auto"
     aggregation: Aggregation = "mean"
     n_estimators: NEstimators = 100
 
@@ -52,8 +53,13 @@ class BootstrapParams(TreeParams):
 
     def n_draws(self, n_rows: int) -> int:
         """The size of one bootstrap sample."""
-        size = self.max_samples
+        size = n_rows if self.max_samples == "auto" else self.max_samples
         return min(size, n_rows) if isinstance(size, int) else max(round(size * n_rows), 1)
+
+    def draw_counts(self, n_rows: int) -> list[int]:
+        """The sizes that a tree's sample may have: one, or two to choose from."""
+        is_open = self.max_samples == "auto" and n_rows > ENOUGH_DRAWS
+        return [ENOUGH_DRAWS] * is_open + [self.n_draws(n_rows)]
 
 
 def bag(
@@ -96,11 +102,12 @@ def bag_trees(data: TrainingData, params: BootstrapParams) -> FitResult:
 def choose_setting(
     data: TrainingData, binned: BinnedData, params: BootstrapParams
 ) -> tuple[Setting, list[Choice]]:
-    """The leaf size and the features per node, with the choices made to settle them."""
+    """The leaf size, the features per node and the sample's size, with the choices made."""
     counts = params.feature_counts(data.matrix.shape[1], len(binned.columns.source))
     leaf_size = None if params.min_samples_leaf == "auto" else params.min_samples_leaf
-    if leaf_size and len(counts) == 1:
-        return Setting(leaf_size, counts[0]), []
+    draw_counts = params.draw_counts(len(data.labels))
+    if leaf_size and len(counts) == len(draw_counts) == 1:
+        return Setting(leaf_size, counts[0], draw_counts[0]), []
     # The same seeds for every setting, so that the settings differ by less chance.
     seed, trial_numbers = data.random.integers(2**63), count()
 
@@ -115,14 +122,16 @@ def choose_setting(
         forest, _, bags = grow_trees(trial, binned, fewer, setting)
         return forest, bags
 
-    return tune_forest(data, binned, grow, params.n_estimators, leaf_size, counts)
+    return tune_forest(data, binned, grow, params.n_estimators, leaf_size, counts, draw_counts)
 
 
 def grow_trees(
     data: TrainingData, binned: BinnedData, params: BootstrapParams, setting: Setting
 ) -> tuple[Forest, Array, Array]:
     """The forest, each column's gain, and the bags. Rows of no weight are in no tree."""
-    sized = params.model_copy(update={"min_samples_leaf": setting.leaf_size})
+    sized = params.model_copy(
+        update={"min_samples_leaf": setting.leaf_size, "max_samples": setting.n_draws}
+    )
     growth_params = binned.growth_params(sized, params.aggregation != "mean", setting.n_features)
     per_thread = threading.local()
 
@@ -133,5 +142,5 @@ def grow_trees(
         tree: Tree = per_thread.grower.grow(weights if weights.any() else data.weights, stream)
         return tree
 
-    voting_trees, bags = bag(data, params, grow, binned.misclassified)
+    voting_trees, bags = bag(data, sized, grow, binned.misclassified)
     return *join_voting(voting_trees), bags

@@ -1,4 +1,4 @@
-"""Chooses a forest's leaf size and features per node, from a few trial trees at each setting."""
+"""Chooses a forest's leaf size, features per node and sample size, from a few trial trees."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,11 +18,12 @@ FIRST_SIZE = 81  # On many rows, large leaves cost nearly as much to grow as sma
 MOST_ROWS = 20_000
 WORTHWHILE = 0.001  # The share of the Brier score that smaller leaves must save, as they cost more.
 
-MOST_BYTES = 300_000_000  # Of the model. Saving takes twice that, and reasons take time in step.
+# Of the model. It shares a job's memory with the rows, so it gives way to them, down to a share.
+MOST_BYTES, LEAST_SHARE_OF_BYTES = 750_000_000, 0.4
 FEWEST_TRIAL_TREES, MOST_TRIAL_TREES = 6, 120
 TRIAL_ROWS_IN_ALL = 1_500_000  # Of trees x rows: on many rows, a few trees tell enough.
 
-WORTHWHILE_FEATURES = 0.003  # The same for more features, which cost more time still.
+WORTHWHILE_FEATURES = 0.003  # The same for more features or rows, which cost more time still.
 
 
 class Setting(NamedTuple):
@@ -30,6 +31,7 @@ class Setting(NamedTuple):
 
     leaf_size: int
     n_features: int
+    n_draws: int
 
 
 GrowTrial = Callable[[int, Setting, Array], tuple[Forest, Array]]
@@ -43,36 +45,47 @@ def tune_forest(
     n_trees: int,
     leaf_size: int | None,
     feature_counts: list[int],
+    draw_counts: list[int],
 ) -> tuple[Setting, list[Choice]]:
-    """Chooses the leaf size if it is None, and then among the counts of features, fewest first."""
+    """Chooses the leaf size if it is None, and then among each list of counts, fewest first."""
     sizes = [leaf_size or 1]
     while leaf_size is None and sizes[-1] * STEP * FEWEST_LEAVES <= len(data.labels):
         sizes.append(sizes[-1] * STEP)
     trials = _Trials(data, binned, grow, n_trees, len(sizes))
-    best = _best_leaf_size(trials, sizes, feature_counts[0])
+    best = first = _best_leaf_size(trials, sizes, Setting(1, feature_counts[0], draw_counts[0]))
     for n_features in feature_counts[1:]:
         # Trees that try more features differ less, so they may want larger leaves.
-        rivals = [
-            Setting(s, n_features) for s in (best.leaf_size, best.leaf_size * STEP) if s in sizes
-        ]
-        rival = min(rivals, key=trials.score)
-        if trials.score(rival) >= trials.score(best) * (1 - trials.least_saving):
+        leaf_sizes = (size for size in (best.leaf_size, best.leaf_size * STEP) if size in sizes)
+        rival = min(
+            (Setting(size, n_features, best.n_draws) for size in leaf_sizes), key=trials.score
+        )
+        if not trials.clearly_beats(rival, best):
             break
         best = rival
+    by_features = {s.n_features: s for s in sorted(trials.scores, key=trials.score, reverse=True)}
+    by_size = {s.leaf_size: s for s in trials.scores if s.n_features == best.n_features}
+    by_draws = {best.n_draws: best}
+    for n_draws in draw_counts[1:]:
+        # This trial is the slowest, so only the smallest leaves that should fit are tried.
+        n_bytes = trials.model_bytes(best) * best.leaf_size * n_draws / best.n_draws
+        fitting = (s for s in sizes if s >= best.leaf_size and n_bytes / s <= trials.most_bytes)
+        rival = by_draws[n_draws] = Setting(next(fitting, sizes[-1]), best.n_features, n_draws)
+        best = rival if trials.clearly_beats(rival, best) else best
+
     choices = []
     if leaf_size is None:
-        tried = {s.leaf_size: s for s in trials.scores if s.n_features == best.n_features}
-        reason = trials.account(tried)
-        if (
-            trials.model_bytes.get(Setting(best.leaf_size // STEP, feature_counts[0]), 0)
-            > MOST_BYTES
-        ):
-            reason += f" Smaller leaves would make a model of over {MOST_BYTES // 10**6} MB."
+        reason, smaller = trials.account(by_size), first._replace(leaf_size=best.leaf_size // STEP)
+        if smaller in trials.scores and trials.model_bytes(smaller) > trials.most_bytes:
+            reason += (
+                f" Smaller leaves would make a model of over {trials.most_bytes / 1e6:.0f} MB."
+            )
         choices.append(Choice(parameter="min_samples_leaf", value=best.leaf_size, reason=reason))
     if len(feature_counts) > 1:
-        tried = {s.n_features: s for s in sorted(trials.scores, key=trials.score, reverse=True)}
-        reason = trials.account(tried)
+        reason = trials.account(by_features)
         choices.append(Choice(parameter="max_features", value=best.n_features, reason=reason))
+    if len(draw_counts) > 1:
+        reason = trials.account(by_draws)
+        choices.append(Choice(parameter="max_samples", value=best.n_draws, reason=reason))
     return best, choices
 
 
@@ -90,9 +103,12 @@ class _Trials:
         # The trials of leaf size together grow fewer trees than the final fit.
         n_trial_trees = min(n_trees // (n_sizes + 2), max(TRIAL_ROWS_IN_ALL // n_rows, 20))
         self._n_trial_trees = min(max(n_trial_trees, FEWEST_TRIAL_TREES), MOST_TRIAL_TREES)
-        self.least_saving = WORTHWHILE_FEATURES + 0.5 / len(self._rows) ** 0.5
+        self.most_bytes = max(
+            MOST_BYTES - 2 * data.matrix.nbytes, LEAST_SHARE_OF_BYTES * MOST_BYTES
+        )
+        self._least_saving = WORTHWHILE_FEATURES + 0.5 / len(self._rows) ** 0.5
         self.scores: dict[Setting, float] = {}
-        self.model_bytes: dict[Setting, float] = {}
+        self._model_bytes: dict[Setting, float] = {}
 
     def score(self, setting: Setting) -> float:
         if setting not in self.scores:
@@ -100,11 +116,19 @@ class _Trials:
             forest, bags = self._grow(self._n_trial_trees, setting, self._weights)
             bags = bags_of(bags, rows) * np.uint8(data.holdout is None)
             n_bytes = sum(part.nbytes for part in forest) - THRESHOLD_SETS.nbytes
-            self.model_bytes[setting] = n_bytes * self._n_trees / self._n_trial_trees
+            self._model_bytes[setting] = n_bytes * self._n_trees / self._n_trial_trees
             self.scores[setting] = _brier_with_all_trees(
                 forest, bags, self._binned, data, rows, self._n_trees
             )
         return self.scores[setting]
+
+    def model_bytes(self, setting: Setting) -> float:
+        """About how large the whole forest would be."""
+        self.score(setting)
+        return self._model_bytes[setting]
+
+    def clearly_beats(self, costlier: Setting, other: Setting) -> bool:
+        return self.score(costlier) < self.score(other) * (1 - self._least_saving)
 
     def account(self, tried: dict[int, Setting]) -> str:
         if not tried:
@@ -116,20 +140,22 @@ class _Trials:
         return f"The Brier score {on} was {figures}."
 
 
-def _best_leaf_size(trials: _Trials, sizes: list[int], n_features: int) -> Setting:
+def _best_leaf_size(trials: _Trials, sizes: list[int], setting: Setting) -> Setting:
     """Goes to smaller leaves for as long as they help or, if they never do, to larger ones."""
 
     def beats_larger(size: int) -> bool:
-        small, large = Setting(size, n_features), Setting(size * STEP, n_features)
+        small, large = setting._replace(leaf_size=size), setting._replace(leaf_size=size * STEP)
         is_better = trials.score(small) < trials.score(large) * (1 - WORTHWHILE)
-        return is_better and trials.model_bytes[small] <= max(MOST_BYTES, trials.model_bytes[large])
+        return is_better and trials.model_bytes(small) <= max(
+            trials.most_bytes, trials.model_bytes(large)
+        )
 
     best = first = max(min(sizes[-1], FIRST_SIZE), sizes[0])
     while best > sizes[0] and beats_larger(best // STEP):
         best //= STEP
     while first <= best < sizes[-1] and not beats_larger(best):
         best *= STEP
-    return Setting(best, n_features)
+    return setting._replace(leaf_size=best)
 
 
 def _brier_with_all_trees(

@@ -30,10 +30,13 @@ Cp = Annotated[
     ),
 ]
 MaxSamples = Annotated[
-    Annotated[int, Field(ge=2, le=MOST_ROWS)] | Annotated[float, Field(gt=0, le=1)],
+    Literal["auto"]
+    | Annotated[int, Field(ge=2, le=MOST_ROWS)]
+    | Annotated[float, Field(gt=0, le=1)],
     Field(
         description="The size of each member's bootstrap sample: a share of the training rows "
-        "(up to 1), or a number of them (2 or more)."
+        "(up to 1), or a number of them (2 or more). `auto` is all of them, but trees take only "
+        "250,000 where more do not clearly help out of bag."
     ),
 ]
 Aggregation = Annotated[

@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_digits, make_circles, make_classification
 
 from service.estimators import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from service.ml.algorithms import adaboost, forest_tuning
+from service.ml.algorithms import adaboost, bootstrapping, forest_tuning
 from service.ml.training.fitting import fit_model
 from service.ml.training.train import read_rows
 from tests.support.data import as_csv, as_json_rows, loans, read
@@ -31,11 +31,28 @@ def test_leaves_are_small_for_clean_labels_and_large_for_noisy_ones(kind):
 def test_leaves_are_not_made_so_small_that_the_model_passes_its_size(monkeypatch):
     matrix, labels = make_classification(8000, n_informative=10, flip_y=0, random_state=0)
     free = RandomForestClassifier(100, random_state=0).fit(matrix, labels)
-    monkeypatch.setattr(forest_tuning, "MOST_BYTES", 2_000_000)
+    monkeypatch.setattr(forest_tuning, "MOST_BYTES", 2_000_000 + 2 * matrix.nbytes)
     held = RandomForestClassifier(100, random_state=0).fit(matrix, labels)
     sizes = [sum(part.nbytes for part in model.predictor_.forest) for model in (held, free)]
     assert sizes[0] < 2_000_000 < sizes[1]
     assert "over 2 MB" in held.chosen_[0].reason
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, BaggingClassifier])
+def test_trees_take_a_small_sample_of_many_rows_unless_all_of_them_clearly_help(kind, monkeypatch):
+    monkeypatch.setattr(bootstrapping, "ENOUGH_DRAWS", 2000)
+    random = np.random.default_rng(0)
+    matrix = random.random((20_000, 3))
+    noisy = random.random(20_000) < 0.2 + 0.3 * matrix[:, 0]
+    intricate = (
+        np.sin(25 * matrix[:, 0]) + np.sin(25 * matrix[:, 1]) + np.sin(25 * matrix[:, 2]) > 0
+    )
+    for labels, n_draws in ((noisy, 2000), (intricate, 20_000)):
+        model = kind(100, random_state=0).fit(matrix, labels)
+        assert chosen(model)["max_samples"] == n_draws
+        n_in_bag = np.unpackbits(model.bags_, axis=1).sum(axis=1).mean()
+        assert n_in_bag == pytest.approx(20_000 * (1 - np.exp(-n_draws / 20_000)), rel=0.01)
+    assert "max_samples" not in chosen(kind(30, max_samples=1.0).fit(matrix, noisy))
 
 
 def test_many_noisy_rows_get_larger_leaves_than_the_first_size_tried():
