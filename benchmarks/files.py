@@ -43,6 +43,11 @@ def decimals(n_rows=340_000, n_columns=40):
     return pl.DataFrame(matrix).with_columns(y=labels)
 
 
+def unrounded(n_rows=135_000):
+    """With all 17 digits, as pandas saves the result of a division."""
+    return decimals(n_rows).with_columns(pl.exclude("y") / 7)
+
+
 def lending_book(n_rows=2_260_000, seed=0):
     """150 columns as Lending Club's export has them: amounts, counts, codes, months and prose.
 

@@ -27,6 +27,7 @@ def shapes():
     yield "Short numbers, 11 columns", files.as_csv(files.short_numbers(2_500_000), null_value="NA")
     yield "Decimals, 40 columns", files.as_csv(files.decimals())
     yield "Decimals, 2,000 columns", files.as_csv(files.decimals(6_800, 2_000))
+    yield "Unrounded floats, 40 columns", files.as_csv(files.unrounded())
     yield "A lending book, 150 columns", files.as_csv(files.lending_book(130_000))
 
 

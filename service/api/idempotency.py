@@ -28,7 +28,10 @@ IdempotencyHeader = Annotated[
 # count only when they are set, and a request retried across an upgrade still matches.
 LATER_OPTIONS = ("population_rate",)
 LATER_PARAMS = ("random_thresholds",)
-FIRST_DEFAULTS = {"random_forest": {"max_features": "sqrt"}}
+FIRST_DEFAULTS = {
+    "random_forest": {"max_features": "sqrt", "max_samples": 1.0},
+    "bagging": {"max_samples": 1.0},
+}
 
 
 def content_of(body: BaseModel) -> dict[str, Any]:
