@@ -32,6 +32,7 @@ from service.workflows.serving.batch_scoring import NeedsSurvey, Scorer, kept_co
 
 # Rough numbers of cells per byte in plain text and in other files, to estimate a job's duration.
 CELLS_A_BYTE, PACKED_CELLS_A_BYTE = 0.25, 2
+FETCHED = 0.1  # The share of a job that is done once its file has come from the database.
 
 
 class BatchOptions(FileOptions):
@@ -135,14 +136,21 @@ def _check_rule_fields(policy: Policy, names: list[str]) -> None:
 def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
     """Runs a batch job: scores the stored file, and replaces it with the result."""
     batch = jobs.get(context, BATCHES, attempt.job_id)
+    size = blobs.size_of(context.db, batch.blob_id)
+
+    def report_rest(stage: str, share: float) -> None:
+        report(stage, FETCHED + (1 - FETCHED) * share)
+
     with tempfile.TemporaryFile() as file:
-        file.writelines(blobs.stream(context.db, batch.blob_id))
+        for piece in blobs.stream(context.db, batch.blob_id):
+            report("reading", FETCHED * file.tell() / size)
+            file.write(piece)
         try:
             # Most files are written as the training file was, and need one pass. A decision cannot
             # be taken back, though, so a file that is recorded is always surveyed first.
-            _score(context, attempt, batch, file, report, surveys=batch.recording is not None)
+            _score(context, attempt, batch, file, report_rest, surveys=batch.recording is not None)
         except NeedsSurvey:
-            _score(context, attempt, batch, file, report, surveys=True)
+            _score(context, attempt, batch, file, report_rest, surveys=True)
     blobs.remove_unpublished(context.db, batch.blob_id)
 
 
