@@ -52,7 +52,8 @@ def codes_of(cells: pl.Series) -> Array:
     if is_packed(cells):
         return cells.to_numpy(writable=True)
     text = np.frombuffer(cells.str.join().item().encode(), np.uint8)
-    return _pack_all(text, np.cumsum(cells.str.len_bytes().to_numpy(), dtype=np.int64))
+    lengths = cells.str.len_bytes().fill_null(0).to_numpy()
+    return _pack_all(text, np.cumsum(lengths, dtype=np.int64))
 
 
 def as_texts(cells: pl.Series) -> pl.Series:
