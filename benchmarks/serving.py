@@ -146,7 +146,9 @@ def run():
         peers = chain(by_hand(folder, body), mlserver(folder, values), mlflow(folder, values))
         for name, *request, target in peers:
             (rate, ours), (their_rate, theirs) = by_turns((url, body), request)
-            show("One row, 32 connections", ours, f"{name} {theirs}", rate / their_rate, target)
+            # A peer that finished nothing in its turns gives no ratio, and so meets no target.
+            verdict = (rate / their_rate, target) if their_rate else ()
+            show("One row, 32 connections", ours, f"{name} {theirs}", *verdict)
         if PUBLIC_DATA.is_dir():
             stored_decision(server)
         while_training(server, url, body)
