@@ -28,7 +28,7 @@ IdempotencyHeader = Annotated[
 # count only when they are set, and a request retried across an upgrade still matches.
 LATER_OPTIONS = ("population_rate",)
 LATER_PARAMS = ("random_thresholds",)
-FIRST_DEFAULTS = {
+FIRST_DEFAULTS: dict[str, dict[str, Any]] = {
     "random_forest": {"max_features": "sqrt", "max_samples": 1.0},
     "bagging": {"max_samples": 1.0},
 }

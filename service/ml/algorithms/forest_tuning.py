@@ -106,7 +106,7 @@ class _Trials:
         self.most_bytes = max(
             MOST_BYTES - 2 * data.matrix.nbytes, LEAST_SHARE_OF_BYTES * MOST_BYTES
         )
-        self._least_saving = WORTHWHILE_FEATURES + 0.5 / len(self._rows) ** 0.5
+        self._least_saving: float = WORTHWHILE_FEATURES + 0.5 / len(self._rows) ** 0.5
         self.scores: dict[Setting, float] = {}
         self._model_bytes: dict[Setting, float] = {}
 
