@@ -67,10 +67,10 @@ def against_a_bare_fit(api):
         )
 
 
-def job_of(server, dataset, **params):
+def job_of(server, dataset):
     """A forest with its time, its worker's greatest memory, and its stages in words."""
     with peak_memory(until(server.job_children)[0]) as peak:
-        seconds, model = timed(lambda: trained(server.api, dataset, params=params), 1)
+        seconds, model = timed(lambda: trained(server.api, dataset), 1)
     chosen = ", ".join(f"{c['parameter']} {c['value']}" for c in model["chosen"][:-1])
     return model, seconds, peak[0] / GB, f"{duration(seconds)} ({chosen}; {stages(model)})"
 

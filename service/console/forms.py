@@ -99,7 +99,7 @@ def as_percent(share: float) -> str:
 
 
 def revision_seen(form: Values) -> int:
-    """The revision of a deployment that was on the page from which this form was sent."""
+    """What the form's page showed: a deployment's revision, or a decision's count of overrides."""
     if not (seen := form.get("seen", "")).isdecimal() or len(seen) > 9:
         raise Invalid("invalid_request", "The form does not say which revision it changes.")
     return int(seen)

@@ -71,9 +71,9 @@ class FastPath:
 
     def _is_object(self, body: bytes) -> bool:
         """Whether a body starts as a JSON object does. Raises if that is nested too deeply."""
-        if body[:1] == b"{":
+        if is_object := body[:1] == b"{":
             check_json(body, self._context.settings.max_json_depth)
-        return body[:1] == b"{"
+        return is_object
 
     def _encoded(self, model: Model, body: bytes, is_json: bool) -> EncodedRows | None:
         if not is_json:

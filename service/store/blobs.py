@@ -65,9 +65,8 @@ def regrouped(pieces: Iterable[bytes], sizes: Iterable[int]) -> Iterator[bytes]:
     pending, wanted = bytearray(), iter(sizes)
     size = next(wanted, None)
     for piece in pieces:
-        for start in range(
-            0, len(piece), CHUNK_BYTES
-        ):  # So that a large piece is never copied whole.
+        # In steps, so that a large piece is never copied whole.
+        for start in range(0, len(piece), CHUNK_BYTES):
             pending += piece[start : start + CHUNK_BYTES]
             while size is not None and len(pending) >= size:
                 yield bytes(pending[:size])

@@ -3,7 +3,6 @@
 import json
 
 from fastapi import APIRouter, Response
-from pydantic import TypeAdapter
 
 from service.api import pools
 from service.api.bodies.size_limits import Limit
@@ -80,7 +79,7 @@ def override_decision(visit: Visitor, decision: str, form: Posted) -> Response:
     call = curl.send("POST", "decisions", record.id, "override", body=sent)
     try:
         word = OverrideRequest.model_validate(sent)
-        n_seen = TypeAdapter(int).validate_python(form.get("seen"))
+        n_seen = forms.revision_seen(form)
         decisions.override(
             context, record.id, word.decision, word.note, word.by, visit.key_id, n_seen
         )

@@ -45,11 +45,6 @@ class Cells:
     reduced: bool = True
 
     @property
-    def all(self) -> pl.Series:
-        """The text of every cell."""
-        return as_texts(self.column)
-
-    @property
     def texts(self) -> pl.Series:
         """The text of each entry."""
         return as_texts(self.entries)

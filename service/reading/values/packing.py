@@ -21,17 +21,8 @@ from service.runtime.compiling import kernel, signed, step, unsigned
 # From the lowest bit up: the minus sign, a comma as the mark, the number of decimals, the digits.
 NEGATIVE, COMMA, DECIMALS_SHIFT, DIGITS_SHIFT = 1, 2, 2, 6
 MOST_DIGITS = 15  # A float holds so many exactly, so one division gives the nearest float.
-GAPS = (
-    "",
-    "NA",
-    "N/A",
-    "NULL",
-    "null",
-    "NaN",
-    "nan",
-    "?",
-    "\\N",
-)  # As -1, -2, ... All are missing.
+# Packed as -1, -2, ... All mean missing.
+GAPS = ("", "NA", "N/A", "NULL", "null", "NaN", "nan", "?", "\\N")
 EMPTY, NOT_PLAIN = -1, -99
 
 CELLS_TO_TRY = 8  # A column's first cells, which rule out most columns of text.

@@ -7,6 +7,7 @@ import polars as pl
 
 from service.errors import Fault, Invalid, Notice, counted, notice, remedy
 from service.reading.values.distinct import Cells
+from service.reading.values.packing import as_texts
 from service.runtime.arrays import Array
 
 BAD_CELLS, INFINITE = "bad_cells", "infinite"  # The codes of the two warnings.
@@ -27,7 +28,7 @@ class Strays(NamedTuple):
     @classmethod
     def of(cls, cells: Cells, is_stray: Array, among: str, code: str = BAD_CELLS) -> "Strays":
         """The cells of a column whose distinct texts are marked in `is_stray`."""
-        column = cells.all
+        column = as_texts(cells.column)
         rows = np.flatnonzero(column.is_in(cells.texts.filter(is_stray).implode()).to_numpy())
         texts = (
             pl.DataFrame({"text": column.gather(rows), "row": rows + 1, "line": cells.lines[rows]})
