@@ -9,11 +9,12 @@ from sklearn.tree import DecisionTreeClassifier
 
 from service.estimators import BaggingClassifier
 from service.ml.features.binning import MISSING_BIN, UNSEEN_BIN, apply_bins, learn_bins
+from service.ml.predictors.bags import bags_of
 from service.ml.predictors.rowwise import tie_precedence
 from service.ml.predictors.trees import histograms
 from service.ml.predictors.trees.column_map import column_map_of
 from service.ml.predictors.trees.ensemble import TreeEnsemble
-from service.ml.predictors.trees.forest import join_trees
+from service.ml.predictors.trees.forest import join_forests, join_trees, pack_sets
 from service.ml.predictors.trees.growing import Grower, training_set
 from service.ml.predictors.trees.routing import sum_outputs
 from service.ml.predictors.trees.sampling import bootstrap, new_stream
@@ -173,6 +174,37 @@ def test_routing_equals_walking_each_row(n_rows, n_classes):
     np.testing.assert_allclose(
         sum_outputs(ensemble.forest, binned, model.bags_), (outputs * out_of_bag).sum(axis=0)
     )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_many_rows_get_exactly_the_sums_that_a_few_do(seed):
+    """Many go down a small tree by columns, and a few by walking."""
+    random = np.random.default_rng(seed)
+    matrix, labels = messy_task(1500, 2 + seed % 2)
+    matrix[:, 2] = random.integers(0, [5, 70, 130, 254][seed % 4], len(matrix))
+    forests = [
+        BaggingClassifier(2, min_samples_leaf=leaf, categorical_features=[2], random_state=seed)
+        .fit(matrix, labels)
+        .predictor_.forest
+        for leaf in (2000, 100, 1, 3, 10)
+    ]
+    forest = join_forests(forests)
+    # Any set at all must work: with runs that cross words, empty, full, and of single bins.
+    sets = np.cumsum(random.random((64, 256)) < random.choice([0, 0.01, 0.05, 1], (64, 1)), axis=1)
+    odd_sets = pack_sets((sets + np.arange(64)[:, None]) % 2 == 1).ravel()
+    changed = random.choice(forest.splits, len(forest.splits) // 20)
+    forest.nodes["bin_set"][changed] = len(forest.bin_sets) // 4 + changed % 64
+    forest = forest._replace(
+        bin_sets=np.r_[forest.bin_sets, odd_sets], weights=random.random(len(forest.roots))
+    )
+    binned = random.integers(0, 256, (2048, matrix.shape[1]), np.uint8)
+    bags = random.integers(0, 256, (len(forest.roots), 256), np.uint8)
+    by_few = [
+        sum_outputs(forest, binned[at : at + 32], bags_of(bags, at + np.arange(32)))
+        for at in range(0, 2048, 32)
+    ]
+    for n_rows in (50, 200, 777, 2048):
+        assert (sum_outputs(forest, binned[:n_rows], bags) == np.vstack(by_few)[:n_rows]).all()
 
 
 def test_a_bootstrap_leaves_out_about_a_third():

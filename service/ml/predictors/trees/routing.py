@@ -2,7 +2,7 @@
 
 One walk down a tree is a chain of loads, each waiting for the last. So many walks, called lanes,
 take their steps together and the processor overlaps them: many rows in one tree, or one row in
-many trees.
+many trees. Many rows go down a small tree more quickly still, by `columnwise`.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from service.ml.predictors.bags import NO_BAGS, is_in_bag
+from service.ml.predictors.trees.columnwise import (
+    COLUMNS_PER_TREE,
+    FEWEST_ROWS,
+    MOST_MOVES,
+    MOVE,
+    TOO_LARGE,
+    as_columns,
+    follow_moves,
+    plan_moves,
+    seems_small,
+)
 from service.ml.predictors.trees.forest import Forest, goes_right
 from service.runtime.arrays import Array
 from service.runtime.compiling import kernel, step, unsigned
@@ -63,16 +74,45 @@ def _add_outputs(binned: Array, bags: Array, first_row: int, sums: Array, *field
     forest = Forest(*fields)  # numba takes in bare arrays more quickly than a named tuple.
     scratch = np.empty((4, LANES), np.uint32)
     lanes = Lanes(scratch[0], scratch[1], scratch[2], scratch[3])
-    n_trees = len(forest.roots)
-    trees_at_once = max(LANES // max(len(binned), 1), 1)
-    for first_tree in range(0, n_trees, trees_at_once):
-        end_tree = min(first_tree + trees_at_once, n_trees)
-        for first in range(0, len(binned), LANES):
+    n_rows, n_trees = len(binned), len(forest.roots)
+    trees_at_once = max(LANES // max(n_rows, 1), 1)
+    is_columnwise = n_rows >= FEWEST_ROWS and binned.shape[1] <= COLUMNS_PER_TREE * n_trees
+    if is_columnwise:
+        columns, moves = as_columns(binned), np.empty(MOST_MOVES, MOVE)
+        places = np.empty(columns.shape[1], np.uint8)
+    tree = 0
+    while tree < n_trees:
+        if is_columnwise and seems_small(forest, tree, n_rows):
+            n_moves = plan_moves(forest, forest.roots[tree], moves, lanes.leaves)
+            if n_moves != TOO_LARGE:
+                follow_moves(moves, n_moves, columns, places)
+                _add_places(forest, tree, lanes.leaves, places, bags, first_row, sums)
+                tree += 1
+                continue
+        end_tree = min(tree + trees_at_once, n_trees)
+        for first in range(0, n_rows, LANES):
             block = binned[first : first + LANES]
             _add_block(
-                forest, first_tree, end_tree, block, block.ravel(), bags, first_row + first, lanes,
+                forest, tree, end_tree, block, block.ravel(), bags, first_row + first, lanes,
                 sums[first : first + LANES],
             )  # fmt: skip
+        tree = end_tree
+
+
+@step
+def _add_places(
+    forest: Forest,
+    tree: int,
+    leaves: Array,
+    places: Array,
+    bags: Array,
+    first_row: int,
+    sums: Array,
+) -> None:
+    weight = forest.weights[tree]
+    for row in range(len(sums)):
+        counted = weight * (not is_in_bag(bags, tree, first_row + row))
+        _add_leaf(forest, leaves[places[row]], counted, sums, row)
 
 
 @step
@@ -99,12 +139,17 @@ def _add_block(
     for tree in range(first_tree, end_tree):
         weight, first_slot = forest.weights[tree], (tree - first_tree) * n_rows
         for row in range(n_rows):
-            output = forest.nodes[lanes.leaves[unsigned(first_slot + row)]].output
             counted = weight * (not is_in_bag(bags, tree, first_row + row))
-            if sums.shape[1] == 2:
-                _add_output(forest.outputs, output, counted, sums, row, 2)
-            else:
-                _add_output(forest.outputs, output, counted, sums, row, sums.shape[1])
+            _add_leaf(forest, lanes.leaves[unsigned(first_slot + row)], counted, sums, row)
+
+
+@step
+def _add_leaf(forest: Forest, leaf: int, weight: float, sums: Array, row: int) -> None:
+    output = forest.nodes[leaf].output
+    if sums.shape[1] == 2:  # As a constant, the count of classes unrolls the loop.
+        _add_output(forest.outputs, output, weight, sums, row, 2)
+    else:
+        _add_output(forest.outputs, output, weight, sums, row, sums.shape[1])
 
 
 @step
