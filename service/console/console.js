@@ -42,7 +42,15 @@ function upload(form, button) {
   request.upload.onload = () => {
     bar.removeAttribute("value");
     status.textContent = "Reading the file…";
+    setTimeout(showShareRead, 300);
   };
+  const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  async function showShareRead() {
+    if (request.readyState === request.DONE) return;
+    const share = await fetch(`${form.dataset.uploads}/${id}`).then((answer) => answer.json()).catch(() => null);
+    if (Number.isFinite(share)) bar.value = share;
+    setTimeout(showShareRead, 700);
+  }
   request.onerror = () => failed("The file could not be sent. If it has changed, choose it again.");
   request.onload = () => {
     const page = parsed(request.responseText);
@@ -57,6 +65,7 @@ function upload(form, button) {
     setTimeout(poll, 300);
   };
   request.open("POST", form.action);
+  request.setRequestHeader("X-Request-ID", id);
   request.send(new FormData(form, button));
 }
 

@@ -28,6 +28,7 @@ from service.reading.values.packing import are_equal, as_texts
 from service.reading.values.strays import BAD_CELLS, refusal_of
 from service.reading.values.texts import are_missing, missing_markers, missing_numbers
 from service.runtime.arrays import Array
+from service.runtime.progress import Progress, in_two_parts, reporting, unobserved
 from service.runtime.threads import read_ahead
 
 
@@ -70,8 +71,11 @@ class Table:
         return read_cells(self.parts, [column.position for column in columns], self.info.rows)
 
 
-def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
+def read_table(
+    file: IO[bytes], options: TableOptions, limits: Limits, progress: Progress = unobserved
+) -> Table:
     """Reads a whole file and types its columns. Raises one `Invalid` for all that is wrong."""
+    splitting, typing = in_two_parts(progress, 0.5)
     with open_table(file, options, limits) as reader:
         options = options.model_copy(
             update={
@@ -85,12 +89,13 @@ def read_table(file: IO[bytes], options: TableOptions, limits: Limits) -> Table:
         parts = Parts()
         for chunk in read_ahead(reader.fitting_chunks()):
             parts.append(chunk.columns, chunk.lines)
+            splitting(reader.share_read)
     reader.read_as.missing = options.missing
-    typer, columns = _type_columns(parts, reader, options)
+    typer, columns = _type_columns(parts, reader, options, typing)
     if (kinds := _kinds_by_value(parts, reader, typer, columns, options)).any():
         reader.bad_rows.count(kinds, parts.all_lines, np.zeros_like(kinds))
         parts = parts.without(parts.all_lines[kinds > 0])
-        typer, columns = _type_columns(parts, reader, options)
+        typer, columns = _type_columns(parts, reader, options, unobserved)
 
     strays = [column for column in typer.strays if column.code == BAD_CELLS]
     refusals = [
@@ -124,14 +129,15 @@ def typed_table(
 
 
 def _type_columns(
-    parts: Parts, reader: TableReader, options: TableOptions
+    parts: Parts, reader: TableReader, options: TableOptions, progress: Progress
 ) -> tuple[ColumnTyper, list[StoredColumn]]:
     if not parts.files:
         raise reader.bad_rows.refusal() or no_rows()
     typer, lines = ColumnTyper(options, reader.read_as), parts.all_lines
+    columns = read_cells(parts.files, range(len(reader.names)), len(lines))
     named_or_filled = (
         Cells(reader.names[at], at, cells, lines)
-        for at, cells in enumerate(read_cells(parts.files, range(len(reader.names)), len(lines)))
+        for at, cells in enumerate(reporting(columns, len(reader.names), progress))
         if at not in reader.unnamed or not are_equal(cells, "").all()
     )
     return typer, typer.type_all(named_or_filled)

@@ -1,8 +1,11 @@
 """How long work tells of its progress."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 Progress = Callable[[float], None]
 """Told the share of some work that is done, from any thread."""
@@ -23,6 +26,13 @@ def part_of(progress: Progress, start: float, end: float) -> Progress:
 def in_two_parts(progress: Progress, first: float) -> tuple[Progress, Progress]:
     """The `Progress` of each of two steps, of which the first is that share of the work."""
     return part_of(progress, 0, first), part_of(progress, first, 1)
+
+
+def reporting(items: Iterable[Item], count: float, progress: Progress) -> Iterator[Item]:
+    """The same items, of which there are about `count`, reporting the share taken so far."""
+    for number, item in enumerate(items):
+        progress(min(number / count, 1))
+        yield item
 
 
 class Stages:

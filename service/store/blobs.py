@@ -23,6 +23,7 @@ from service.store.tables import blobs, chunks, now
 CHUNK_BYTES = 2**20
 # `sweep` removes an unpublished blob that has not been written to for this long.
 ABANDONED_AFTER = timedelta(hours=1)
+_ADD_CHUNK, _UPDATE = chunks.insert(), blobs.update().where(blobs.c.id == sa.bindparam("blob_id"))
 
 
 class _Blob(NamedTuple):
@@ -41,11 +42,9 @@ def staged(db: Database, pieces: Iterable[bytes]) -> Iterator[str]:
             digest.update(data)
             size += len(data)
             with db.write_step() as connection:
-                connection.execute(
-                    chunks.insert().values(blob_id=blob_id, number=number, data=data)
-                )
+                connection.execute(_ADD_CHUNK, {"blob_id": blob_id, "number": number, "data": data})
                 written = {"size": size, "sha256": digest.hexdigest(), "touched_at": now()}
-                connection.execute(blobs.update().where(blobs.c.id == blob_id).values(written))
+                connection.execute(_UPDATE, {"blob_id": blob_id, **written})
         yield blob_id
     finally:
         remove_unpublished(db, blob_id)
@@ -62,47 +61,58 @@ def write_and_remove(db: Database, data: bytes) -> None:
 
 def regrouped(pieces: Iterable[bytes], sizes: Iterable[int]) -> Iterator[bytes]:
     """The same bytes in parts of these sizes, and then whatever is left, which may be nothing."""
-    pending, wanted = bytearray(), iter(sizes)
+    pending, n_pending, wanted = list[memoryview](), 0, iter(sizes)
     size = next(wanted, None)
     for piece in pieces:
-        # In steps, so that a large piece is never copied whole.
-        for start in range(0, len(piece), CHUNK_BYTES):
-            pending += piece[start : start + CHUNK_BYTES]
-            while size is not None and len(pending) >= size:
-                yield bytes(pending[:size])
-                del pending[:size]
-                size = next(wanted, None)
-    yield bytes(pending)
+        rest = memoryview(piece)  # So that each byte is copied only once.
+        while size is not None and n_pending + len(rest) >= size:
+            yield b"".join([*pending, rest[: size - n_pending]])
+            rest, pending, n_pending, size = rest[size - n_pending :], [], 0, next(wanted, None)
+        pending.append(rest)
+        n_pending += len(rest)
+    yield b"".join(pending)
 
 
-def set_published(connection: Connection, blob_id: str | None, published: bool) -> None:
-    """Makes a blob readable and permanent or, with False, marks it for removal."""
-    connection.execute(blobs.update().where(blobs.c.id == blob_id).values(published=published))
+def publish(connection: Connection, blob_id: str) -> None:
+    """Makes a blob readable and permanent."""
+    connection.execute(blobs.update().where(blobs.c.id == blob_id).values(published=True))
+
+
+def abandon(connection: Connection, blob_id: str | None) -> None:
+    """Makes a blob unreadable, and leaves it for the next `sweep` to remove."""
+    abandoned = {"published": False, "touched_at": now() - 2 * ABANDONED_AFTER}
+    connection.execute(blobs.update().where(blobs.c.id == blob_id).values(abandoned))
 
 
 def remove_unpublished(db: Database, blob_id: str | None) -> None:
     """Deletes a blob, one chunk per transaction. Does nothing if it is published or gone."""
+    is_its_chunk = chunks.c.blob_id == blob_id
+    first_left = sa.select(sa.func.min(chunks.c.number)).where(is_its_chunk).scalar_subquery()
     with suppress(Unavailable):  # If the database is down, `sweep` removes it later.
         with db.read() as connection:
-            query = sa.select(blobs.c.size).where(blobs.c.id == blob_id, ~blobs.c.published)
-            if (blob := connection.execute(query).first()) is None:
+            query = sa.select(blobs.c.id).where(blobs.c.id == blob_id, ~blobs.c.published)
+            if connection.scalar(query) is None:
                 return
-        for number in range(blob.size // CHUNK_BYTES + 1):
+        # Each step takes whichever chunk is left, so that a sweep at the same time shares the work.
+        while True:
             with db.write_step() as connection:
-                is_chunk = (chunks.c.blob_id == blob_id) & (chunks.c.number == number)
-                connection.execute(chunks.delete().where(is_chunk))
-        with db.write() as connection:
-            connection.execute(blobs.delete().where(blobs.c.id == blob_id))
-            scrubbing.request(connection, chunks)
+                connection.execute(
+                    chunks.delete().where(is_its_chunk, chunks.c.number == first_left)
+                )
+                if connection.scalar(sa.select(first_left)) is None:
+                    connection.execute(blobs.delete().where(blobs.c.id == blob_id))
+                    scrubbing.request(connection, chunks)
+                    return
 
 
 def sweep(db: Database) -> None:
-    """Removes the unpublished blobs that a crash or an outage has left behind."""
+    """Removes the blobs that were abandoned, or that a crash or an outage has left unfinished."""
     abandoned = ~blobs.c.published & (blobs.c.touched_at < now() - ABANDONED_AFTER)
-    with db.read() as connection:
-        blob_ids = connection.scalars(sa.select(blobs.c.id).where(abandoned)).all()
-    for blob_id in blob_ids:
-        remove_unpublished(db, blob_id)
+    with suppress(Unavailable):
+        with db.read() as connection:
+            blob_ids = connection.scalars(sa.select(blobs.c.id).where(abandoned)).all()
+        for blob_id in blob_ids:
+            remove_unpublished(db, blob_id)
 
 
 def size_of(db: Database, blob_id: str | None) -> int:

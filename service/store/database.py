@@ -55,6 +55,7 @@ class Database:
         self.write_lock: AbstractContextManager[Any] = (
             threading.RLock() if self.is_sqlite else nullcontext()
         )
+        self._next_step_at = 0.0
         if self.is_sqlite:
             # The file will hold applicants' data, so only its owner may read it. SQLite gives the
             # write-ahead log the same permissions.
@@ -101,13 +102,14 @@ class Database:
     def write_step(self) -> Iterator[Connection]:
         """Like `write`, for one short step of a long series of writes.
 
-        On SQLite it pauses after the commit, so that another process can record a decision.
+        On SQLite the steps keep apart, so that another process can record a decision between them.
         """
         with self.write_lock:
+            if self.is_sqlite:
+                time.sleep(max(self._next_step_at - time.monotonic(), 0))
             with self.write() as connection:
                 yield connection
-            if self.is_sqlite:
-                time.sleep(sqlite.SECONDS_OF_GIVING_WAY)
+            self._next_step_at = time.monotonic() + sqlite.SECONDS_OF_GIVING_WAY
 
     def block_writes(self) -> AbstractContextManager[Any]:
         """Keeps this process's other threads out of SQLite write transactions during a block.

@@ -36,7 +36,7 @@ def add(
                 id=dataset_id, name=name, blob_id=blob_id, sha256=sha256, size=size, info=info
             )
         )
-    blobs.set_published(connection, blob_id, True)
+    blobs.publish(connection, blob_id)
     return get(connection, dataset_id)
 
 
@@ -77,7 +77,7 @@ def delete(connection: Connection, dataset: StoredDataset) -> None:
     refuse_if_used("dataset", sorted({*users, *open_jobs_using(connection, "dataset", dataset.id)}))
     with lookup.on_conflict(Conflict("in_use", "The dataset has just been put to use.")):
         connection.execute(datasets.delete().where(datasets.c.id == dataset.id))
-    blobs.set_published(connection, dataset.blob_id, False)
+    blobs.abandon(connection, dataset.blob_id)
     idempotency.forget(connection, dataset.id)
     scrubbing.request(connection, datasets)
 
@@ -91,7 +91,7 @@ def erase(connection: Connection, dataset: StoredDataset) -> None:
     refuse_if_used("dataset", open_jobs_using(connection, "dataset", dataset.id))
     erased = {"blob_id": None, "info": info, "erased_at": dataset.erased_at or now()}
     connection.execute(datasets.update().where(datasets.c.id == dataset.id).values(erased))
-    blobs.set_published(connection, dataset.blob_id, False)
+    blobs.abandon(connection, dataset.blob_id)
     # A model's report repeats its dataset's warnings, and those quote cells.
     its_models = sa.select(models.c.id).where(models.c.dataset_id == dataset.id)
     is_report = documents.c.name.startswith(REPORT) & documents.c.model_id.in_(its_models)

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from dbos import DBOS
 
-from service.store import blobs, idempotency, jobs, workers
+from service.store import idempotency, jobs, workers
 from service.store.tables import now
 from service.workflows.context import Context
 
@@ -71,8 +71,7 @@ def _recover_jobs(context: Context, silence_limit: float) -> None:
 
 
 def sweep(context: Context) -> None:
-    """Deletes abandoned blobs, expired idempotency keys and old, finished queue entries."""
-    blobs.sweep(context.db)
+    """Deletes expired idempotency keys and old, finished queue entries."""
     idempotency.sweep(context.db)
     before = (now() - QUEUE_ROWS_KEPT).isoformat()
     while old := DBOS.list_workflows(

@@ -14,7 +14,7 @@ from service.errors import Invalid
 from service.ml.model import Model
 from service.reading.options import FileOptions
 from service.reading.reader import TableReader, no_rows
-from service.runtime.progress import StageReporter
+from service.runtime.progress import Progress, StageReporter, reporting, unobserved
 from service.runtime.threads import read_ahead
 from service.store import attempts, blobs
 from service.store.attempts import Attempt
@@ -76,6 +76,7 @@ def submit(
     options: BatchOptions,
     key: IdempotencyKey | None,
     key_id: str | None = None,
+    progress: Progress = unobserved,
 ) -> StoredBatch:
     """Checks the start of a file against the model, stores the file, and queues its scoring."""
 
@@ -101,13 +102,15 @@ def submit(
             if next(reader.chunks(), None) is None:
                 raise no_rows()
         is_packed = reader.read_as.format != "text" or bool(reader.read_as.compression)
-        n_cells = file.seek(0, 2) * (PACKED_CELLS_A_BYTE if is_packed else CELLS_A_BYTE)
+        n_bytes = file.seek(0, 2)
+        n_cells = n_bytes * (PACKED_CELLS_A_BYTE if is_packed else CELLS_A_BYTE)
         width, with_reasons = len(reader.names), policy is not None
         seconds = scoring_seconds(int(n_cells / width), width, cached.artifact_bytes, with_reasons)
         file.seek(0)
         pieces = iter(lambda: file.read(blobs.CHUNK_BYTES), b"")
+        pieces = reporting(pieces, n_bytes / blobs.CHUNK_BYTES, progress)
         with blobs.staged(context.db, pieces) as blob_id, jobs.queued(context) as connection:
-            blobs.set_published(connection, blob_id, True)
+            blobs.publish(connection, blob_id)
             return jobs.add(
                 context,
                 connection,
@@ -151,7 +154,6 @@ def run(context: Context, attempt: Attempt, report: StageReporter) -> None:
             _score(context, attempt, batch, file, report_rest, surveys=batch.recording is not None)
         except NeedsSurvey:
             _score(context, attempt, batch, file, report_rest, surveys=True)
-    blobs.remove_unpublished(context.db, batch.blob_id)
 
 
 def _score(
@@ -181,8 +183,8 @@ def _score(
             if attempts.succeed(connection, attempt):
                 facts = batch.facts.model_copy(update={"warnings": reader.notices, **counts})
                 BATCHES.update(connection, batch.id, blob_id=blob_id, facts=facts)
-                blobs.set_published(connection, blob_id, True)
-                blobs.set_published(connection, batch.blob_id, False)
+                blobs.publish(connection, blob_id)
+                blobs.abandon(connection, batch.blob_id)
 
 
 def result(context: Context, reference: str) -> tuple[StoredBatch, int, Iterator[bytes]]:

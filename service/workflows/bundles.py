@@ -216,7 +216,7 @@ def add(
             if name:
                 names.take(connection, name, model_id)
             for staged_id in (blob_id, saved_scores_id):
-                blobs.set_published(connection, staged_id, True)
+                blobs.publish(connection, staged_id)
             for document, body in documents.items():
                 models.put_document(connection, model_id, document, body)
             remember(connection, model_id)

@@ -13,11 +13,14 @@ from service.errors import Conflict, Notice
 from service.reading.options import TableOptions
 from service.reading.parts import with_only
 from service.reading.table import Table, TableInfo, read_table, typed_rows
+from service.runtime.progress import Progress, in_two_parts, reporting, unobserved
 from service.store import blobs, datasets, scrubbing, space
 from service.store.paging import Page, Paging
 from service.store.records import StoredDataset
 from service.workflows.context import Context
 from service.workflows.idempotency import IdempotencyKey, Remember, create_once
+
+SHARE_OF_READING = 0.85  # Of an upload's time. The rest is storing.
 
 
 class RowsErased(Conflict):
@@ -41,17 +44,20 @@ def upload(
     options: TableOptions,
     key: IdempotencyKey | None,
     *notices: Notice,
+    progress: Progress = unobserved,
 ) -> StoredDataset:
     """Reads a file and stores its table. Any `notices` are added to its warnings."""
 
     def create(remember: Remember) -> StoredDataset:
         with context.db.read() as connection:
             datasets.check_name_is_free(connection, name)
-        table = read_table(file, options, context.limits)
+        reading, storing = in_two_parts(progress, SHARE_OF_READING)
+        table = read_table(file, options, context.limits, reading)
+        parts = reporting(table.parts, len(table.parts), storing)
         table.info.warnings += notices
         with ThreadPoolExecutor(1) as thread:  # The file is hashed while its table goes to disk.
             hashing = thread.submit(_sha256_and_size, file)
-            with blobs.staged(context.db, table.parts) as blob_id:
+            with blobs.staged(context.db, parts) as blob_id:
                 sha256, size = hashing.result()
                 with context.db.write() as connection:
                     record = datasets.add(connection, name, blob_id, sha256, size, table.info)

@@ -198,7 +198,7 @@ def staged(
                 **ranking_columns(trained.model.description.target.name, facts),
             )
             for staged_id in (blob_id, saved_scores_id):
-                blobs.set_published(connection, staged_id, True)
+                blobs.publish(connection, staged_id)
             for name in ("metrics", "importance"):
                 body = getattr(trained, name).model_dump_json().encode()
                 models.put_document(connection, model_id, name, body)

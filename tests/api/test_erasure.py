@@ -59,6 +59,23 @@ def test_a_deleted_datasets_bytes_are_gone(server, api):
     assert not is_stored(server, piece)
 
 
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_large_batchs_input_goes_and_its_process_is_kept(server, api, is_deleted):
+    children, secret = server.job_children(), b"a private remark " * 2_000
+    batch, _ = api.batch("demo", as_csv(loans(1_500).assign(remark=secret.decode())))
+    if is_deleted:
+        api.delete(f"/v1/batches/{batch['id']}")
+    with closing(Database(server.database_url)) as db:
+
+        def is_gone():
+            with db.read() as connection:
+                return all(connection.scalars(sa.select(tables.blobs.c.published)))
+
+        assert is_gone() if is_deleted else until(is_gone)
+    until(lambda: not is_stored(server, secret[:100]))
+    assert set(children) <= set(server.job_children())
+
+
 def test_a_datasets_rows_can_be_erased_while_its_model_scores(server, api):
     dataset = api.upload(as_csv(loans(300, seed=72).iloc[:, 1:]))["id"]
     model, piece = api.train(dataset, params={"n_estimators": 9})["id"], a_piece_of(server, dataset)

@@ -172,6 +172,21 @@ def test_a_common_1_is_not_suggested_as_the_loans_that_went_bad(console, api):
     assert not [values for values in form.forms.values() if "positive_class" in values]
 
 
+@pytest.mark.parametrize("path", ["/ui/datasets", "/ui/models/demo/batches"])
+def test_a_page_can_ask_how_much_of_its_file_is_done(console, path):
+    content, shares = as_csv(loans(2_000).assign(remark="word " * 3_000)), []
+    form = {"files": {"file": content}, "headers": {"x-request-id": "mine"}}
+    with ThreadPoolExecutor(1) as thread:
+        sending = thread.submit(console.post, path, **form)
+        while not sending.done():
+            shares.append(console.get("/ui/uploads/mine").json())
+    sending.result().raise_for_status()
+    shares = [share for share in shares if share is not None]
+    assert shares == sorted(shares)
+    assert 0 <= shares[0] < shares[-1] <= 1
+    assert console.get("/ui/uploads/mine").json() is None
+
+
 def test_a_file_sent_twice_is_recorded_once(console, api):
     ok(api.deploy("twice", "demo", policy={"approve_below": 0.2, "decline_above": 0.4}), 201)
     first, again = (

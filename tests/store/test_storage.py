@@ -26,7 +26,7 @@ def count(db, table):
 
 def publish(db, pieces):
     with blobs.staged(db, pieces) as blob_id, db.write() as connection:
-        blobs.set_published(connection, blob_id, True)
+        blobs.publish(connection, blob_id)
     return blob_id
 
 
@@ -62,15 +62,16 @@ def test_a_blob_that_is_not_published_leaves_nothing(db):
 
 
 def test_the_sweep_removes_only_what_was_abandoned(db):
-    kept, abandoned, in_progress = (publish(db, [b"x"]) for _ in range(3))
-    with db.write() as connection:
-        for blob_id in (abandoned, in_progress):
-            blobs.set_published(connection, blob_id, False)
-        old = tables.blobs.update().where(tables.blobs.c.id != in_progress)
-        connection.execute(old.values(touched_at=tables.now() - timedelta(days=1)))
-    blobs.sweep(db)
-    with db.read() as connection:
-        assert set(connection.scalars(sa.select(tables.chunks.c.blob_id))) == {kept, in_progress}
+    kept, abandoned = (publish(db, [bytes(2 * blobs.CHUNK_BYTES)]) for _ in range(2))
+    with blobs.staged(db, [b"x"]) as crashed, blobs.staged(db, [b"x"]) as in_progress:
+        with db.write() as connection:
+            blobs.abandon(connection, abandoned)
+            old = tables.blobs.update().where(tables.blobs.c.id.in_([kept, crashed]))
+            connection.execute(old.values(touched_at=tables.now() - timedelta(days=1)))
+        blobs.sweep(db)
+        with db.read() as connection:
+            for ids in (tables.blobs.c.id, tables.chunks.c.blob_id):
+                assert set(connection.scalars(sa.select(ids))) == {kept, in_progress}
 
 
 def test_only_the_latest_attempt_at_an_open_job_can_write(db):
@@ -150,7 +151,7 @@ def test_a_scrub_waits_until_no_reader_can_see_the_erased_rows(db):
         )
         assert reader.scalar(sa.select(tables.chunks.c.data)) == b"private"
         with db.write() as connection:
-            blobs.set_published(connection, blob_id, False)
+            blobs.abandon(connection, blob_id)
         blobs.remove_unpublished(db, blob_id)
         scrubbing.finish(db)
         assert count(db, tables.scrubs) == 1

@@ -1,7 +1,8 @@
 """The console's pages, with one module for each step of the work.
 
 A user meets them in this order: `entrance`, `datasets`, `training`, `models`, `comparing`,
-`scoring`, `batches`, `promoting`, `deployments`, `decisions` and `monitoring`.
+`scoring`, `batches`, `promoting`, `deployments`, `decisions` and `monitoring`. `uploads` has no
+page, but serves the progress bar of those that take a file.
 """
 
 from service.console.pages import (
@@ -16,6 +17,7 @@ from service.console.pages import (
     promoting,
     scoring,
     training,
+    uploads,
 )
 
 PAGES = (
@@ -30,4 +32,5 @@ PAGES = (
     deployments,
     decisions,
     monitoring,
+    uploads,
 )

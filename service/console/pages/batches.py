@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 
 from service.api.bodies.uploads import Upload
 from service.console import curl, forms
+from service.console.pages import uploads
 from service.console.visit import Visit, Visitor, page_rules
 from service.store.records import StoredBatch
 from service.store.resources import BATCHES
@@ -55,7 +56,8 @@ def _submit_once(visit: Visit, name: str, file: IO[bytes], options: BatchOptions
         digest = hashlib.sha256(name.encode())
         hashlib.file_digest(file, lambda: digest)  # type: ignore[call-overload]
         key = IdempotencyKey(f"console {digest.hexdigest()}", None, None)
-    return batches.submit(visit.context, name, file, options, key, visit.key_id)
+    with uploads.watched(visit) as progress:
+        return batches.submit(visit.context, name, file, options, key, visit.key_id, progress)
 
 
 @router.get("/batches/{batch}")

@@ -1,5 +1,6 @@
 """Pages for uploading a file, and for seeing how it was read and what it holds."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
@@ -8,6 +9,7 @@ from service.api import pools
 from service.api.bodies.uploads import Upload
 from service.api.schemas.datasets import DatasetQuery, UploadQuery
 from service.console import curl, forms
+from service.console.pages import uploads
 from service.console.visit import MENDABLE, Visit, Visitor, page_rules
 from service.reading.options import TableOptions
 from service.workflows import datasets, profiles
@@ -35,9 +37,11 @@ async def upload_dataset(visit: Visitor) -> Response:
     async def use(upload: Upload, sent: dict[str, Any], call: curl.Call) -> Response:
         query = UploadQuery.model_validate(sent)
         options = TableOptions(**query.model_dump(exclude={"name"}))
-        record = await upload.file_pool.run(
-            datasets.upload, visit.context, upload.file, query.name, options, None
-        )
+        with uploads.watched(visit) as progress:
+            store = partial(datasets.upload, progress=progress)
+            record = await upload.file_pool.run(
+                store, visit.context, upload.file, query.name, options, None
+            )
         message = "The file was read. Check below that it was read as you meant."
         return visit.redirect(visit.ui("datasets", record.id), message, call)
 

@@ -10,7 +10,7 @@ from functools import partial
 from service.api import pools, prometheus
 from service.errors import Unavailable
 from service.ml.training.warming import warm_kernels
-from service.store import scrubbing, space
+from service.store import blobs, scrubbing, space
 from service.workflows.context import Context
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,11 @@ async def slow_lane_tasks(context: Context, niceness: int) -> AsyncIterator[None
 
     os.nice(niceness)
     warm_kernels()
-    async with _periodic_tasks((context.models.refresh, REFRESH_SECONDS), (tidy, TIDY_SECONDS)):
+    async with _periodic_tasks(
+        (context.models.refresh, REFRESH_SECONDS),
+        (partial(blobs.sweep, context.db), TIDY_SECONDS),
+        (tidy, TIDY_SECONDS),
+    ):
         yield
 
 

@@ -122,7 +122,6 @@ def delete(
         idempotency.forget(connection, job_id)
         scrubbing.request(connection, resource.table)
         for blob_id in blob_ids:
-            blobs.set_published(connection, blob_id, False)
-    for blob_id in blob_ids:
-        blobs.remove_unpublished(context.db, blob_id)
+            blobs.abandon(connection, blob_id)
+    blobs.sweep(context.db)  # This also takes the input of a batch that has only just ended.
     scrubbing.finish(context.db)
