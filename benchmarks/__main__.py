@@ -11,7 +11,6 @@ USUAL = ("training", "boosting", "kernels", "serving", "decisions", "lanes", "up
 WITH_OWN_TABLES = {
     "features": "features.run",
     "book": "book.run",
-    "tall": "features.run_tall",
     "quality": "quality.run",
     "accuracy": "accuracy.run",
     "other-sets": "quality.run_other_sets",

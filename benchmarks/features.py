@@ -3,7 +3,6 @@
 import gzip
 import io
 import sys
-import time
 
 import numpy as np
 import polars as pl
@@ -38,6 +37,7 @@ def shapes():
         "1% events": frame_of(matrix, labels * (random.random(ROWS) < 0.02)),
         "26 classes": frame_of(*data.generated(ROWS, 20, n_classes=26)),
         "1k x 2,000": frame_of(*data.generated(1000, 2000)),
+        "200k x 20": frame_of(*data.generated(200_000, 20)),
     }
 
 
@@ -143,10 +143,10 @@ def features_of(api, frame):
         yield f"Export {kind}", get(f"export?format={kind}")
 
 
-def table(frames):
+def run():
+    frames = shapes()
     found = {}
     with services.woodlot() as server:
-        time.sleep(3)  # The worker's child is still loading.
         for shape, frame in frames.items():
             for name, work in features_of(server.api, frame):
                 found.setdefault(name, []).append(
@@ -156,11 +156,3 @@ def table(frames):
     print(f"| Feature | {' | '.join(frames)} |\n|{'---|' * (len(frames) + 1)}")
     for name, times in found.items():
         print(f"| {name} | {' | '.join(times)} |")
-
-
-def run():
-    table(shapes())
-
-
-def run_tall():
-    table({"1M x 50": frame_of(*data.generated(1_000_000, 50))})

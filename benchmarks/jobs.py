@@ -97,11 +97,13 @@ def a_million_rows():
         show(f"{work}: memory", memory, f"100k rows {little:.2f} GB", much / little, at_most=10)
         show(f"{work}: memory", memory, "1.5 GB", much / 1.5, at_most=1)
         applicant = pl.DataFrame(matrix[:1]).to_dicts()[0]
-        others = (trained(api, dataset, algorithm=a) for a in ("gradient_boosting", "scorecard"))
+        names = ("gradient_boosting", "scorecard", "blend")
+        others = (trained(api, dataset, algorithm=name) for name in names)
         for model in (forest, *others):
             ok(api.deploy(name := model["algorithm"], model["id"], policy=POLICY, force=True), 201)
             seconds, _ = timed(lambda name=name: ok(api.decide(name, applicant), 201), 5)
             work = f"Reasons from that data's `{name}`, of {model['size_bytes'] / 1e6:.3g} MB"
+            work += f", trained in {model['timings']['total']:.0f} s"
             show(work, duration(seconds), "20 ms", seconds / 0.02, at_most=1)
 
 

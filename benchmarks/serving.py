@@ -26,11 +26,11 @@ forest = e.RandomForestClassifier(**{FOREST}, random_state=0).fit(*np.load("rows
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 
 
-def by_turns(*contestants):
+def by_turns(*contestants, seconds=2):
     """Each one's median rate, and its figures in words. Turns cancel a machine's drift."""
     for url, body in contestants:
         services.load(url, body, 4, seconds=1)
-    turns = [[services.load(*own, 32, seconds=2).rate for own in contestants] for _ in range(5)]
+    turns = [[services.load(*own, 32, seconds).rate for own in contestants] for _ in range(5)]
     for own, rate in zip(contestants, np.median(turns, axis=0), strict=True):
         yield rate, f"{rate:,.0f}/s; alone {duration(services.load(*own, 1, seconds=2).median)}"
 
@@ -145,7 +145,9 @@ def run():
         np.savez(Path(folder, "rows.npz"), matrix, labels)
         peers = chain(by_hand(folder, body), mlserver(folder, values), mlflow(folder, values))
         for name, *request, target in peers:
-            (rate, ours), (their_rate, theirs) = by_turns((url, body), request)
+            (rate, ours), (their_rate, theirs) = by_turns(
+                (url, body), request, seconds=5 if name == "MLflow" else 2
+            )
             # A peer that finished nothing in its turns gives no ratio, and so meets no target.
             verdict = (rate / their_rate, target) if their_rate else ()
             show("One row, 32 connections", ours, f"{name} {theirs}", *verdict)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.database
 def test_a_large_file_keeps_its_order_row_numbers_and_identifiers(api):
     frame = loans(70_000, seed=5)
     batch, text = api.batch("demo", as_csv(frame), keep="age")
-    result = pd.read_csv(io.StringIO(text), float_precision="round_trip")
+    result = pd.read_csv(io.StringIO(text))
     assert (batch["rows"], batch["scored"], batch["failed"]) == (70_000, 70_000, 0)
     assert list(result)[:5] == [
         "row",

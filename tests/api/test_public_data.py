@@ -31,7 +31,7 @@ def test_a_public_file_trains_and_scores_with_no_options(api, name):
     assert model["metrics"]["auc"] > least_auc
     batch, text = api.batch(model["id"], public_file(name))
     assert batch["scored"] == n_rows
-    result = pd.read_csv(io.StringIO(text), nrows=50, float_precision="round_trip")
+    result = pd.read_csv(io.StringIO(text), nrows=50)
     from_json = api.score(model["id"], api.rows(dataset["id"]))
     assert result.filter(like="probability_").to_numpy().tolist() == from_json
 

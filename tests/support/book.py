@@ -20,7 +20,7 @@ def record(api, deployment, frame, **options):
     """Records the rows with their outcomes left out. Returns the batch and its result."""
     content = as_csv(frame.drop(columns="outcome"))
     batch, result = api.batch(deployment, content, **RECORDED | options)
-    return batch, pd.read_csv(io.StringIO(result), float_precision="round_trip")
+    return batch, pd.read_csv(io.StringIO(result))
 
 
 def add_outcomes(api, deployment, frame):
@@ -30,4 +30,4 @@ def add_outcomes(api, deployment, frame):
 
 def exported(api, deployment, **query):
     answer = api.get("/v1/decisions/export", params={"deployment": deployment, **query})
-    return pd.read_csv(io.StringIO(answer.text), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(answer.text))

@@ -1,5 +1,6 @@
 """Real `woodlot` processes on loopback, and a client for them."""
 
+import io
 import os
 import signal
 import socket
@@ -84,9 +85,14 @@ def refused(response, status, code, *words):
     return problem
 
 
+def streamed(content):
+    """httpx copies what is left of a body after each send, which is slow for a large one."""
+    return io.BytesIO(content) if isinstance(content, bytes) and len(content) > 2**20 else content
+
+
 class Api(httpx.Client):
     def upload(self, content, **options):
-        return ok(self.post("/v1/datasets", content=content, params=options), 201)
+        return ok(self.post("/v1/datasets", content=streamed(content), params=options), 201)
 
     def ask(self, dataset, target="outcome", wait=0, **request):
         body = {"dataset": dataset, "target": target, **request}
@@ -120,7 +126,7 @@ class Api(httpx.Client):
         return self.post(f"/v1/deployments/{name}/decisions", json=body, **options)
 
     def batch(self, model, content, **options):
-        form = {"files": {"file": ("rows.csv", content)}, "data": {"model": model}}
+        form = {"files": {"file": ("rows.csv", streamed(content))}, "data": {"model": model}}
         batch = ok(self.post("/v1/batches", params={"wait": 240, **options}, **form), 201)
         assert batch["status"] == "ready", batch
         return batch, self.get(f"/v1/batches/{batch['id']}/result").text
