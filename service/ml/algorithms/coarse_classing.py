@@ -146,22 +146,28 @@ def _best_runs(fits: Array, risks: Array, max_bins: int) -> tuple[Array, Array]:
     earlier = np.zeros((max_bins, 2, size, size), np.int16)
     for end in range(size):
         best[0, 0, 0, end] = fits[0, end]
-    for k in range(1, max_bins):
-        for start in range(1, size):
+    for start in range(1, size):
+        # The shorter groups that begin here have too few rows.
+        first = start + 1
+        while first < size and fits[start, first] == -np.inf:
+            first += 1
+        ends = slice(first, size)
+        for k in range(1, max_bins if first < size else 0):
             for before in range(start):
                 steady, turned = best[k - 1, 0, before, start], best[k - 1, 1, before, start]
                 for falls in range(2):
                     was_turned = falls and turned > steady
-                    _extend(
-                        turned if was_turned else steady,
-                        2 * before + was_turned,
-                        1 - 2 * falls,
-                        (risks[0, before, start], risks[1, before, start]),
-                        (risks[0, start], risks[1, start]),
-                        fits[start],
-                        best[k, falls, start],
-                        earlier[k, falls, start],
-                    )
+                    if (so_far := turned if was_turned else steady) > -np.inf:
+                        _extend(
+                            so_far,
+                            2 * before + was_turned,
+                            1 - 2 * falls,
+                            (risks[0, before, start], risks[1, before, start]),
+                            (risks[0, start, ends], risks[1, start, ends]),
+                            fits[start, ends],
+                            best[k, falls, start, ends],
+                            earlier[k, falls, start, ends],
+                        )
     return best, earlier
 
 
@@ -177,7 +183,7 @@ def _extend(
     earlier: Array,
 ) -> None:
     """Tries one more group, up to each end, if its risks move by `sign`. It has no branches."""
-    for end in range(len(fits) * (so_far > -np.inf)):
+    for end in range(len(fits)):
         fit = so_far + fits[end]
         is_better = (
             (sign * (risks[0][end] - last_risks[0]) > 0)

@@ -23,7 +23,7 @@ from service.ml.predictors.scorecard import ScorecardTable, ScorecardTrees
 from service.ml.predictors.trees.forest import join_trees
 from service.ml.predictors.trees.lookups import lookup_tree
 from service.runtime.arrays import Array
-from service.runtime.threads import one_blas_thread
+from service.runtime.threads import in_threads, one_blas_thread
 
 MOST_FEATURES = 100  # Of the highest information value. The others are not even tried.
 # A feature is tried if it has the information value that lenders call weak but useful, or one that
@@ -56,10 +56,11 @@ def fit_scorecard(data: TrainingData, params: ScorecardParams) -> FitResult:
     """Classes every feature, weighs those that help, and stores the result as trees."""
     binned = BinnedData(data, is_additive=True)
     by_feature = np.ascontiguousarray(binned.by_feature().T)
-    classings = [
-        class_feature(data, binned, feature, column, params)
-        for feature, column in enumerate(by_feature)
-    ]
+    classings = in_threads(
+        lambda feature: class_feature(data, binned, feature, by_feature[feature], params),
+        range(len(by_feature)),
+        data.n_jobs,
+    )
     # Class weights change no WoE. They are left out, so that the table shows true event rates.
     weights = [classing.weights / data.class_weights for classing in classings]
     woe = [weight_of_evidence(c.weights, c.weights.sum(axis=0)) for c in classings]
