@@ -90,7 +90,8 @@ def _is_small_csv(scope: Scope) -> bool:
     headers = dict(scope["headers"])
     is_small = 0 < int(headers.get(b"content-length", 0)) <= rows.SMALL_BODY
     is_plain = b"content-encoding" not in headers
-    return is_small and is_plain and headers.get(b"content-type", b"").startswith(_CSV_TYPES)
+    content_type = headers.get(b"content-type")  # Python's clients send none with a text.
+    return is_small and is_plain and (not content_type or content_type.startswith(_CSV_TYPES))
 
 
 async def _decide(request: Request, name: str, body: bytes, send: Send) -> bool:

@@ -17,7 +17,8 @@ from service.reading.formats.rectangles import split_rectangle
 from service.reading.options import Limits, TableOptions
 from service.reading.table import read_table
 from service.reading.values import distinct, numbers, packing
-from service.reading.values.texts import missing_markers
+from service.reading.values.packing import GAPS, is_packed, pack_columns
+from service.reading.values.texts import MISSING_MARKERS, are_missing, missing_markers
 
 PLAIN = [
     "",
@@ -164,3 +165,11 @@ def test_a_column_that_is_packed_in_only_some_parts_reads_back_whole():
     assert mixed.to_list() == [text for piece in pieces for text in piece]
     assert packing.is_packed(plain)
     assert packing.as_texts(plain).to_list() == pieces[1] * 4
+
+
+@pytest.mark.parametrize("markers", [MISSING_MARKERS, MISSING_MARKERS - {"na"}, {""}, {"", "-9"}])
+def test_packed_cells_are_missing_where_their_texts_are(markers):
+    texts = pl.Series([*GAPS, "0", "-9", "-0.50", "1,5"])
+    (packed,) = pack_columns([texts])
+    assert is_packed(packed)
+    assert are_missing(packed, markers).tolist() == [t.lower() in markers for t in texts]

@@ -8,6 +8,7 @@ A column of cells is a polars series: of integers if every cell could be packed,
 `as_texts` gives the text of either.
 """
 
+from collections.abc import Collection
 from itertools import compress
 
 import numpy as np
@@ -85,6 +86,12 @@ def are_equal(cells: pl.Series, text: str) -> Array:
         is_equal: Array = cells.to_numpy() == _pack_all(data, np.array([len(data)]))[0]
         return is_equal
     return (cells == text).to_numpy(writable=True)
+
+
+def are_gaps(cells: pl.Series, markers: Collection[str]) -> Array:
+    """bool (cells,): which packed cells are gaps whose lower case is among the `markers`."""
+    is_marker = np.array([False, *(gap.lower() in markers for gap in GAPS)])
+    return is_marker.take(-np.minimum(cells.to_numpy(), 0))
 
 
 def read_codes(codes: Array) -> Readings:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from service.reading.values.packing import as_texts
+from service.reading.values.packing import are_gaps, as_texts, is_packed
 from service.runtime.arrays import Array
 
 PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"  # Stripped from both ends of every cell.
@@ -90,9 +90,10 @@ def missing_numbers(markers: Iterable[str]) -> list[float]:
 
 def are_missing(texts: pl.Series, markers: Collection[str]) -> Array:
     """bool (texts,): which texts are among the lower-case `markers`, ignoring case."""
-    texts = as_texts(texts)
     if any(marker[-1:].isdigit() for marker in markers):
-        return texts.str.to_lowercase().is_in(list(markers)).to_numpy(writable=True)
+        return as_texts(texts).str.to_lowercase().is_in(list(markers)).to_numpy(writable=True)
+    if is_packed(texts):
+        return are_gaps(texts, markers)
     # Changing case is slow, and a text that ends in a digit cannot be one of these markers.
     missing = ~texts.str.slice(-1).is_between(pl.lit("0"), pl.lit("9")).to_numpy()
     missing[missing] = texts.filter(missing).str.to_lowercase().is_in(list(markers)).to_numpy()
