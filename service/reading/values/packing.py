@@ -91,7 +91,8 @@ def are_equal(cells: pl.Series, text: str) -> Array:
 def are_gaps(cells: pl.Series, markers: Collection[str]) -> Array:
     """bool (cells,): which packed cells are gaps whose lower case is among the `markers`."""
     is_marker = np.array([False, *(gap.lower() in markers for gap in GAPS)])
-    return is_marker.take(-np.minimum(cells.to_numpy(), 0))
+    is_missing: Array = is_marker.take(-np.minimum(cells.to_numpy(), 0))
+    return is_missing
 
 
 def read_codes(codes: Array) -> Readings:
