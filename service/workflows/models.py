@@ -60,13 +60,23 @@ def checked_plan(context: Context, reference: str, recipe: Recipe) -> tuple[Plan
 
 
 def default_plan(context: Context, dataset: StoredDataset, target: str) -> Plan:
-    """The classes, event and features that a request would get if it named only this target."""
+    """The classes, event and warnings that a request would get if it named only this target.
+
+    If that would leave no feature, the plan includes those that are left out, so that a form can
+    still offer them.
+    """
     recipe = Recipe(target=target, validation=Validation(method="none"))
-    return make_plan(datasets.load_columns(context, dataset, [target]), recipe, context.limits)
+    table = datasets.load_columns(context, dataset, [target])
+    features, left_out = choose_features(table.info, recipe)
+    if features:
+        return make_plan(table, recipe, context.limits)
+    recipe = recipe.model_copy(update={"include": [warning["column"] for warning in left_out]})
+    plan = make_plan(table, recipe, context.limits)
+    return replace(plan, notices=left_out + [w for w in plan.notices if w not in left_out])
 
 
 def default_features(dataset: StoredDataset, target: str) -> list[StoredColumn]:
-    """The features of `default_plan`, which need no row to be read."""
+    """The features that such a request would get, perhaps none. No row is read."""
     return choose_features(datasets.info_of(dataset), Recipe(target=target))[0]
 
 

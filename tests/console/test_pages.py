@@ -153,6 +153,15 @@ def test_a_model_of_decimal_commas_starts_from_its_typical_values(console, api):
         assert '"debt_ratio": 1.303,' in again.commands[0]
 
 
+def test_a_left_out_column_can_be_ticked_when_it_is_the_only_one(console, api):
+    frame = loans(400)[["outcome"]].assign(day=pd.date_range("2020-01-01", periods=400))
+    dataset = api.upload(as_csv(frame))["id"]
+    form = console.page(f"/ui/datasets/{dataset}/train", target="outcome")
+    assert "No usable feature" in console.submit(form, "/train", {"algorithm": "tree"}, 422).text
+    model, _ = trained(console, api, dataset, feature="day")
+    assert [feature["name"] for feature in model["features"]] == ["day"]
+
+
 def test_a_typed_date_is_never_guessed(console, api):
     frame = loans(400).assign(day=pd.date_range("2020-01-01", periods=400).strftime("%d/%m/%Y"))
     model = api.train(api.upload(as_csv(frame))["id"], algorithm="tree", include=["day"])["id"]

@@ -104,6 +104,7 @@ def test_a_session_of_the_environments_key_ends_when_that_key_changes(context):
 def test_each_role_has_its_pages_and_no_others(locked):
     open_to_score = {"home", "scoring_form", "score_row", "application_form", "decide"}
     closed_to_read = {"training_form", "deploying_form", "changing_form", "application_form"}
+    closed_to_read |= {"show_share_done"}
     pages = [
         r for r in create_routes()[1].routes if r.path.startswith("/ui") and not r.rules.is_public
     ]

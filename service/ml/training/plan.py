@@ -77,6 +77,12 @@ def columns_to_plan(recipe: Recipe) -> list[str | None]:
 def make_plan(table: Table, recipe: Recipe, limits: Limits) -> Plan:
     """Settles a recipe, or refuses it with the cause. It reads no feature column."""
     columns, notices = choose_features(table.info, recipe)
+    if not columns:
+        raise Invalid(
+            "no_features",
+            "No usable feature is left: every other column is ignored, constant, a date or an "
+            "identifier. Name a date or an identifier in `include` to use it.",
+        )
     target = table.info.column(recipe.target, "target")
     _check_target(target, recipe, limits)
     target_schema = schema_of(table, [target], [target.name])
@@ -146,12 +152,6 @@ def choose_features(info: TableInfo, recipe: Recipe) -> tuple[list[StoredColumn]
             notices.append(notice("constant_left_out", message, column.name))
         elif use in (None, "include"):
             columns.append(column)
-    if not columns:
-        raise Invalid(
-            "no_features",
-            "No usable feature is left: every other column is ignored, constant, a date or an "
-            "identifier. Name a date or an identifier in `include` to use it.",
-        )
     return columns, notices
 
 
