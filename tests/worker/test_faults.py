@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import closing, suppress
 
 import httpx
 import psutil
@@ -31,6 +31,20 @@ def query(url, sql):
         found = connection.exec_driver_sql(sql).all()
     db.close()
     return found
+
+
+def freeze(processes, database_url):
+    """Suspends them outside any write, where on SQLite they would hold up all others."""
+
+    def are_stopped():
+        with suppress(psutil.NoSuchProcess):  # A thread that has just ended.
+            threads = (psutil.Process(thread.id) for p in processes for thread in p.threads())
+            return all(thread.status() == psutil.STATUS_STOPPED for thread in threads)
+
+    with closing(Database(database_url)) as db, db.write():
+        for process in processes:
+            process.suspend()
+        until(are_stopped)  # The signal takes a while, and a thread could yet take the lock.
 
 
 def test_under_random_kills_every_job_ends_exactly_once(start_server, database_url):
@@ -102,20 +116,13 @@ def test_under_kills_and_a_freeze_a_batch_records_each_row_exactly_once(start_se
 
     def interrupt_after(n_rows, interrupt):
         until(lambda: ok(api.get(path))["recorded"] > n_rows, seconds=180, pause=0.01)
-        processes, db = (
-            [psutil.Process(worker.process.pid), *worker.descendants()],
-            Database(database_url),
-        )
-        with db.write() if interrupt == "suspend" else nullcontext():  # Not in a write of its own.
-            for process in processes:
-                getattr(process, interrupt)()
-        db.close()
+        interrupt(processes := [psutil.Process(worker.process.pid), *worker.descendants()])
         assert ok(api.get(path))["status"] == "running"
         return processes
 
-    interrupt_after(2_000, "kill")
+    interrupt_after(2_000, lambda processes: [process.kill() for process in processes])
     worker = start_server("worker", **QUICK_HEART)
-    frozen = interrupt_after(25_000, "suspend")
+    frozen = interrupt_after(25_000, lambda processes: freeze(processes, database_url))
     n_before = ok(api.get(path))["recorded"]
     start_server("worker", **QUICK_HEART)
     until(lambda: ok(api.get(path))["recorded"] > n_before, seconds=180, pause=0.01)
@@ -131,12 +138,8 @@ def test_a_worker_that_freezes_and_wakes_changes_nothing(start_server, database_
     request = {"algorithm": "adaboost", "params": {"n_estimators": 300, "max_depth": 2}}
     model = ok(api.ask(api.upload(as_csv(loans(40_000)))["id"], **request), 202)["id"]
     until(lambda: ok(api.get(f"/v1/models/{model}"))["stage"] == "training")
-    db = Database(database_url)
     frozen = [psutil.Process(sleeper.process.pid), *sleeper.descendants()]
-    with db.write():  # On SQLite, a process frozen in a write would hold up all others.
-        for process in frozen:
-            process.suspend()
-    db.close()
+    freeze(frozen, database_url)
     rescuer = start_server("worker", **QUICK_HEART)
     done = ok(api.get(f"/v1/models/{model}?wait=120"))
     assert done["status"] == "ready"
