@@ -39,7 +39,7 @@ def against_a_bare_fit(api):
     for algorithm, params, rival in (
         (
             "random_forest",
-            {"n_estimators": 50, "min_samples_leaf": 5},
+            {"n_estimators": 50, "min_samples_leaf": 5, "max_features": "sqrt"},
             ensemble.RandomForestClassifier(50, min_samples_leaf=5, n_jobs=2),
         ),
         (
