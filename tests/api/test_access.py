@@ -123,6 +123,9 @@ def test_behind_a_prefix_every_address_given_out_has_it(locked):
 
 def test_logs_are_json_with_request_ids_and_without_secrets_or_scores(locked):
     server, made = locked
+    # A request is logged after it is answered, so an earlier test's line may still be on its way.
+    server.api.get("/v1/datasets", headers={"x-request-id": "mine-0"})
+    until(lambda: "mine-0" in server.log)
     api, before = server.api, len(server.log)
     api.score("demo", [EXAMPLE_ROW])
     failed = api.decide("demo-loans", EXAMPLE_ROW | {"age": "private"}, "private")
