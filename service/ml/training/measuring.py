@@ -11,7 +11,7 @@ from service.ml.evaluation.importance import Importance, measure_importance
 from service.ml.evaluation.metrics import Scored
 from service.ml.evaluation.saved_scores import RowSet, SavedScores, margins
 from service.ml.features.labelled import Rows
-from service.ml.features.level_rates import CELLS_AT_ONCE, NO_CROSS_FIT
+from service.ml.features.level_rates import NO_CROSS_FIT
 from service.ml.features.schema import Schema
 from service.ml.model import Model
 from service.ml.predictors.bags import NO_BAGS, bags_of
@@ -20,7 +20,6 @@ from service.ml.training.fitting import CalibratedFit, as_served
 from service.ml.training.plan import Plan
 from service.runtime.arrays import Array
 from service.runtime.progress import Progress
-from service.runtime.threads import blocks
 
 SAMPLE_ROWS = 10_000  # Of those that curves score again.
 MEMBERS_FOR_STEADY_OOB = 300  # With fewer, out-of-bag scores spread wider than the model's.
@@ -49,19 +48,17 @@ def gather_scores(
     """Scores the validation, out-of-bag and training rows. `hashes` are of the training rows."""
     n_done, n_rows = 0, len(training.labels) + sum(len(h.rows.labels) for h in holdouts)
 
-    def predict(model: Model, matrix: Array) -> Array:
+    def predict(model: Model, part: Array) -> Array:
         nonlocal n_done
-        parts = []
-        for rows in blocks(len(matrix), max(CELLS_AT_ONCE // matrix.shape[1], 1)):
-            parts.append(model.predictor.predict(matrix[rows], n_jobs=n_jobs))
-            progress((n_done := n_done + len(parts[-1])) / n_rows)
-        return np.concatenate(parts)
+        progress(n_done / n_rows)
+        n_done += len(part)
+        return model.predictor.predict(part, n_jobs=n_jobs)
 
     def scores(
         model: Model, rows: Rows, shares: Array | None = None, is_same_dataset: bool = True
     ) -> tuple[Scored, Array]:
         if shares is None:
-            shares = predict(model, rows.matrix)
+            shares = NO_CROSS_FIT.in_blocks(rows.matrix, lambda part, _: predict(model, part))
         raw = Scored(shares, rows.labels, rows.weights).answered()
         scored = as_served(model, raw)
         if not is_same_dataset:
